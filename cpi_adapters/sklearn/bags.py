@@ -1,6 +1,7 @@
 """How often each of a scikit-learn model's trees drew each training row."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib.metadata import version
 from numbers import Integral
 from typing import Any
@@ -10,6 +11,9 @@ import numpy as np
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from
 
+NEWEST_TESTED_RELEASE = (1, 10)
+FORGOTTEN = "With warm_start, bagging forgets the earlier bags: refit without it."
+
 
 def read_bags(model: Any, training: cpi.Training | None) -> tuple[Iterable[np.ndarray | None], str]:
     """The draws, and what to say if they leave no row to score."""
@@ -17,21 +21,38 @@ def read_bags(model: Any, training: cpi.Training | None) -> tuple[Iterable[np.nd
         # A tree's root does not count rows of weight 0.
         n_rows = model.tree_.n_node_samples[0] if training is None else len(training.y)
         return [np.ones(n_rows, bool)], "A single tree is grown on all of its training rows."
+    drawn: Iterable[np.ndarray]
     advice = "It was fitted with bootstrap=False: refit with bootstrap=True."
     if descends_from(model, "imblearn", "BalancedRandomForestClassifier"):
         if training is None:
             return [None] * len(model.estimators_), "Pass the training data to load_forest, or to cpi convert --data."
         drawn = list(_balanced(model, training))
         n_rows = max(len(training.y), *(rows.max() + 1 for rows in drawn))
+    elif _is_plain_bootstrap(model):
+        drawn, n_rows = _bootstrapped(model), model._n_samples
     else:
         drawn, n_rows = model.estimators_samples_, model._n_samples
-    if len(drawn) != len(model.estimators_):
-        return [None] * len(model.estimators_), "With warm_start, bagging forgets the earlier bags: refit without it."
+        if len(drawn) != len(model.estimators_):
+            return [None] * len(model.estimators_), FORGOTTEN
     return (np.bincount(rows, minlength=n_rows) for rows in drawn), advice
 
 
+@cache
 def release() -> tuple[int, ...]:
     return tuple(map(int, version("scikit-learn").split(".")[:2]))
+
+
+def _is_plain_bootstrap(model: Any) -> bool:
+    known = type(model).__module__ == "sklearn.ensemble._forest" and release() <= NEWEST_TESTED_RELEASE
+    return known and model.bootstrap and getattr(model, "_sample_weight", None) is None
+
+
+def _bootstrapped(model: Any) -> Iterator[np.ndarray]:
+    """The same as `estimators_samples_`, which holds all draws at once, and builds a costly generator for each tree."""
+    generator = np.random.RandomState()
+    for tree in model.estimators_:
+        generator.seed(tree.random_state)
+        yield generator.randint(0, model._n_samples, model._n_samples_bootstrap)
 
 
 def _balanced(model: Any, training: cpi.Training) -> Iterator[np.ndarray]:

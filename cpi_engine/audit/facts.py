@@ -24,7 +24,7 @@ def facts(study: Study) -> dict[str, Any]:
         cells = np.ix_(rows, np.array(outputs_of(tree)))
         sums[cells] += tree.value[binned.leaves[rows]]
         counts[cells] += 1
-        depths.append(binned.order_and_depth[1].max())
+        depths.append(int(binned.depth.max()))
     rows = np.flatnonzero(counts.all(axis=1))
     return {
         "adapter": forest.adapter or "-",

@@ -11,7 +11,6 @@ from cpi_engine.conditioning.method import Method, Partition, Plan, ScoredTree, 
 from cpi_engine.errors import CPIError
 from cpi_engine.kernels.cells import shared_bins
 from cpi_engine.kernels.chi_square import chi_square
-from cpi_engine.kernels.routing import COLUMN
 from cpi_engine.schema.binned import BinnedTree
 from cpi_engine.text import unknown_choice
 
@@ -81,7 +80,7 @@ def _counted_splits(binned: BinnedTree, max_depth: int | None) -> tuple[Bools | 
     """
     if max_depth is None:
         return None, np.ones(len(binned.features), bool)
-    depth, column = binned.order_and_depth[1][binned.splits], binned.nodes[binned.splits, COLUMN]
+    depth, column = binned.depth[binned.splits], binned.split_columns
     shallowest = np.full(len(binned.features), len(binned.nodes))
     np.minimum.at(shallowest, column, depth)
     return (depth < max_depth) | (depth == shallowest[column]), shallowest < max_depth

@@ -14,7 +14,7 @@ from cpi_engine.kernels.cells import Cells
 from cpi_engine.kernels.routing import Routing
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.schema.binned import BinnedTree
-from cpi_engine.schema.forest import Forest
+from cpi_engine.schema.forest import Forest, split_counts
 
 # A kernel of `kernels.landings`, with all but its last three arguments given.
 Fill = Callable[[int, Ints, Floats], tuple[int, int]]
@@ -67,9 +67,7 @@ class Task:
 
     @cached_property
     def n_splits(self) -> Ints:
-        """By feature, in all trees."""
-        features = np.concatenate([tree.feature[~tree.is_leaf] for tree in self.forest.trees])
-        return np.bincount(features, minlength=len(self.forest.features))
+        return split_counts(self.forest)
 
 
 @dataclass(frozen=True)

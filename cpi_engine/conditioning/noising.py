@@ -12,7 +12,6 @@ from cpi_engine.conditioning.method import Fill, Method, Plan, ScoredTree, Task
 from cpi_engine.data.leaves import in_bag_rows
 from cpi_engine.errors import InBagError
 from cpi_engine.kernels.landings.noised import noised_landings
-from cpi_engine.kernels.routing import add_up
 from cpi_engine.text import unknown_choice
 
 
@@ -38,9 +37,9 @@ class Noising(Method):
         tree, whole_subtree = scored.binned.tree, self.rule == "subtree"
         left_share = np.full(len(tree.left), 0.5)
         if not whole_subtree:
-            weight = add_up(scored.binned.nodes, scored.binned.order_and_depth[0], _leaf_weights(scored, fit_weight))
+            weight = scored.binned.add_up(_leaf_weights(scored, fit_weight))
             np.divide(weight[tree.left], weight, out=left_share, where=weight > 0)
-        fill = partial(noised_landings, scored.routing, left_share, whole_subtree)
+        fill = partial(noised_landings, scored.routing, left_share[scored.binned.origin], whole_subtree)
         return fill, len(scored.units) * len(scored.rows)
 
 
@@ -48,7 +47,7 @@ def _leaf_weights(scored: ScoredTree, fit_weight: Floats | None) -> Floats:
     """By node."""
     tree = scored.binned.tree
     if tree.weight is not None:
-        return tree.weight.copy()
+        return tree.weight
     if not scored.held_out:
         _, leaves, weights = in_bag_rows(scored.binned, fit_weight)
         return np.bincount(leaves, weights, len(tree.left)).astype(np.float64)

@@ -17,7 +17,9 @@ class LeafContents:
         self.tree, self._sample = binned.tree, sample
         self.outputs = list(outputs_of(self.tree))
         self.leaf_nodes = np.flatnonzero(self.tree.is_leaf)
-        self.rows, self.leaves = rows, (np.cumsum(self.tree.is_leaf) - 1).take(nodes)
+        position = np.empty(len(self.tree.left), np.intp)
+        position[self.leaf_nodes] = np.arange(len(self.leaf_nodes))
+        self.rows, self.leaves = rows, position.take(nodes)
 
     @cached_property
     def counts(self) -> Ints:

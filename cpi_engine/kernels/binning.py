@@ -6,9 +6,9 @@ values, then one per interval, whose inclusive upper end is `edges[bin]`. The la
 
 import numpy as np
 
-from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.kernels.jit import kernel
-from cpi_engine.kernels.routing import COLUMN, HIGH, IS_SET, LEFT, LOW, RIGHT
+from cpi_engine.arrays import Bools, Floats, Ints, Records
+from cpi_engine.kernels.jit import inlined, kernel
+from cpi_engine.kernels.routing import EVERY_BIN, NODE
 
 
 @kernel
@@ -42,59 +42,77 @@ def number_bins(features: Ints, cuts: Floats, rising: Ints, n_features: int) -> 
 
 
 @kernel
-def lay_out(left: Ints, right: Ints, missing_left: Bools, first: Ints, column: Ints, bin_: Ints) -> Ints:
-    """The `nodes` of `kernels.routing`, as if no split were by a set. The last two arguments follow the splits."""
-    nodes, split = np.zeros((len(left), IS_SET + 1), np.int32), 0
-    for node in range(len(left)):
-        nodes[node, COLUMN], nodes[node, LEFT], nodes[node, RIGHT] = -1, left[node], right[node]
-        if left[node] >= 0:
-            nodes[node, COLUMN], nodes[node, HIGH] = column[split], bin_[split]
-            nodes[node, LOW] = first[column[split]] + (not missing_left[node])
-            split += 1
-    return nodes
+def lay_out(
+    left: Ints, right: Ints, missing_left: Bools, first: Ints, column: Ints, bin_: Ints
+) -> tuple[Records, Ints, Ints]:
+    """The `nodes` of `kernels.routing`, as if no split were by a set; each one's position in the arguments; and the
+    depth at each such position. The last two arguments follow the splits."""
+    nodes, origin = np.empty(len(left), NODE), np.zeros(len(left), np.uint32)
+    depth, split_at, n_splits, found = np.zeros(len(left), np.uint32), np.empty(len(left), np.uint32), 0, 1
+    for given in range(len(left)):
+        split_at[given], n_splits = n_splits, n_splits + (left[given] >= 0)
+    for position in range(len(left)):
+        node, given = nodes[position], origin[position]
+        node.column, node.low, node.span, node.left = 0, 0, EVERY_BIN, position
+        if left[given] >= 0:
+            node.column, node.left = column[split_at[given]], found
+            node.low = first[node.column] + (not missing_left[given])
+            node.span = bin_[split_at[given]] - node.low
+            origin[found], origin[found + 1], found = left[given], right[given], found + 2
+            depth[left[given]] = depth[right[given]] = depth[given] + 1
+    return nodes, origin, depth
+
+
+@inlined
+def _bin_ranks(rising: Floats, edges: Floats, missing: np.uint64, end: np.uint64, passed: Ints, by_rank: Ints) -> None:
+    """The bin of each rising value, among those from `missing` to before `end`. All edges are sought side by side."""
+    one = np.uint64(1)
+    for bin_ in range(missing + one, end):
+        passed[bin_] = 0
+    size, rank = np.uint64(len(rising)), np.uint64(0)
+    while size > one:
+        half = size >> one
+        for bin_ in range(missing + one, end):
+            passed[bin_] += half * np.uint64(rising[passed[bin_] + half] <= edges[bin_])
+        size -= half
+    for bin_ in range(missing + one, end):
+        stop = passed[bin_] + np.uint64(len(rising) > 0 and rising[passed[bin_]] <= edges[bin_])
+        for inside in range(rank, stop):
+            by_rank[inside] = bin_
+        rank = stop
+    for rest in range(rank, np.uint64(len(rising))):
+        by_rank[rest] = missing
 
 
 @kernel
 def bin_rows(
-    starts: Ints,
-    rows: Ints,
-    values: Floats,
-    absent: Floats,
-    n_rows: int,
-    features: Ints,
-    first: Ints,
-    edges: Floats,
-) -> Ints:
-    """The bin of every row in each of `features`, columns by rows.
+    starts: Ints, rows: Ints, ranks: Ints, values: Floats, absent: Floats,
+    features: Ints, first: Ints, edges: Floats, bins: Ints,
+) -> None:  # fmt: skip
+    """Fill `bins`, columns by rows, with the bin of every row in each of `features`.
 
-    Feature f holds `values[starts[f]:starts[f + 1]]`, rising and with NaN last, in the matching `rows`.
-    Its other rows hold `absent[f]`.
+    The first five arguments are those of `schema.columns.Columns`.
     """
-    bins = np.empty((len(features), n_rows), np.uint32)
+    by_rank, passed = np.empty(bins.shape[1], np.uint32), np.empty(len(edges), np.uint64)
     for column, feature in enumerate(features):
-        missing = first[column]
-        if starts[feature + 1] - starts[feature] < n_rows:
-            current = missing + (not np.isnan(absent[feature]))
-            while absent[feature] > edges[current]:
-                current += 1
-            for row in range(n_rows):
-                bins[column, row] = current
-        entry, end = np.uint64(starts[feature]), np.uint64(starts[feature + 1])
-        target = bins[column]
-        for current in range(missing + 1, first[column + 1]):
-            edge = edges[current]
-            while entry < end and values[entry] <= edge:
-                target[rows[entry]] = current
-                entry += np.uint64(1)
-        for rest in range(entry, end):
-            target[rows[rest]] = missing
-    return bins
+        start, end, missing = np.uint64(starts[feature]), np.uint64(starts[feature + 1]), first[column]
+        _bin_ranks(values[start:end], edges, np.uint64(missing), np.uint64(first[column + 1]), passed, by_rank)
+        if end - start == bins.shape[1]:
+            for row in range(end - start):
+                bins[column, row] = by_rank[ranks[start + row]]
+            continue
+        usual = missing + (not np.isnan(absent[feature]))
+        while absent[feature] > edges[usual]:
+            usual += 1
+        for other in range(bins.shape[1]):
+            bins[column, other] = usual
+        for entry in range(start, end):
+            bins[column, rows[entry]] = by_rank[ranks[entry]]
 
 
 @kernel
-def take_rows(bins: Ints, rows: Ints) -> Ints:
-    """`bins[:, rows]`, several times faster."""
-    table = np.empty((len(bins), len(rows)), np.uint32)
+def take_rows(bins: Ints, rows: Ints, table: Ints) -> Ints:
+    """Fill `table` with `bins[:, rows]`, several times faster than NumPy."""
     for column in range(len(bins)):
         for position in range(len(rows)):
             table[column, position] = bins[column, rows[position]]

@@ -1,19 +1,22 @@
 """Sending binned rows down a tree.
 
-`nodes` has one row per node, with the fields below. A leaf's COLUMN is -1. A split sends bins LOW to HIGH
-left or, if IS_SET, the bins `listed[LOW:HIGH]`, which rise. Without categorical features `listed` is None, and the
-kernels are compiled without that case, which doubles their speed.
+`nodes` holds a tree level by level, in 16 bytes a node. A split sends the bins `low` to `low + span` of its `column` to
+the node `left`, and the others to the node after that. A split by a set has BY_SET added to `low`, and sends the rising
+bins `listed[low:low + span]` left. A leaf sends every bin to itself, so rows can step on without a test for the end.
+
+Without categorical features `listed` is None, and the kernels are compiled without that case, at twice the speed.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Floats, Ints, Records
 from cpi_engine.kernels.jit import inlined, kernel
 
-COLUMN, LEFT, RIGHT, LOW, HIGH, IS_SET = range(6)
-BLOCK = 1024
+NODE = np.dtype([(field, np.uint32) for field in ("column", "low", "span", "left")], align=True)
+BY_SET, EVERY_BIN = 1 << 31, (1 << 32) - 1
+BLOCK = 512
 Listed = Ints | None
 
 
@@ -21,15 +24,20 @@ class Routing(NamedTuple):
     """A tree with its scored rows. A mover is a set of columns that take their values from one donor.
 
     `bins` is columns by rows, and `leaves` holds each row's own leaf. `owner` is each column's mover, or -1.
-    `entry` is nodes by movers: the mover's first split on the way to the node, or -1.
+    `entry` is movers by nodes: the mover's first split on the way to the node, or -1.
     """
 
-    nodes: Ints
+    nodes: Records
     listed: Listed
     bins: Ints
     leaves: Ints
     owner: Ints
     entry: Ints
+
+
+@inlined
+def is_split(nodes: Records, node: int) -> bool:
+    return nodes[node].span != EVERY_BIN
 
 
 @kernel
@@ -45,92 +53,75 @@ def is_listed(listed: Ints, low: int, high: int, bin_: int) -> bool:
 
 
 @inlined
-def _is_left(listed: Listed, low: int, high: int, is_set: int, bin_: int) -> bool:
+def goes_left(listed: Listed, low: int, span: int, bin_: int) -> bool:
     if listed is not None:  # noqa: SIM102  numba drops the branch only in this form
-        if is_set:
-            return is_listed(listed, low, high, bin_)
-    return np.uint32(bin_ - low) <= np.uint32(high - low)  # type: ignore[return-value]
+        if low >= BY_SET:
+            return is_listed(listed, low - BY_SET, low - BY_SET + span, bin_)
+    return np.uint32(bin_ - low) <= span  # type: ignore[return-value]
 
 
 @inlined
-def goes_left(nodes: Ints, listed: Listed, node: int, bin_: int) -> bool:
-    return _is_left(listed, nodes[node, LOW], nodes[node, HIGH], nodes[node, IS_SET], bin_)
+def child_for(nodes: Records, listed: Listed, bins: Ints, node: int, row: int) -> np.uint64:
+    split = nodes[node]
+    return split.left + np.uint64(not goes_left(listed, split.low, split.span, bins[split.column, row]))
 
 
 @inlined
-def child_for(nodes: Ints, listed: Listed, node: int, bin_: int) -> np.uint32:
-    return np.uint32(nodes[node, np.uint64(RIGHT) - np.uint64(goes_left(nodes, listed, node, bin_))])
-
-
-@inlined
-def partition(nodes: Ints, listed: Listed, bins: Ints, node: int, rows: Ints, start: int, end: int) -> int:
+def partition(nodes: Records, listed: Listed, bins: Ints, node: int, rows: Ints, start: int, end: int) -> int:
     """Move those of `rows[start:end]` that go left to the front, and return where they end."""
-    column, middle = np.uint32(nodes[node, COLUMN]), np.uint64(start)
-    low, high, is_set = nodes[node, LOW], nodes[node, HIGH], nodes[node, IS_SET]
+    column, low, span, middle = nodes[node].column, nodes[node].low, nodes[node].span, np.uint64(start)
     for position in range(np.uint64(start), np.uint64(end)):
         # Swapping every row is cheaper than a branch that the processor cannot foresee.
         row = rows[position]
         rows[position] = rows[middle]
         rows[middle] = row
-        middle += np.uint64(_is_left(listed, low, high, is_set, bins[column, row]))
+        middle += np.uint64(goes_left(listed, low, span, bins[column, row]))
     return np.int64(middle)  # type: ignore[return-value]
 
 
 @inlined
-def descend(nodes: Ints, listed: Listed, bins: Ints, rows: Ints, at: Ints, n_going: np.uint64, leaves: Ints) -> None:
-    """Take the first `n_going` rows from the splits that they are `at` down to their `leaves`, which are by row.
+def descend(nodes: Records, listed: Listed, bins: Ints, who: Ints, at: Ints, going: Ints, n_going: int) -> None:
+    """Take the walkers `going[:n_going]` down to leaves. Walker w is the row `who[w]` at the node `at[w]`.
 
-    All take one step in turn, so that their waits for memory overlap. `rows` and `at` are used up.
+    All take a step in turn, so that their waits for memory overlap. Those that have arrived leave `going`.
     """
     while n_going:
+        for _ in range(2):  # a step costs a walker in a leaf less than a second test for it would
+            for index in range(np.uint64(n_going)):
+                walker = going[index]
+                at[walker] = child_for(nodes, listed, bins, at[walker], who[walker])
         n_left = np.uint64(0)
-        for index in range(n_going):
-            node, row = at[index], rows[index]
-            node = child_for(nodes, listed, node, bins[np.uint32(nodes[node, COLUMN]), row])
-            at[n_left], rows[n_left], leaves[row] = node, row, node
-            n_left += np.uint64(nodes[node, COLUMN] >= 0)
-        n_going = n_left
+        for index in range(np.uint64(n_going)):
+            walker = going[n_left] = going[index]
+            n_left += np.uint64(is_split(nodes, at[walker]))
+        n_going = np.int64(n_left)  # type: ignore[assignment]
 
 
 @kernel
-def walk(nodes: Ints) -> tuple[Ints, Ints]:
-    """The nodes with parents before their children, and the depth of each node."""
-    order, depth = np.zeros(len(nodes), np.uint32), np.zeros(len(nodes), np.int32)
-    found = 1
-    for position in range(len(nodes)):
-        node = order[position]
-        if nodes[node, COLUMN] >= 0:
-            for side in (LEFT, RIGHT):
-                order[found] = nodes[node, side]
-                depth[order[found]] = depth[node] + 1
-                found += 1
-    return order, depth
-
-
-@kernel
-def route(nodes: Ints, listed: Listed, bins: Ints) -> Ints:
-    """Every row's leaf."""
-    leaves, rows, at = np.zeros(bins.shape[1], np.uint32), np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
-    for start in range(0, len(leaves) if nodes[0, COLUMN] >= 0 else 0, BLOCK):
-        size = np.uint64(min(BLOCK, len(leaves) - start))
+def route(nodes: Records, listed: Listed, bins: Ints, rows: Ints) -> Ints:
+    """Every row's leaf. `rows` counts from 0."""
+    leaves, going = np.zeros(len(rows), np.uint32), np.empty(BLOCK, np.uint32)
+    for start in range(0, len(rows) if is_split(nodes, 0) else 0, BLOCK):
+        size = min(BLOCK, len(rows) - start)
         for index in range(size):
-            rows[index], at[index] = start + index, 0
-        descend(nodes, listed, bins, rows, at, size, leaves)
+            going[index] = start + index
+        descend(nodes, listed, bins, rows, leaves, going, size)
     return leaves
 
 
 @kernel
-def sort_by_leaf(nodes: Ints, order: Ints, leaves: Ints, rows: Ints) -> Ints:
+def sort_by_leaf(nodes: Records, leaves: Ints, rows: Ints) -> Ints:
     """The rows, in an order in which those of every subtree are adjacent."""
     size, cursor = np.zeros(len(nodes), np.uint32), np.zeros(len(nodes), np.uint32)
     for row in rows:
         size[leaves[row]] += 1
-    for position in range(len(order) - 1, -1, -1):
-        if nodes[order[position], COLUMN] >= 0:
-            size[order[position]] = size[nodes[order[position], LEFT]] + size[nodes[order[position], RIGHT]]
-    for node in order:
-        if nodes[node, COLUMN] >= 0:
-            cursor[nodes[node, LEFT]], cursor[nodes[node, RIGHT]] = cursor[node], cursor[node] + size[nodes[node, LEFT]]
+    for node in range(len(nodes) - 1, -1, -1):
+        if is_split(nodes, node):
+            size[node] = size[nodes[node].left] + size[nodes[node].left + 1]
+    for node in range(len(nodes)):
+        if is_split(nodes, node):
+            left = nodes[node].left
+            cursor[left], cursor[left + 1] = cursor[node], cursor[node] + size[left]
     ordered = np.empty(len(rows), np.uint32)
     for row in rows:
         ordered[cursor[leaves[row]]] = row
@@ -139,42 +130,39 @@ def sort_by_leaf(nodes: Ints, order: Ints, leaves: Ints, rows: Ints) -> Ints:
 
 
 @kernel
-def first_splits(nodes: Ints, order: Ints, owner: Ints, n_movers: int) -> Ints:
+def first_splits(nodes: Records, owner: Ints, n_movers: int) -> Ints:
     """The `entry` of a `Routing`."""
-    entry = np.empty((len(nodes), n_movers), np.int32)
+    entry = np.empty((n_movers, len(nodes)), np.int32)
     for mover in range(n_movers):
-        entry[0, mover] = -1
-    for node in order:
-        if nodes[node, COLUMN] < 0:
+        entry[mover, 0] = -1
+    for node in range(np.uint64(len(nodes))):
+        if not is_split(nodes, node):
             continue
-        here, left, right = entry[node], entry[nodes[node, LEFT]], entry[nodes[node, RIGHT]]
-        mover = owner[nodes[node, COLUMN]]
-        if mover >= 0 and here[mover] < 0:
-            here[mover] = node
+        left, own = nodes[node].left, owner[nodes[node].column]
+        if own >= 0 and entry[own, node] < 0:
+            entry[own, node] = node
         for mover in range(n_movers):
-            left[mover] = right[mover] = here[mover]
+            entry[mover, left] = entry[mover, left + np.uint32(1)] = entry[mover, node]
     return entry
 
 
 @kernel
-def fan_outs(nodes: Ints, order: Ints, owner: Ints, mover: int) -> Ints:
+def fan_outs(nodes: Records, owner: Ints, mover: int) -> Ints:
     """Per node, the most leaves below it that one row can reach by changing the mover's columns."""
     fan_out = np.empty(len(nodes), np.int32)
-    for position in range(len(order) - 1, -1, -1):
-        node = order[position]
-        if nodes[node, COLUMN] < 0:
-            fan_out[node] = 1
+    for node in range(len(nodes) - 1, -1, -1):
+        if is_split(nodes, node):
+            left, right = fan_out[nodes[node].left], fan_out[nodes[node].left + 1]
+            fan_out[node] = left + right if owner[nodes[node].column] == mover else max(left, right)
         else:
-            left, right = fan_out[nodes[node, LEFT]], fan_out[nodes[node, RIGHT]]
-            fan_out[node] = left + right if owner[nodes[node, COLUMN]] == mover else max(left, right)
+            fan_out[node] = 1
     return fan_out
 
 
 @kernel
-def add_up(nodes: Ints, order: Ints, values: Floats) -> Floats:
-    """Set each split's value to the sum of the leaves' below it, in place."""
-    for position in range(len(order) - 1, -1, -1):
-        node = order[position]
-        if nodes[node, COLUMN] >= 0:
-            values[node] = values[nodes[node, LEFT]] + values[nodes[node, RIGHT]]
+def add_up(nodes: Records, origin: Ints, values: Floats) -> Floats:
+    """Set each split's value to the sum of the leaves' below it, in place. A node's is `values[origin[node]]`."""
+    for node in range(len(nodes) - 1, -1, -1):
+        if is_split(nodes, node):
+            values[origin[node]] = values[origin[nodes[node].left]] + values[origin[nodes[node].left + 1]]
     return values

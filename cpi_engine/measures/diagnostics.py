@@ -8,7 +8,7 @@ from cpi_engine.conditioning.method import Method, Plan
 from cpi_engine.measures.result import Conditioning
 from cpi_engine.measures.scoring import Job, MethodScore, TreeScore
 from cpi_engine.measures.units import unit_positions
-from cpi_engine.schema.forest import Forest
+from cpi_engine.schema.forest import Forest, split_counts
 
 COLLAPSED_BELOW = 0.25
 SHRUNK_BELOW = 0.75
@@ -22,7 +22,7 @@ class Diagnosis:
         # One row for each tree and unit that it uses.
         self.seen = [np.empty((0, 4))]
         # How many trees held the column's unit fixed for the row's. Wide data has room only for the units in use.
-        used = np.unique(np.concatenate([tree.feature[~tree.is_leaf] for tree in forest.trees]))
+        used = np.flatnonzero(split_counts(forest))
         self.moved, self.held = np.unique(job.unit_of_feature[used]), np.unique(self.owner[used])
         self.counts = np.zeros((len(self.moved), len(self.held)), np.int32)
         self.held_slot = np.searchsorted(self.held, self.owner)

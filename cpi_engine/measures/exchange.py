@@ -53,11 +53,12 @@ def exact_landings(tree: ScoredTree, cells: Cells, own_donor: bool) -> Iterator[
     """Over all permutations."""
     n_large = np.count_nonzero(cells.starts[1:] - cells.starts[:-1] > LARGEST_SMALL_CELL)
     if n_large < len(cells.starts) - 1:
-        small = partial(small_landings, tree.routing, cells, LARGEST_SMALL_CELL, own_donor)
+        # A cell's rows lie far apart, so each one's bins had better lie together.
+        routing = tree.routing._replace(bins=np.asfortranarray(tree.routing.bins))
+        small = partial(small_landings, routing, cells, LARGEST_SMALL_CELL, own_donor)
         yield from in_batches(small, len(cells.starts) - 1, tree)
     if n_large:
-        order = tree.binned.order_and_depth[0]
-        large = partial(large_landings, tree.routing, order, *_kinds(tree), cells, LARGEST_SMALL_CELL, own_donor)
+        large = partial(large_landings, tree.routing, *_kinds(tree), cells, LARGEST_SMALL_CELL, own_donor)
         yield from in_batches(large, len(cells.rows), tree)
 
 

@@ -101,9 +101,11 @@ class TreeScore:
 class _Baseline:
     """A tree's losses before anything moves, and how changes in them add up."""
 
-    def __init__(self, job: Job, tree: Tree, rows: Ints, leaves: Ints) -> None:
+    def __init__(self, job: Job, scored: ScoredTree) -> None:
+        tree, origin, rows, leaves = scored.binned.tree, scored.binned.origin, scored.rows, scored.routing.leaves
+        value, is_leaf = tree.value.take(origin, axis=0), tree.is_leaf.take(origin)
         self.n_parts, self.weights = job.n_parts, job.sample.weight.take(rows)
-        self.scorers: list[Scorer] = scorers(job.loss, job.sample, rows, outputs_of(tree), tree.value, tree.is_leaf)
+        self.scorers: list[Scorer] = scorers(job.loss, job.sample, rows, outputs_of(tree), value, is_leaf)
         self.losses = np.array([each.losses(np.arange(len(rows), dtype=np.uint32), leaves) for each in self.scorers])
         self.parts = np.array(
             [job.sample.y[0].take(rows) if job.by_class else np.full(len(rows), each.target) for each in self.scorers],
@@ -123,7 +125,7 @@ def score_tree(job: Job, plans: list[tuple[Method, Plan]], numbered: tuple[int, 
     binned = BinnedTree(tree, job.sample.columns)
     evidence = None if options.held_out else examine(job.record, job.sample, binned)
     scored = scored_tree(binned, job.scored_rows(tree), job.unit_of_feature, options.held_out)
-    baseline = _Baseline(job, tree, scored.rows, scored.routing.leaves)
+    baseline = _Baseline(job, scored)
     part_weights = baseline.sums(np.ones_like(baseline.losses)[:, None])[0]
     kept = scored.rows if options.per_row else scored.rows[:0]
     score = TreeScore(index, evidence, kept, baseline.weights.sum(), part_weights, binned.features, scored.units)
@@ -140,9 +142,10 @@ def score_tree(job: Job, plans: list[tuple[Method, Plan]], numbered: tuple[int, 
             draws = Draws(options.n_repeats, (job.seed, index), job.salts[scored.units])
             landings = sampled_landings(scored, cells, method._own_donor, draws)
         changes = loss_changes(landings, baseline.scorers, baseline.losses, scored)
-        changes /= scale
-        by_row = changes[:, :, : len(kept)].sum(axis=0) / len(job.sample.targets)
-        score.methods.append(MethodScore(baseline.sums(changes), by_row, *_freedom(scored, cells, method), given))
+        by_row = changes[:, :, : len(kept)].sum(axis=0) / scale / len(job.sample.targets)
+        score.methods.append(
+            MethodScore(baseline.sums(changes) / scale, by_row, *_freedom(scored, cells, method), given)
+        )
     return score
 
 
@@ -151,8 +154,8 @@ def scored_tree(binned: BinnedTree, rows: Ints, unit_of_feature: Ints, held_out:
     unit_of_column = unit_of_feature[binned.features]
     units = np.flatnonzero(np.bincount(unit_of_column + 1, minlength=1)[1:])
     owner = (np.searchsorted(units, unit_of_column, side="right") - 1).astype(np.int32)
-    entry = first_splits(binned.nodes, binned.order_and_depth[0], owner, len(units))
-    routing = Routing(binned.nodes, binned.listed, binned.bins_of(rows), binned.leaves.take(rows), owner, entry)
+    entry = first_splits(binned.nodes, owner, len(units))
+    routing = Routing(binned.nodes, binned.listed, binned.bins_of(rows), binned.reached.take(rows), owner, entry)
     return ScoredTree(binned, rows, units, routing, held_out)
 
 

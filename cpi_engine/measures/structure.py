@@ -12,7 +12,6 @@ from cpi_engine.data.checks import TrainingCheck, require_out_of_bag_rows
 from cpi_engine.data.leaves import in_bag_rows
 from cpi_engine.data.sample import Sample, make_sample
 from cpi_engine.errors import warn
-from cpi_engine.kernels.routing import add_up
 from cpi_engine.measures.options import Options
 from cpi_engine.measures.study import forest_of
 from cpi_engine.measures.units import Names, arrange_units, input_units, unit_positions
@@ -67,22 +66,22 @@ def structure_table(forest: Forest, sample: Sample, units: list[Unit], training:
     n_trees = sum(scored, np.zeros(sample.n_rows))
     for tree, is_scored in zip(trees, scored, strict=True):
         binned = BinnedTree(tree, sample.columns)
-        splits, (order, depth) = binned.splits, binned.order_and_depth
+        splits, depth = binned.splits, binned.depth
         slots = slot_of_feature[tree.feature[splits]]
         split_count += np.bincount(slots, minlength=len(mdi))
         shallowest = np.full(len(mdi), depth.max())
         np.minimum.at(shallowest, slots, depth[splits])
         minimal_depth += shallowest
         per_split = np.bincount(binned.leaves[is_scored], 1 / n_trees[is_scored], len(depth)) / np.maximum(depth, 1)
-        ipm += np.bincount(slots, add_up(binned.nodes, order, per_split)[splits], len(ipm))
+        ipm += np.bincount(slots, binned.add_up(per_split)[splits], len(ipm))
         if training and not sample.is_survival:
-            gains = _gains(binned, order, sample, forest.record)
+            gains = _gains(binned, sample, forest.record)
             mdi += np.bincount(slots, gains / (gains.sum() or 1), len(mdi))
     divisors = [mdi.sum() or (np.nan if trees else 1), len(forest.trees), ipm.sum() or np.nan, len(forest.trees)]
     return pd.DataFrame(sums.T[1:] / divisors, pd.Index([unit.name for unit in units], name="feature"), MEASURES)
 
 
-def _gains(binned: BinnedTree, order: Ints, sample: Sample, record: Record) -> Floats:
+def _gains(binned: BinnedTree, sample: Sample, record: Record) -> Floats:
     """Each split's weighted decrease in impurity, which follows from the weights and means of its children."""
     from scipy.special import rel_entr
 
@@ -90,14 +89,14 @@ def _gains(binned: BinnedTree, order: Ints, sample: Sample, record: Record) -> F
     if (
         record.leaf_rule == "mean" and tree.weight is not None
     ):  # the record also knows the weights that we were not told
-        weight, sums = tree.weight.copy(), tree.weight * tree.value.T
+        weight, sums = tree.weight, tree.weight * tree.value.T
     else:
         rows, leaves, weights = in_bag_rows(binned, record.fit_weight)
-        weight = np.bincount(leaves, weights, len(order))
+        weight = np.bincount(leaves, weights, len(tree.left))
         outcomes = sample.outcomes[np.ix_(np.array(outputs_of(tree)), rows)]
-        sums = np.array([np.bincount(leaves, weights * outcome, len(order)) for outcome in outcomes])
-    add_up(binned.nodes, order, weight)
-    means = np.array([add_up(binned.nodes, order, each.copy()) for each in sums]) / np.where(weight > 0, weight, 1)
+        sums = np.array([np.bincount(leaves, weights * outcome, len(tree.left)) for outcome in outcomes])
+    weight = binned.add_up(weight)
+    means = np.array([binned.add_up(each) for each in sums]) / np.where(weight > 0, weight, 1)
 
     def gain(children: Ints) -> Floats:
         own, parents = means[:, children], means[:, splits]

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from cpi_engine.arrays import Bools, Ints
+from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.kernels.binning import bin_rows, lay_out, number_bins, take_rows
-from cpi_engine.kernels.routing import COLUMN, HIGH, IS_SET, LOW, Listed, route, sort_by_leaf, walk
+from cpi_engine.kernels.routing import BY_SET, Listed, add_up, route, sort_by_leaf
 from cpi_engine.schema.columns import Columns
 from cpi_engine.schema.tree import Tree
 
@@ -16,6 +16,8 @@ class BinnedTree:
     """Only the features that the tree splits on get a column; `features` lists them.
 
     `first` and `bins` are laid out as `kernels.binning` says, `nodes` and `listed` as `kernels.routing` does.
+    Kernels number the nodes in their own way, and `origin` leads back to the tree's numbers. Those hold for all else
+    here, but for `reached`.
     """
 
     def __init__(self, tree: Tree, columns: Columns) -> None:
@@ -32,28 +34,30 @@ class BinnedTree:
         self.features, self.first, edges, column, bin_ = number_bins(
             features, cuts, cuts.argsort(), len(columns.absent)
         )
-        self.nodes = lay_out(tree.left, tree.right, tree.missing_left, self.first, column, bin_)
+        self.nodes, self.origin, self.depth = lay_out(
+            tree.left, tree.right, tree.missing_left, self.first, column, bin_
+        )
+        self.split_columns = column[: len(self.splits)]
         self.listed: Listed = np.empty(0, np.int64) if columns.has_categories else None
         if tree.left_categories:
             self.listed = self._list_sets(sets, sizes, bin_[len(self.splits) :][: len(codes)])
-        self.bins = bin_rows(
-            columns.starts, columns.rows, columns.values, columns.absent, columns.n_rows,
-            self.features, self.first, edges,
-        )  # fmt: skip
+        self.bins = self._table(columns.n_rows)
+        stored = columns.starts, columns.rows, columns.ranks, columns.values, columns.absent
+        bin_rows(*stored, self.features, self.first, edges, self.bins)
 
     @property
     def n_bins(self) -> int:
         return int(self.first[-1])
 
     @cached_property
-    def order_and_depth(self) -> tuple[Ints, Ints]:
-        """The nodes with parents first, and each node's depth."""
-        return walk(self.nodes)
+    def reached(self) -> Ints:
+        """Every row's leaf among `nodes`."""
+        return route(self.nodes, self.listed, self.bins, np.arange(self.bins.shape[1], dtype=np.uint32))
 
     @cached_property
     def leaves(self) -> Ints:
         """Every row's leaf."""
-        return route(self.nodes, self.listed, self.bins)
+        return self.origin.astype(np.intp).take(self.reached)
 
     @cached_property
     def in_bag_rows(self) -> Ints:
@@ -61,10 +65,14 @@ class BinnedTree:
 
     def by_leaf(self, rows: Ints) -> Ints:
         """The rows, sorted so that every subtree's are adjacent."""
-        return sort_by_leaf(self.nodes, self.order_and_depth[0], self.leaves, rows.astype(np.uint32))
+        return sort_by_leaf(self.nodes, self.reached, rows.astype(np.uint32))
+
+    def add_up(self, values: Floats) -> Floats:
+        """By node, the sum of the values at the leaves below it."""
+        return add_up(self.nodes, self.origin, values.astype(np.float64))
 
     def bins_of(self, rows: Ints) -> Ints:
-        return take_rows(self.bins, rows.astype(np.uint32, copy=False))
+        return take_rows(self.bins, rows.astype(np.uint32, copy=False), self._table(len(rows)))
 
     def merger(self, counted: Bools | None = None) -> Callable[[Ints], Ints]:
         """A function that merges the bins which take the same side at all the `counted` splits, by default all."""
@@ -72,11 +80,17 @@ class BinnedTree:
             return lambda bins: bins
         return self._merged_bins(np.ones(len(self.splits), bool) if counted is None else counted).take
 
+    def _table(self, n_rows: int) -> Ints:
+        """Made here and not in a kernel, since NumPy asks for huge pages, in which scattered access is faster."""
+        return np.empty((len(self.features), n_rows), np.uint32)
+
     def _merged_bins(self, counted: Bools) -> Ints:
-        column, low, high, is_set = self.nodes[self.splits[counted]][:, [COLUMN, LOW, HIGH, IS_SET]].T
+        splits = self.nodes[self._positions(self.splits[counted])]
+        is_set, low = np.divmod(splits["low"].astype(np.int64), BY_SET)
+        high = low + splits["span"]
         # Every split and every column has a random key. A bin's signature sums those of its column and of
         # the splits that send it left. Two different sums are equal with chance 2⁻⁶⁴.
-        keys = np.random.PCG64(0).random_raw(len(column) + len(self.features))
+        keys = np.random.PCG64(0).random_raw(len(splits) + len(self.features))
         spans = np.concatenate([is_set == 0, np.ones(len(self.features), bool)])
         steps = np.zeros(self.n_bins + 1, np.uint64)
         np.add.at(steps, np.concatenate([low, self.first[:-1]])[spans], keys[spans])
@@ -89,9 +103,11 @@ class BinnedTree:
         return (self.n_bins - 1 - from_end)[kind][::-1].astype(np.uint32)
 
     def _list_sets(self, sets: Ints, sizes: Ints, code_bins: Ints) -> Ints:
-        with_missing = self.tree.missing_left[sets]
-        ends = np.cumsum(sizes + with_missing)
-        self.nodes[sets, LOW], self.nodes[sets, HIGH] = ends - sizes - with_missing, ends
-        self.nodes[sets, IS_SET] = 1
+        with_missing, positions = self.tree.missing_left[sets], self._positions(sets)
+        spans = sizes + with_missing
+        self.nodes["low"][positions], self.nodes["span"][positions] = BY_SET + np.cumsum(spans) - spans, spans
         starts = (np.cumsum(sizes) - sizes)[with_missing]
-        return np.insert(code_bins, starts, self.first[self.nodes[sets[with_missing], COLUMN]])
+        return np.insert(code_bins, starts, self.first[self.nodes["column"][positions[with_missing]]])
+
+    def _positions(self, tree_nodes: Ints) -> Ints:
+        return np.argsort(self.origin)[tree_nodes]

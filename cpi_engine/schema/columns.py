@@ -15,12 +15,13 @@ from cpi_engine.schema.feature import Feature
 
 @dataclass(frozen=True)
 class Columns:
-    """Feature f holds `values[starts[f]:starts[f + 1]]`, rising and with NaN last, in the matching `rows`.
-    Its other rows, which only sparse input has, hold `absent[f]`."""
+    """Feature f has the entries `starts[f]` to `starts[f + 1] - 1`. Its `values` rise, with NaN last, and `ranks` says
+    which of them each row holds. Sparse input lists those `rows`, rising, and its others hold `absent[f]`."""
 
     n_rows: int
     starts: Ints
     rows: Ints
+    ranks: Ints
     values: Floats
     absent: Floats
     has_categories: bool
@@ -32,8 +33,11 @@ class Columns:
     def dense(self, feature: int) -> Floats:
         """One feature's values in row order."""
         stored = slice(self.starts[feature], self.starts[feature + 1])
+        values = self.values[stored].take(self.ranks[stored])
+        if len(values) == self.n_rows:
+            return values
         column = np.full(self.n_rows, self.absent[feature])
-        column[self.rows[stored]] = self.values[stored]
+        column[self.rows[stored]] = values
         return column
 
 
@@ -42,13 +46,10 @@ def sort_columns(table: Any, features: Sequence[Feature], names: Sequence[str]) 
     n_rows, sparse = table.shape[0], is_sparse(table)
     if sparse:
         table = table.tocsc(copy=True)
-        table.sum_duplicates()
+        table.sum_duplicates()  # which also sorts the rows
     starts = table.indptr.astype(np.int64) if sparse else np.arange(len(features) + 1, dtype=np.int64) * n_rows
-    rows, values, absent = (
-        np.empty(starts[-1], np.uint32),
-        np.empty(starts[-1]),
-        np.full(len(features), np.nan),
-    )
+    rows = np.array(table.indices if sparse else [], np.uint32)
+    ranks, values, absent = np.empty(starts[-1], np.uint32), np.empty(starts[-1]), np.full(len(features), np.nan)
     for index, (feature, name) in enumerate(zip(features, names, strict=True)):
         stored = slice(starts[index], starts[index + 1])
         if sparse:
@@ -60,5 +61,5 @@ def sort_columns(table: Any, features: Sequence[Feature], names: Sequence[str]) 
             coded = feature.encode(table.iloc[:, index] if isinstance(table, pd.DataFrame) else table[:, index], name)
         order = np.argsort(coded)
         values[stored] = coded[order]
-        rows[stored] = table.indices[stored][order] if sparse else order
-    return Columns(n_rows, starts, rows, values, absent, any(feature.is_categorical for feature in features))
+        ranks[stored][order] = np.arange(len(order), dtype=np.uint32)
+    return Columns(n_rows, starts, rows, ranks, values, absent, any(feature.is_categorical for feature in features))

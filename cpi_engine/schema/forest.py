@@ -20,7 +20,7 @@ from cpi_engine.schema.labels import Label
 from cpi_engine.schema.record import Record
 from cpi_engine.schema.target import Target
 from cpi_engine.schema.transform import Transform
-from cpi_engine.schema.tree import ReadOnly, Tree, outputs_of
+from cpi_engine.schema.tree import ReadOnly, Tree, outputs_of, split_features
 from cpi_engine.text import listing
 
 
@@ -148,7 +148,7 @@ class Forest(ReadOnly):
 
     def _check_trees(self) -> None:
         for index, tree in enumerate(self.trees):
-            if tree.feature[~tree.is_leaf].max(initial=0) >= len(self.features):
+            if split_features(tree).max(initial=0) >= len(self.features):
                 raise InvalidModelError(f"Tree {index} splits on a feature beyond the {len(self.features)} given.")
             if not all(self.features[tree.feature[node]].is_categorical for node in tree.left_categories):
                 raise InvalidModelError(f"Tree {index} splits a numeric feature by categories.")
@@ -178,6 +178,11 @@ class Forest(ReadOnly):
             raise InvalidModelError("The trees' bags and the record must all cover the same training rows.")
         if self.record.oob_prediction is not None and self.record.oob_prediction.shape[1] != self.n_outputs:
             raise InvalidModelError(f"oob_prediction needs a column for each of {self.n_outputs} outputs.")
+
+
+def split_counts(forest: Forest) -> Ints:
+    """By feature, in all trees."""
+    return np.bincount(np.concatenate([split_features(tree) for tree in forest.trees]), minlength=len(forest.features))
 
 
 def code_columns(forest: Forest, X: Any, *, new_labels: bool = True) -> tuple[Columns, list[str]]:

@@ -13,7 +13,6 @@ from cpi_engine.kernels.cells import Cells, shared_bins, variance_left
 from cpi_engine.kernels.chi_square import chi_square
 from cpi_engine.kernels.landings.drawn import shuffle_cells
 from cpi_engine.kernels.losses import add_expected, add_weighted, distances, look_up
-from cpi_engine.kernels.routing import add_up
 from cpi_engine.measures import exchange
 from cpi_engine.measures.scoring import scored_tree
 from cpi_engine.schema.binned import BinnedTree
@@ -54,19 +53,17 @@ def test_sorting_by_leaf_keeps_each_subtrees_rows_together(seed):
     binned, X = binned_tree(seed)
     rows, leaves = binned.by_leaf(np.arange(len(X))), np.flatnonzero(binned.tree.is_leaf)
     assert sorted(rows) == list(range(len(X)))
-    below = np.array(
-        [add_up(binned.nodes, binned.order_and_depth[0], np.eye(len(binned.nodes))[leaf]) for leaf in leaves]
-    )
+    below = np.array([binned.add_up(np.eye(len(binned.nodes))[leaf]) for leaf in leaves])
     for holds in below[np.searchsorted(leaves, binned.leaves[rows])].T:
         assert (np.diff(np.flatnonzero(holds)) == 1).all()
 
 
 @given(seeds)
-def test_walk_puts_parents_first_and_finds_depths(seed):
+def test_the_layout_goes_level_by_level(seed):
     binned, _ = binned_tree(seed)
-    order, depth = binned.order_and_depth
+    order, depth = binned.origin, binned.depth
     assert dict(enumerate(depth)) == twins.depths(binned.tree)
-    assert sorted(order) == list(range(len(depth))) and (np.diff(depth[order]) >= 0).all()
+    assert sorted(order) == list(range(len(depth))) and (np.diff(depth[order].astype(int)) >= 0).all()
 
 
 @given(seeds)
@@ -131,11 +128,11 @@ def random_movers(seed):
     return tree, X[tree.rows], unit_of_feature == tree.units[:, None], labels, cells
 
 
-def chances_of(batches):
+def chances_of(batches, tree):
     found = Counter()
     for batch in batches:
-        for *landing, chance in zip(*batch, strict=True):
-            found[*landing] += chance
+        for mover, row, leaf, chance in zip(*batch, strict=True):
+            found[mover, row, tree.binned.origin[leaf]] += chance
     return found
 
 
@@ -149,11 +146,11 @@ def test_landings_are_those_of_every_donor_in_turn(seed, own_donor, largest_smal
         donors = [donor for donor in np.flatnonzero(labels[mover] == label) if own_donor or donor != row]
         for donor in donors:
             leaf = twins.leaf(tree.binned.tree, np.where(members[mover], X[donor], X[row]))
-            if leaf != tree.routing.leaves[row]:
+            if leaf != twins.leaf(tree.binned.tree, X[row]):
                 expected[mover, row, leaf] += 1 / len(donors)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(exchange, "LARGEST_SMALL_CELL", largest_small_cell)
-        assert chances_of(exchange.exact_landings(tree, cells, own_donor)) == pytest.approx(expected)
+        assert chances_of(exchange.exact_landings(tree, cells, own_donor), tree) == pytest.approx(expected)
 
 
 @given(seeds)
@@ -165,10 +162,11 @@ def test_drawn_landings_are_those_of_the_drawn_donors(seed):
         (mover, row, leaf): 1
         for mover, row, donor in zip(movers, cells.rows, donors, strict=True)
         if (leaf := twins.leaf(tree.binned.tree, np.where(members[mover], X[donor], X[row])))
-        != tree.routing.leaves[row]
+        != twins.leaf(tree.binned.tree, X[row])
     }
     assert (
-        chances_of(exchange.sampled_landings(tree, cells, True, exchange.Draws(1, (seed, 0), tree.units))) == expected
+        chances_of(exchange.sampled_landings(tree, cells, True, exchange.Draws(1, (seed, 0), tree.units)), tree)
+        == expected
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cpi_engine.arrays import Ints
 from cpi_engine.kernels.cells import Cells
-from cpi_engine.kernels.jit import inlined, kernel
+from cpi_engine.kernels.jit import kernel
 from cpi_engine.kernels.landings import LEAF, MOVER, ROW
 from cpi_engine.kernels.mixing import mix
 from cpi_engine.kernels.routing import BLOCK, Routing, descend
@@ -21,12 +21,14 @@ def shuffle_cells(cells: Cells, own_donor: bool, seed: tuple[int, ...], salts: I
     for mover, salt in enumerate(salts):
         stream = mix(common ^ np.uint64(salt))
         for cell in range(first[mover], first[mover + 1]):
-            start = starts[cell]
+            start, size = np.uint64(starts[cell]), np.uint64(starts[cell + 1] - starts[cell])
+            for member in range(np.uint64(1), size):  # apart from the swaps, so that it vectorizes
+                uniform = np.int64(mix(stream + member) >> np.uint64(11)) * 2.0**-53
+                donors[start + member] = int(uniform * (np.int64(member) + own_donor))
+            stream += size - np.uint64(1)
             donors[start] = rows[start]
-            for position in range(start + 1, starts[cell + 1]):
-                stream += np.uint64(1)
-                uniform = np.int64(mix(stream) >> np.uint64(11)) * 2.0**-53
-                other = np.uint64(start + int(uniform * (position - start + own_donor)))
+            for position in range(start + np.uint64(1), start + size):
+                other = start + donors[position]
                 donors[position] = donors[other]
                 donors[other] = rows[position]
     return donors
@@ -36,28 +38,26 @@ def shuffle_cells(cells: Cells, own_donor: bool, seed: tuple[int, ...], salts: I
 def drawn_landings(tree: Routing, cells: Cells, donors: Ints, permuted: Ints, landed: Ints) -> int:
     """`permuted` is a copy of the tree's bins to work in. It is left as it was found."""
     (nodes, listed, bins, leaves, owner, entry), (rows, starts, first) = tree, cells
-    who, going, at = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
-    reached, written = np.empty(len(leaves), np.uint32), np.uint64(0)
+    work, written = np.empty((4, BLOCK), np.uint32), np.uint64(0)
+    who, donor, at, going = work[0], work[1], work[2], work[3]
     for mover in range(len(first) - 1):
-        begin, end = starts[first[mover]], starts[first[mover + 1]]
-        _take_bins(permuted, bins, owner, mover, rows, donors, begin, end)
-        for start in range(begin, end, BLOCK):
+        end = starts[first[mover + 1]]
+        for start in range(starts[first[mover]], end, BLOCK):
             n_walkers = np.uint64(0)
             for position in range(np.uint64(start), np.uint64(min(start + BLOCK, end))):
-                node = entry[leaves[rows[position]], mover]
-                who[n_walkers], going[n_walkers], at[n_walkers] = rows[position], rows[position], node
+                node = entry[mover, leaves[rows[position]]]
+                who[n_walkers], donor[n_walkers], at[n_walkers] = rows[position], donors[position], node
                 n_walkers += np.uint64(node >= 0)
-            descend(nodes, listed, permuted, going, at, n_walkers, reached)
             for walker in range(n_walkers):
-                row = who[walker]
-                landed[MOVER, written], landed[ROW, written], landed[LEAF, written] = mover, row, reached[row]
-                written += np.uint64(leaves[row] != reached[row])
-        _take_bins(permuted, bins, owner, mover, rows, rows, begin, end)
+                going[walker] = walker
+            for column in range(len(owner)):
+                for walker in range(n_walkers if owner[column] == mover else np.uint64(0)):
+                    permuted[column, who[walker]] = bins[column, donor[walker]]
+            descend(nodes, listed, permuted, who, at, going, np.int64(n_walkers))  # type: ignore[arg-type]
+            for walker in range(n_walkers):
+                landed[MOVER, written], landed[ROW, written], landed[LEAF, written] = mover, who[walker], at[walker]
+                written += np.uint64(leaves[who[walker]] != at[walker])
+        for column in range(len(owner)):
+            for row in range(len(leaves) if owner[column] == mover else 0):
+                permuted[column, row] = bins[column, row]
     return written  # type: ignore[return-value]
-
-
-@inlined
-def _take_bins(to: Ints, bins: Ints, owner: Ints, mover: int, rows: Ints, donors: Ints, begin: int, end: int) -> None:
-    for column in range(len(owner)):
-        for position in range(np.uint64(begin), np.uint64(end if owner[column] == mover else begin)):
-            to[column, rows[position]] = bins[column, donors[position]]

@@ -6,7 +6,7 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.cells import Cells
 from cpi_engine.kernels.jit import inlined, kernel
 from cpi_engine.kernels.landings import LEAF, MOVER, ROW
-from cpi_engine.kernels.routing import COLUMN, LEFT, RIGHT, Routing, fan_outs, partition
+from cpi_engine.kernels.routing import Routing, fan_outs, is_split, partition
 
 
 @inlined
@@ -45,7 +45,7 @@ def _descend(
     nodes, listed, bins, leaves, owner, _ = tree
     low, high, first, last, count, height = 0, len(batch), 0, len(donors), cell_size, 0
     while True:
-        if nodes[node, COLUMN] < 0:
+        if not is_split(nodes, node):
             for member in range(low, high):
                 landed[MOVER, written], landed[ROW, written], landed[LEAF, written] = mover, batch[member], node
                 chances[written] = count * chance
@@ -55,29 +55,28 @@ def _descend(
             height -= 1
             node, low, high = stack[height, 0], stack[height, 1], stack[height, 2]
             first, last, count = stack[height, 3], stack[height, 4], stack[height, 5]
-        elif owner[nodes[node, COLUMN]] == mover:
+        elif owner[nodes[node].column] == mover:
             middle = partition(nodes, listed, bins, node, donors, first, last)
             if first < middle < last:
                 on_left = 0
                 for donor in range(first, middle):
                     on_left += copies[donors[donor]]
-                stack[height, 0], stack[height, 1], stack[height, 2] = nodes[node, RIGHT], low, high
+                stack[height, 0], stack[height, 1], stack[height, 2] = nodes[node].left + 1, low, high
                 stack[height, 3], stack[height, 4], stack[height, 5] = middle, last, count - on_left
                 height, last, count = height + 1, middle, on_left
-            node = nodes[node, LEFT + (middle == first)]
+            node = nodes[node].left + (middle == first)
         else:
             middle = partition(nodes, listed, bins, node, batch, low, high)
             if low < middle < high:
-                stack[height, 0], stack[height, 1], stack[height, 2] = nodes[node, RIGHT], middle, high
+                stack[height, 0], stack[height, 1], stack[height, 2] = nodes[node].left + 1, middle, high
                 stack[height, 3], stack[height, 4], stack[height, 5] = first, last, count
                 height, high = height + 1, middle
-            node = nodes[node, LEFT + (middle == low)]
+            node = nodes[node].left + (middle == low)
 
 
 @kernel
 def large_landings(
     tree: Routing,
-    order: Ints,
     kinds: Ints,
     n_kinds: int,
     cells: Cells,
@@ -102,17 +101,17 @@ def large_landings(
             if end <= position or end - start <= above:
                 continue
             if fanned != mover:
-                fan_out, fanned = fan_outs(nodes, order, owner, mover), mover
+                fan_out, fanned = fan_outs(nodes, owner, mover), mover
             n_donors = _distinct_donors(rows, start, end, kinds[mover], donors, copies, seen)
             chance, position = 1 / (end - start - (not own_donor)), max(position, start)
             while position < end and n_donors > 1:
                 # A batch is adjacent rows that first meet the mover at the same node.
-                node = entry[leaves[rows[position]], mover]
+                node = entry[mover, leaves[rows[position]]]
                 if node < 0:
                     position += 1
                     continue
                 size, room = 0, len(chances) - written
-                while position < end and entry[leaves[rows[position]], mover] == node and room >= fan_out[node]:
+                while position < end and entry[mover, leaves[rows[position]]] == node and room >= fan_out[node]:
                     batch[size] = rows[position]
                     size, position, room = size + 1, position + 1, room - fan_out[node]
                 if size == 0:

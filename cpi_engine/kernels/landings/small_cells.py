@@ -6,16 +6,110 @@ cannot be foreseen. So many walkers, each a row with some of its donors, take on
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Floats, Ints, Records
 from cpi_engine.kernels.cells import Cells
 from cpi_engine.kernels.jit import inlined, kernel
 from cpi_engine.kernels.landings import LEAF, MOVER, ROW
-from cpi_engine.kernels.routing import COLUMN, RIGHT, Routing, child_for, goes_left
+from cpi_engine.kernels.routing import BY_SET, EVERY_BIN, Listed, Routing, descend, goes_left, is_split
 
 LARGEST_SMALL_CELL = 32
-MOST_WALKERS = 1 << 13
-# A walker's row, node, cell, and the set of donors that go its way.
-WHO, AT, CELL, DONORS = range(4)
+MOST_WALKERS = 1 << 12
+# A walker's row, its node, where its cell starts among the batch's rows, and the set of donors that go its way.
+WHO, AT, START, DONORS = range(4)
+
+
+@kernel
+def small_landings(
+    tree: Routing, cells: Cells, largest: int, own_donor: bool, cell: int, landed: Ints, chances: Floats
+) -> tuple[int, int]:
+    """For cells of at most `largest` rows, from `cell` on. `chances` must have room for `MOST_WALKERS`."""
+    (nodes, listed, bins, leaves, owner, entry), (rows, starts, first) = tree, cells
+    walkers, work = np.empty((4, MOST_WALKERS + 1), np.uint32), np.empty((4, MOST_WALKERS + 1), np.uint32)
+    who, at, start, donors = walkers[WHO], walkers[AT], walkers[START], walkers[DONORS]
+    going, forks, batch, n_donors = work[0], work[1], work[2], work[3]
+    offered = np.empty((len(owner), MOST_WALKERS + LARGEST_SMALL_CELL), np.uint32)
+    stops, written = np.empty(len(nodes), nodes.dtype), 0
+    for mover in range(len(first) - 1):
+        if cell < first[mover + 1]:
+            _end_at_mover(stops, nodes, owner, mover)
+        while cell < first[mover + 1]:
+            if written + MOST_WALKERS > len(chances):
+                return written, cell
+            n_walkers, n_rows, room = 0, 0, MOST_WALKERS
+            while cell < first[mover + 1] and min(room, MOST_WALKERS - n_rows) >= largest**2:
+                size = starts[cell + 1] - starts[cell]
+                size *= size <= largest
+                n_donors[n_rows] = size - (not own_donor)
+                for member in range(size):
+                    row = batch[np.uint64(n_rows + member)] = rows[np.uint64(starts[cell] + member)]
+                    node, new = entry[mover, leaves[row]], np.uint64(n_walkers)
+                    who[new], at[new], start[new], forks[new] = row, node, n_rows, new
+                    donors[new] = (1 << size) - 1 - (1 << member)  # its own value leaves it in place
+                    n_walkers, room = n_walkers + (node >= 0), room - size * (node >= 0)
+                cell, n_rows = cell + 1, n_rows + size
+            for column in range(len(owner)):
+                for position in range(n_rows if owner[column] == mover else 0):
+                    offered[column, position] = bins[column, batch[position]]
+            n_forks = n_walkers
+            while n_forks:
+                n_new = _fork(nodes, listed, offered, walkers, n_walkers, forks, n_forks)
+                n_going, n_walkers, n_forks = n_forks + n_new, n_walkers + n_new, 0
+                for index in range(n_going):
+                    going[index] = forks[index]
+                descend(stops, listed, bins, who, at, going, n_going)
+                for index in range(n_going):
+                    waiting = forks[np.uint64(n_forks)] = forks[index]
+                    n_forks += is_split(nodes, at[waiting])
+            for walker in range(n_walkers):
+                slot = np.uint64(written)
+                landed[MOVER, slot], landed[ROW, slot], landed[LEAF, slot] = mover, who[walker], at[walker]
+                chances[slot] = _n_bits(donors[walker]) / n_donors[start[walker]]
+                written += leaves[who[walker]] != at[walker]
+    return written, cell
+
+
+@inlined
+def _end_at_mover(stops: Records, nodes: Records, owner: Ints, mover: int) -> None:
+    """Copy the nodes, with the mover's splits as leaves."""
+    for node in range(len(nodes)):
+        stops[node] = nodes[node]
+        if owner[nodes[node].column] == mover:
+            stops[node].low, stops[node].span, stops[node].left = 0, EVERY_BIN, node
+
+
+@inlined
+def _fork(
+    nodes: Records, listed: Listed, offered: Ints, walkers: Ints, n_walkers: int, forks: Ints, n_forks: int
+) -> int:
+    """Take walkers over a split of the mover. Where the donors part, a new walker goes right and joins `forks`.
+
+    `offered` holds the bins of the batch's rows in the mover's columns. Returns how many walkers are new.
+    """
+    who, at, start, donors, n_new = walkers[WHO], walkers[AT], walkers[START], walkers[DONORS], 0
+    for index in range(n_forks):
+        walker, new = forks[index], np.uint64(n_walkers + n_new)
+        split = nodes[at[walker]]
+        left = _sent_left(listed, split.low, split.span, offered[split.column], start[walker], donors[walker])
+        right = np.uint32(donors[walker] ^ left)
+        at[walker], donors[walker] = split.left + (left == 0), left if left else right
+        who[new], at[new], start[new], donors[new] = who[walker], split.left + 1, start[walker], right
+        forks[np.uint64(n_forks + n_new)] = new
+        n_new += (left != 0) & (right != 0)
+    return n_new
+
+
+@inlined
+def _sent_left(listed: Listed, low: int, span: int, bins: Ints, start: int, donors: int) -> np.uint32:
+    """Those of the `donors` that a split sends left. Bit b stands for `bins[start + b]`."""
+    left = np.uint32(0)
+    if listed is not None and low >= BY_SET:
+        for bit in range(np.uint64(LARGEST_SMALL_CELL)):
+            if donors >> bit & 1:
+                left = np.uint32(left | np.uint32(goes_left(listed, low, span, bins[start + bit])) << bit)
+        return left
+    for bit in range(np.uint64(LARGEST_SMALL_CELL)):  # all bits cost only a few vector instructions
+        left = np.uint32(left | np.uint32(goes_left(None, low, span, bins[start + bit])) << bit)
+    return np.uint32(left & donors)
 
 
 @inlined
@@ -24,81 +118,3 @@ def _n_bits(word: np.uint32) -> int:
     while word:
         word, count = np.uint32(word & (word - 1)), count + 1
     return count
-
-
-@inlined
-def _fork(tree: Routing, cells: Cells, walkers: Ints, n_walkers: int, forks: Ints, n_forks: int, going: Ints) -> int:
-    """Take walkers over a split of the mover. Where the donors part, a new walker goes right."""
-    (nodes, listed, bins, _, _, _), (rows, starts, _) = tree, cells
-    n_going = 0
-    for index in range(n_forks):
-        walker = forks[index]
-        node, cell, donors = walkers[walker, AT], walkers[walker, CELL], walkers[walker, DONORS]
-        column, start, left = np.uint32(nodes[node, COLUMN]), np.uint64(starts[cell]), np.uint64(0)
-        for position in range(start, np.uint64(starts[cell + 1])):
-            left |= np.uint64(goes_left(nodes, listed, node, bins[column, rows[position]])) << (position - start)
-        left, right = donors & left, donors & ~left
-        walkers[walker, AT], walkers[walker, DONORS] = nodes[node, RIGHT - (left != 0)], left if left else right
-        walkers[n_walkers, WHO], walkers[n_walkers, AT] = walkers[walker, WHO], nodes[node, RIGHT]
-        walkers[n_walkers, CELL], walkers[n_walkers, DONORS] = cell, right
-        going[n_going], going[n_going + 1] = walker, n_walkers
-        parted = (left != 0) & (right != 0)
-        n_going, n_walkers = n_going + 1 + parted, n_walkers + parted
-    return n_going
-
-
-@inlined
-def _advance(tree: Routing, mover: int, walkers: Ints, going: Ints, n_going: int, forks: Ints) -> int:
-    """Take walkers on to a leaf or to the mover's next split. Returns how many `forks` wait at one."""
-    nodes, listed, bins, _, owner, _ = tree
-    n_forks = 0
-    while n_going:
-        n_left = 0
-        for index in range(n_going):
-            walker = going[index]
-            node = walkers[walker, AT]
-            is_split, column = nodes[node, COLUMN] >= 0, np.uint32(max(nodes[node, COLUMN], 0))
-            waits = is_split & (owner[column] == mover)
-            child = child_for(nodes, listed, node, bins[column, walkers[walker, WHO]])
-            walkers[walker, AT] = child if is_split ^ waits else node
-            going[np.uint64(n_left)] = forks[np.uint64(n_forks)] = walker
-            n_left, n_forks = n_left + (is_split ^ waits), n_forks + waits
-        n_going = n_left
-    return n_forks
-
-
-@kernel
-def small_landings(
-    tree: Routing, cells: Cells, largest: int, own_donor: bool, cell: int, landed: Ints, chances: Floats
-) -> tuple[int, int]:
-    """For cells of at most `largest` rows, from `cell` on. `chances` must have room for `MOST_WALKERS`."""
-    (_, _, _, leaves, _, entry), (rows, starts, first) = tree, cells
-    walkers = np.empty((MOST_WALKERS + 1, 4), np.uint32)
-    going, forks = np.empty(MOST_WALKERS + 1, np.uint32), np.empty(MOST_WALKERS + 1, np.uint32)
-    written = 0
-    for mover in range(len(first) - 1):
-        while cell < first[mover + 1]:
-            if written + MOST_WALKERS > len(chances):
-                return written, cell
-            n_walkers, room = 0, MOST_WALKERS
-            while cell < first[mover + 1] and room >= largest**2:
-                start, size = starts[cell], starts[cell + 1] - starts[cell]
-                for member in range(size if size <= largest else 0):
-                    row = rows[start + member]
-                    node = entry[leaves[row], mover]
-                    walkers[n_walkers, WHO], walkers[n_walkers, AT], walkers[n_walkers, CELL] = row, node, cell
-                    walkers[n_walkers, DONORS] = (1 << size) - 1 - (1 << member)  # its own value leaves it in place
-                    forks[n_walkers] = n_walkers
-                    n_walkers, room = n_walkers + (node >= 0), room - size * (node >= 0)
-                cell += 1
-            n_forks = n_walkers
-            while n_forks:
-                n_going = _fork(tree, cells, walkers, n_walkers, forks, n_forks, going)
-                n_walkers += n_going - n_forks
-                n_forks = _advance(tree, mover, walkers, going, n_going, forks)
-            for walker in range(n_walkers):
-                row, leaf, own = walkers[walker, WHO], walkers[walker, AT], walkers[walker, CELL]
-                landed[MOVER, written], landed[ROW, written], landed[LEAF, written] = mover, row, leaf
-                chances[written] = _n_bits(walkers[walker, DONORS]) / (starts[own + 1] - starts[own] - (not own_donor))
-                written += leaves[row] != leaf
-    return written, cell
