@@ -28,9 +28,8 @@ def dependence_on_inputs(transform: Transform, X: Any, features: Columns) -> Boo
 
 def _telling_rows(features: Columns) -> Ints:
     """A random few, and each feature's extremes, so that a rare category is among them."""
-    rng, stored = np.random.default_rng(0), np.diff(features.starts) > 0
-    ends = np.concatenate([features.starts[:-1][stored], features.starts[1:][stored] - 1])
-    return rng.permutation(np.union1d(rng.permutation(features.n_rows)[:ROWS_TRIED], features.rows[ends]))
+    rng = np.random.default_rng(0)
+    return rng.permutation(np.union1d(rng.permutation(features.n_rows)[:ROWS_TRIED], features.extreme_rows()))
 
 
 def _moved(probe: Any, column: int) -> Any:

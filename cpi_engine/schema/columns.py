@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,13 @@ class Columns:
         column = np.full(self.n_rows, self.absent[feature])
         column[self.rows[stored]] = values
         return column
+
+    def extreme_rows(self) -> Ints:
+        """The rows that hold each feature's first and last value."""
+        stored = [(start, end) for start, end in pairwise(self.starts) if start < end]
+        entries = [start + find(self.ranks[start:end]) for start, end in stored for find in (np.argmin, np.argmax)]
+        found = np.array(entries, np.int64)
+        return self.rows[found] if len(self.rows) else found % self.n_rows
 
 
 def sort_columns(table: Any, features: Sequence[Feature], names: Sequence[str]) -> Columns:

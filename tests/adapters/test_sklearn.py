@@ -80,8 +80,8 @@ def test_an_ordinary_forest_passes_the_check_of_its_training_data(trained):
     model, X, y, weight = trained
     for fit_weight in (None, weight):
         forest = cpi.load_forest(model, X, y, fit_weight=fit_weight)
-        for mask, drawn in zip(forest.in_bag, model.estimators_samples_, strict=True):
-            assert np.array_equal(np.flatnonzero(mask), np.unique(drawn))
+        for tree, drawn in zip(forest.trees, model.estimators_samples_, strict=True):
+            assert np.array_equal(tree.in_bag, np.bincount(drawn, minlength=len(X)))
 
 
 def test_integers_beyond_float32_reach_the_same_leaves():

@@ -76,10 +76,13 @@ def test_rows_share_a_bin_if_they_take_the_same_sides(seed):
         assert groups(table[:, column]) == groups(twins.sides(binned.tree, splits, X[:, feature]))
 
 
-@given(seeds)
-def test_chi_square_equals_scipys(seed):
+@pytest.mark.parametrize("steps_per_call", [0, 10**6])
+@given(seed=seeds)
+def test_chi_square_equals_scipys(seed, steps_per_call):
     table, first = random_table(seed)
-    statistic, occupied = chi_square(table.T.copy(), first)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cpi_engine.kernels.chi_square.STEPS_PER_CALL", steps_per_call)
+        statistic, occupied = chi_square(table.T.copy(), first)
     assert occupied.tolist() == [len(set(column)) for column in table.T]
     for a, b in combinations(range(table.shape[1]), 2):
         expected = twins.pearson(table[:, a], table[:, b]) or (0,)
