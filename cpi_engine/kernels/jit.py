@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.runtime import rtsys
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 NEWEST_TESTED_NUMBA = (0, 68)
@@ -14,7 +15,7 @@ NEWEST_TESTED_NUMBA = (0, 68)
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use and keep the code on disk. Threads run it side by side."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
         if numba.version_info.short <= NEWEST_TESTED_NUMBA:
@@ -29,7 +30,7 @@ def reordering(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A step of a kernel's inner loop. It allocates nothing, and so need not count references to its arrays."""
-    return numba.njit(function, _nrt=False, forceinline=True, error_model="numpy", fastmath={"reassoc"})
+    return register_jitable(_nrt=False, forceinline=True, error_model="numpy", fastmath={"reassoc"})(function)
 
 
 def _load_quickly(cache: Any, signature: Any, context: Any) -> Any:

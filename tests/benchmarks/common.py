@@ -24,6 +24,11 @@ def seconds(work, repeats=5):
     return min(times)
 
 
+def in_turn(*works, repeats=7):
+    """The least time of each. They take turns, so that a slow spell of the machine falls on all alike."""
+    return np.min([[seconds(work, 1) for work in works] for _ in range(repeats)], axis=0)
+
+
 def fitted(n_rows, n_features=20, n_trees=100, leaf=5):
     """A forest that predicts on one thread, X and y."""
     X, y = correlated_blocks(n_rows, n_features)

@@ -1,12 +1,15 @@
-"""The parts of the benchmark that measure memory and traffic."""
+"""The parts of the benchmark that measure memory, traffic and the wait for Ctrl-C."""
 
 import ctypes
 import pickle
 import re
+import signal
+import time
 from functools import partial
 from pathlib import Path
 
 import joblib
+import numpy as np
 from distributed import Client, LocalCluster
 
 import cpi_engine as cpi
@@ -15,6 +18,16 @@ from tests.benchmarks.common import fitted, row, seconds
 
 def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+
+
+def heard_at(work):
+    """When the work began and ended, and between them when Python took a signal. One is sent every 20 ms."""
+    times = [time.perf_counter()]
+    signal.signal(signal.SIGALRM, lambda *_: times.append(time.perf_counter()))
+    signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+    work()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return np.array([*times, time.perf_counter()])
 
 
 def million():
@@ -26,8 +39,10 @@ def million():
         ctypes.CDLL("libc.so.6").malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, work = megabytes("VmRSS"), f"`{method.title()}`, 1,000,000 by 20"
-        row(work, seconds(partial(cpi.importance, model, X, y, method), 1), "`predict`", predicting)
+        heard = heard_at(partial(cpi.importance, model, X, y, method))
+        row(work, np.ptp(heard), "`predict`", predicting)
         row("Its extra peak memory", megabytes("VmHWM") - before, "model + 4 X", (own_size + 4 * X.nbytes) / 1e6, "MB")
+        row("Its longest wait for Ctrl-C", np.diff(heard).max(), "a hundredth of the run", np.ptp(heard) / 100)
 
 
 def loopback_bytes():

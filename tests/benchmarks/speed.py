@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from copy import copy
 from functools import cache, partial
 
 import numpy as np
@@ -24,7 +25,7 @@ from cpi_engine.balancing.design import Design
 from cpi_engine.balancing.scores import ScoreModels
 from cpi_engine.data.sample import make_sample
 from tests.benchmarks import resources
-from tests.benchmarks.common import correlated_blocks, fitted, row, seconds
+from tests.benchmarks.common import correlated_blocks, fitted, in_turn, row, seconds
 from tests.benchmarks.designs import strobl
 from tests.benchmarks.forests import run_r
 from tests.support import EXAMPLES
@@ -50,31 +51,31 @@ def in_r(script, X, y):
         return float(run_r(script, pd.DataFrame(X).assign(y=y), folder))
 
 
-@cache
 def ours(*shape, **options):
-    case = fitted(*shape)
-    return seconds(lambda: cpi.importance(*case, **options), 7 if len(case[2]) <= 10_000 else 3)
+    return partial(cpi.importance, *fitted(*shape), **options)
 
 
-def predicting(*shape):
+def predicting(*shape, n_jobs=1):
     model, X, _ = fitted(*shape)
-    return seconds(lambda: model.predict(X), 7 if len(X) <= 10_000 else 3)
+    return partial(copy(model).set_params(n_jobs=n_jobs).predict, X)
+
+
+def race(work, own, yardstick, other, repeats=7):
+    own_time, other_time = in_turn(own, other, repeats=repeats)
+    row(work, own_time, yardstick, other_time)
+    return own_time
 
 
 def peers():
-    for n_rows in (10_000, 100_000):
-        (model, X, y), work, own = fitted(n_rows), f"Default, {n_rows:,} by 20", ours(n_rows)
-        row(work, own, "`predict`", predicting(n_rows))
-        row(
-            work,
-            own,
-            "scikit-learn's `permutation_importance`",
-            seconds(partial(permutation_importance, model, X, y), 1),
-        )
-        row(work, own, "ranger's permutation importance", in_r(RANGER.format(repeats=3 if n_rows < 1e5 else 1), X, y))
+    for n_rows, repeats in ((10_000, 3), (100_000, 1)):
+        (model, X, y), work = fitted(n_rows), f"Default, {n_rows:,} by 20"
+        own = race(work, ours(n_rows), "`predict`", predicting(n_rows))
+        permuting = seconds(partial(permutation_importance, model, X, y), repeats)
+        row(work, own, "scikit-learn's `permutation_importance`", permuting)
+        row(work, own, "ranger's permutation importance", in_r(RANGER.format(repeats=repeats), X, y))
     row(
         "Default, 1,000 by 12, per tree",
-        ours(1000, 12) / 100,
+        seconds(ours(1000, 12), 7) / 100,
         "`varimp(conditional = TRUE)`",
         in_r(PARTY, *fitted(1000, 12)[1:]),
     )
@@ -97,15 +98,18 @@ def methods():
         models = ScoreModels(Design(columns, forest.features, np.arange(20)))
         return [models.score((feature,)) for feature in range(20)]
 
-    columns, matched = make_sample(forest, X, y).columns, ours(10_000, method="matched")
-    row("`Marginal`, 10,000 by 20", ours(10_000, method="marginal"), "`predict`", predicting(10_000))
-    row("`Matched`, 10,000 by 20", matched, "`predict`", predicting(10_000))
-    row("The same without its score models", matched - seconds(score_models, 7), "`predict`", predicting(10_000))
+    def single_runs():
+        return [cpi.importance(model, X, y, cpi.Grid(each)) for each in (1, 0.99, 0.95, 0.9, 0.8)]
+
+    columns = make_sample(forest, X, y).columns
+    race("`Marginal`, 10,000 by 20", ours(10_000, method="marginal"), "`predict`", predicting(10_000))
+    matched, scoring, floor = in_turn(ours(10_000, method="matched"), score_models, predicting(10_000))
+    row("`Matched`, 10,000 by 20", matched, "`predict`", floor)
+    row("The same without its score models", matched - scoring, "`predict`", floor)
     for n_rows in (10_000, 100_000):
         drawn = ours(n_rows, method="marginal", n_repeats=1)
-        row(f"`Marginal`, `n_repeats=1`, {n_rows:,} by 20", drawn, "`predict`", predicting(n_rows))
-    singly = sum(ours(10_000, method=cpi.Grid(each)) for each in (1, 0.99, 0.95, 0.9, 0.8))
-    row("Sweep, 10,000 by 20", seconds(lambda: cpi.threshold_sweep(model, X, y)), "five single runs", singly)
+        race(f"`Marginal`, `n_repeats=1`, {n_rows:,} by 20", drawn, "`predict`", predicting(n_rows))
+    race("Sweep, 10,000 by 20", partial(cpi.threshold_sweep, model, X, y), "five single runs", single_runs)
 
 
 def wide():
@@ -115,16 +119,17 @@ def wide():
         ("`Matched`, 2,000 by 400, full depth", 1, "matched"),
     ):
         model = RandomForestRegressor(max_features=1 / 3, min_samples_leaf=leaf, random_state=0)
-        fitting = seconds(partial(model.fit, X, y), 1)
-        row(work, seconds(partial(cpi.importance, model, X, y, method), 2), "`fit`", fitting)
+        fitting, own = in_turn(partial(model.fit, X, y), partial(cpi.importance, model, X, y, method), repeats=2)
+        row(work, own, "`fit`", fitting)
 
 
 def scaling():
     for n_rows in (10_000, 100_000):
-        row(f"Default, {n_rows:,} by 20, two threads", ours(n_rows, n_jobs=2), "one thread", ours(n_rows))
-    row("Ten times the trees", ours(10_000, 20, 1000), "100 trees", ours(10_000))
-    row("Ten times the rows", ours(100_000), "10,000 rows", ours(10_000))
-    row("The same at full depth", ours(100_000, 20, 100, 1), "10,000 rows", ours(10_000, 20, 100, 1))
+        race(f"Default, {n_rows:,} by 20, two threads", ours(n_rows, n_jobs=2), "one thread", ours(n_rows))
+        race("`predict` there, two threads", predicting(n_rows, n_jobs=2), "one thread", predicting(n_rows))
+    race("Ten times the trees", ours(10_000, 20, 1000), "100 trees", ours(10_000))
+    race("Ten times the rows", ours(100_000), "10,000 rows", ours(10_000))
+    race("The same at full depth", ours(100_000, 20, 100, 1), "10,000 rows", ours(10_000, 20, 100, 1), 3)
 
 
 def loading():
@@ -150,10 +155,11 @@ def command():
             )
 
         example = python("-m", "cpi_engine", "importance", EXAMPLES / "airquality.json", EXAMPLES / "airquality.csv")
-        floor = ("`import pandas, numba`", seconds(python("-c", "import pandas, numba"), 10))
-        row("The README's command, first run", seconds(example, 1), *floor)
-        row("The README's command", seconds(example, 10), *floor)
-        row("`cpi --help`", seconds(python("-m", "cpi_engine", "--help")), *floor)
+        first_run, importing = seconds(example, 1), python("-c", "import pandas, numba")
+        later, helping, floor = in_turn(example, python("-m", "cpi_engine", "--help"), importing, repeats=10)
+        row("The README's command, first run", first_run, "`import pandas, numba`", floor)
+        row("The README's command", later, "`import pandas, numba`", floor)
+        row("`cpi --help`", helping, "`import pandas, numba`", floor)
 
 
 PARTS = (peers, methods, wide, scaling, loading, command, resources.cluster, resources.million)
