@@ -42,7 +42,7 @@ def million():
         heard = heard_at(partial(cpi.importance, model, X, y, method))
         row(work, np.ptp(heard), "`predict`", predicting)
         row("Its extra peak memory", megabytes("VmHWM") - before, "model + 4 X", (own_size + 4 * X.nbytes) / 1e6, "MB")
-        row("Its longest wait for Ctrl-C", np.diff(heard).max(), "a hundredth of the run", np.ptp(heard) / 100)
+        row("Its longest wait for Ctrl-C", np.diff(heard).max(), "the run, per tree", np.ptp(heard) / len(model))
 
 
 def loopback_bytes():
