@@ -5,7 +5,7 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.jit import inlined, kernel, reordering
 
-# Counting in a table pays while it has at most this many cells per row, and fits the cache.
+# Reading every cell pays while there are at most this many per row. A whole table must also fit the cache.
 CELLS_PER_ROW, MOST_CELLS = 4, 1 << 16
 # Ctrl-C is heard only between calls.
 STEPS_PER_CALL = 1 << 25
@@ -42,7 +42,7 @@ def _test_columns(
 ) -> None:
     n_columns, n_rows = table.shape
     most_cells = min(CELLS_PER_ROW * n_rows, MOST_CELLS)
-    counts, seen = np.zeros(most_cells, np.int32), np.empty(len(totals), np.uint32)
+    counts, seen = np.zeros(most_cells, np.int32), np.zeros(len(totals), np.int32)
     cells, by_bin, ends = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint32), np.empty(len(totals), np.uint32)
     for a in range(start, end):
         is_sorted = False
@@ -68,13 +68,19 @@ def _by_table(table: Ints, first: Ints, a: int, b: int, inverse: Floats, counts:
     for row in range(table.shape[1]):
         counts[cells[row]] += 1
     for line in range(np.uint64(first[a + 1] - first[a])):
-        squares = 0.0
-        for bin_ in range(width):
-            count = float(counts[line * width + bin_])
-            squares += count * count * inverse[low_b + bin_]
-            counts[line * width + bin_] = 0
-        total += squares * inverse[low_a + line]
+        total += _drain(counts, line * width, inverse, low_b, width) * inverse[low_a + line]
     return total
+
+
+@inlined
+def _drain(counts: Ints, start: np.uint64, inverse: Floats, low: np.uint64, width: np.uint64) -> float:
+    """Σ observed² / column total along one line of a table, which is left as zeros."""
+    squares = 0.0
+    for bin_ in range(width):
+        count = float(counts[start + bin_])
+        squares += count * count * inverse[low + bin_]
+        counts[start + bin_] = 0
+    return squares
 
 
 @inlined
@@ -92,19 +98,21 @@ def _sort_rows(table: Ints, first: Ints, a: int, totals: Ints, by_bin: Ints, end
 def _by_rows(
     table: Ints, first: Ints, a: int, b: int, inverse: Floats, by_bin: Ints, ends: Ints, seen: Ints, met: Ints
 ) -> float:
-    """The row that joins k others in a cell adds 2k + 1 to its square. Counts run on from where the current bin
-    starts, which is above all earlier counts, so they need no clearing."""
-    for bin_ in range(first[b], first[b + 1]):
-        seen[bin_] = 0
+    """One line of the table at a time, in `seen`, which is all zeros before and after."""
+    low, width = np.uint64(first[b]), np.uint64(first[b + 1] - first[b])
     for position in range(table.shape[1]):  # apart from the counting, so that the waits for memory overlap
         met[position] = table[b, by_bin[position]]
-    total, start = 0.0, 0
+    total, start = 0.0, np.uint64(0)
     for bin_ in range(first[a], first[a + 1]):
-        squares = 0.0
-        for position in range(np.uint64(start), np.uint64(ends[bin_])):
-            others = np.int64(seen[met[position]]) - start
-            others &= ~(others >> 63)  # max(others, 0) would compile to a branch that cannot be foreseen
-            seen[met[position]] = start + others + 1
-            squares += (2 * others + 1) * inverse[met[position]]
-        total, start = total + squares * inverse[bin_], np.int64(ends[bin_])  # type: ignore[assignment]
+        squares, end = 0.0, np.uint64(ends[bin_])
+        for position in range(start, end):
+            seen[met[position]] += 1
+        if (end - start) * np.uint64(CELLS_PER_ROW) >= width:
+            squares = _drain(seen, low, inverse, low, width)
+        else:
+            for position in range(start, end):
+                count = float(seen[met[position]])
+                squares += count * count * inverse[met[position]]
+                seen[met[position]] = 0
+        total, start = total + squares * inverse[bin_], end
     return total
