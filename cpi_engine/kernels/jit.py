@@ -1,7 +1,9 @@
 """How kernels are compiled."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,6 +18,7 @@ NEWEST_TESTED_NUMBA = (0, 68)
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use and keep the code on disk. Threads run it side by side."""
     compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)
+    compiled.compile = _holding_ctrl_c()(compiled.compile)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
         if numba.version_info.short <= NEWEST_TESTED_NUMBA:
@@ -31,6 +34,22 @@ def reordering(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A step of a kernel's inner loop. It allocates nothing, and so need not count references to its arrays."""
     return register_jitable(_nrt=False, forceinline=True, error_model="numpy", fastmath={"reassoc"})(function)
+
+
+@contextmanager
+def _holding_ctrl_c() -> Iterator[None]:
+    """LLVM calls back into Python. An interrupt raised there is lost, and can leave the kernel half made."""
+    handler, heard = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *arguments: heard.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if heard:
+            handler(*heard[0])
 
 
 def _load_quickly(cache: Any, signature: Any, context: Any) -> Any:

@@ -1,7 +1,8 @@
 """Where the work runs: in this thread, or wherever joblib is set to."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -32,5 +33,17 @@ class Workers:
                 results = map_on_cluster(client, function, items)
             elif joblib.effective_n_jobs(self.n_jobs) > 1:
                 pool = joblib.Parallel(n_jobs=self.n_jobs, prefer="threads", return_as="generator")
-                results = pool(joblib.delayed(function)(item) for item in items)
+                results = _closing_quietly(pool(joblib.delayed(function)(item) for item in items))
         return track(results, len(items), what, self.progress)
+
+
+def _closing_quietly(results: Generator[Result, None, None]) -> Iterator[Result]:
+    """After an error or Ctrl-C, joblib would warn of the results that were not used."""
+    try:
+        for result in results:  # noqa: UP028  `yield from` would close them first
+            yield result
+    except GeneratorExit:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            results.close()
+        raise

@@ -1,10 +1,14 @@
 """Compiled code on disk, as fresh processes meet it."""
 
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
+from numba.core import event
+
+from cpi_engine.kernels.jit import kernel
 
 pytestmark = pytest.mark.slow
 PROGRAM = """
@@ -53,3 +57,19 @@ def test_a_read_only_install_works(start, tmp_path, blocked, stored):
         (tmp_path / name).touch()  # unlike permissions, a file in the folder's place stops root too
     assert printed(start("2")) == [["4", "0"]]
     assert printed(start("2")) == [["4", stored]]
+
+
+def test_ctrl_c_waits_for_the_kernel_that_is_being_compiled():
+    made, handler = {}, signal.getsignal(signal.SIGINT)
+    exec("def double(x): return 2 * x", made)  # it has no file, so it is never stored
+    double = kernel(made["double"])
+
+    class Interrupter(event.Listener):
+        def on_start(self, _):
+            signal.raise_signal(signal.SIGINT)
+
+        on_end = on_start
+
+    with event.install_listener("numba:run_pass", Interrupter()), pytest.raises(KeyboardInterrupt):
+        double(2)
+    assert len(double.signatures) == 1 and double(2) == 4 and signal.getsignal(signal.SIGINT) is handler
