@@ -1,6 +1,7 @@
 """How often each of a scikit-learn model's trees drew each training row."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from functools import cache
 from importlib.metadata import version
 from numbers import Integral
@@ -28,6 +29,8 @@ def read_bags(model: Any, training: cpi.Training | None) -> tuple[Iterable[np.nd
             return [None] * len(model.estimators_), "Pass the training data to load_forest, or to cpi convert --data."
         drawn = list(_balanced(model, training))
         n_rows = max(len(training.y), *(rows.max() + 1 for rows in drawn))
+    elif getattr(model, "_n_samples_bootstrap", None) and model.warm_start:
+        drawn, n_rows = _warm_started(model), model._n_samples
     elif _is_plain_bootstrap(model):
         drawn, n_rows = _bootstrapped(model), model._n_samples
     else:
@@ -53,6 +56,24 @@ def _bootstrapped(model: Any) -> Iterator[np.ndarray]:
     for tree in model.estimators_:
         generator.seed(tree.random_state)
         yield generator.randint(0, model._n_samples, model._n_samples_bootstrap)
+
+
+def _warm_started(model: Any) -> list[np.ndarray]:
+    """`estimators_samples_` gives all trees the latest `max_samples`, which may have changed as the forest grew."""
+    stated: list[np.ndarray] = model.estimators_samples_
+    if _match_roots(stated, model):
+        return stated
+    stage, most = copy(model), max(model._n_samples, model._n_samples_bootstrap)
+    drawn: list[np.ndarray] = []
+    for tree in model.estimators_:
+        # A root weighs as much as its number of draws, unless weights multiplied them.
+        stage.estimators_, stage._n_samples_bootstrap = [tree], min(round(tree.tree_.weighted_n_node_samples[0]), most)
+        drawn += stage.estimators_samples_
+    return drawn if _match_roots(drawn, model) else stated
+
+
+def _match_roots(drawn: list[np.ndarray], model: Any) -> bool:
+    return [len(np.unique(rows)) for rows in drawn] == [tree.tree_.n_node_samples[0] for tree in model.estimators_]
 
 
 def _balanced(model: Any, training: cpi.Training) -> Iterator[np.ndarray]:

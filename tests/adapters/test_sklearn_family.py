@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn import ensemble, linear_model, tree
 
 import cpi_engine as cpi
+from cpi_adapters.sklearn.bags import release
 from cpi_engine.testing import check_adapter
 from tests.adapters.oracles import mixed_frame
 from tests.support import correlated, seeds
@@ -50,6 +51,20 @@ def test_bagging_that_cannot_be_scored_is_explained():
     if len(grown.estimators_samples_) < 5:
         with pytest.raises(cpi.InBagError, match="warm_start"):
             cpi.importance(grown, X, y)
+
+
+@pytest.mark.parametrize("sizes", [(0.5, 0.9), (None, 0.5), (40, 40)])
+@pytest.mark.parametrize("weight", [None, np.arange(100) % 3])
+def test_warm_starts_keep_the_bags_that_their_trees_grew_on(sizes, weight):
+    if weight is not None and sizes[0] != sizes[1] and release() < (1, 9):
+        pytest.skip("Weights multiply the draws there, which hides their number.")
+    (X, y), drawn = correlated(100), []
+    model = ensemble.RandomForestRegressor(warm_start=True, random_state=0)
+    for size in sizes:
+        model.set_params(n_estimators=len(drawn) + 4, max_samples=size).fit(X, y, sample_weight=weight)
+        drawn += model.estimators_samples_[-4:]
+    bags = [tree.in_bag for tree in cpi.load_forest(model).trees]
+    np.testing.assert_array_equal(bags, [np.bincount(rows, minlength=100) for rows in drawn])
 
 
 def test_a_single_tree_is_scored_on_held_out_rows_only():
