@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from typing import NamedTuple
 
@@ -49,6 +50,14 @@ def deep():
     """A forest whose grid collapses for x1 to x4."""
     X, y, *_ = strobl(500, 0)
     return Fitted(RandomForestRegressor(10, max_features=4, random_state=0).fit(X, y), X, y)
+
+
+@pytest.fixture
+def ctrl_c():
+    """Presses it. A background job starts with the signal ignored, so Python's own handler is put in place."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda *_: signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, inherited)
 
 
 class Run(NamedTuple):

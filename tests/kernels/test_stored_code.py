@@ -59,16 +59,13 @@ def test_a_read_only_install_works(start, tmp_path, blocked, stored):
     assert printed(start("2")) == [["4", stored]]
 
 
-def test_ctrl_c_waits_for_the_kernel_that_is_being_compiled():
+def test_ctrl_c_waits_for_the_kernel_that_is_being_compiled(ctrl_c):
     made, handler = {}, signal.getsignal(signal.SIGINT)
     exec("def double(x): return 2 * x", made)  # it has no file, so it is never stored
     double = kernel(made["double"])
 
     class Interrupter(event.Listener):
-        def on_start(self, _):
-            signal.raise_signal(signal.SIGINT)
-
-        on_end = on_start
+        on_start = on_end = ctrl_c
 
     with event.install_listener("numba:run_pass", Interrupter()), pytest.raises(KeyboardInterrupt):
         double(2)
