@@ -1,5 +1,6 @@
 """How kernels are compiled."""
 
+import atexit
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -8,11 +9,15 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 NEWEST_TESTED_NUMBA = (0, 68)
+
+# After Ctrl-C, another thread may still be compiling. It would crash if LLVM were torn down under it.
+atexit.register(global_compiler_lock.acquire)
 
 
 def kernel(function: Function, **options: Any) -> Function:

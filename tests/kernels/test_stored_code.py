@@ -21,6 +21,24 @@ def doubled(number):
 
 print(doubled(eval(sys.argv[1])), sum(doubled.stats.cache_hits.values()))
 """
+EXIT_WHILE_COMPILING = """
+import threading, time
+from numba.core import event
+from cpi_engine.kernels.jit import kernel
+
+class Slow(event.Listener):
+    def on_start(self, _):
+        begun.set()
+        time.sleep(0.5)
+
+    def on_end(self, _):
+        print("compiled", flush=True)
+
+begun = threading.Event()
+event.register("numba:compile", Slow())
+threading.Thread(target=kernel(lambda: 1), daemon=True).start()
+begun.wait()
+"""
 
 
 @pytest.fixture
@@ -70,3 +88,8 @@ def test_ctrl_c_waits_for_the_kernel_that_is_being_compiled(ctrl_c):
     with event.install_listener("numba:run_pass", Interrupter()), pytest.raises(KeyboardInterrupt):
         double(2)
     assert len(double.signatures) == 1 and double(2) == 4 and signal.getsignal(signal.SIGINT) is handler
+
+
+def test_the_process_ends_only_after_a_thread_has_compiled_its_kernel():
+    run = subprocess.run([sys.executable, "-c", EXIT_WHILE_COMPILING], capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (0, "compiled\n")
