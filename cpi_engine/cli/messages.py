@@ -29,9 +29,7 @@ def announcing_compilation() -> Iterator[None]:
 
     class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
-            once(
-                "Compiling for this machine. That takes some seconds, and later runs reuse the code if it can be stored."
-            )
+            once("Compiling for this machine. That takes some seconds, once if the code can be stored.")
 
         def on_end(self, _: object) -> None:
             pass
