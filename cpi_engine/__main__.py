@@ -1,3 +1,3 @@
-from cpi_engine.cli import run
+from cpi_engine.cli import main
 
-run()
+main()

@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from cpi_engine.conditioning.choice import choose_method
-from cpi_engine.conditioning.method import Method
+from cpi_engine.data import align, as_table
 from cpi_engine.errors import CPIError, InBagError
+from cpi_engine.losses import LossChoice, loss_for_decisions
 from cpi_engine.measures.importance import importance
-from cpi_engine.measures.losses.choice import Loss, loss_for_decisions
-from cpi_engine.plugins.loading import load_forest
-from cpi_engine.schema.alignment import align, as_table
+from cpi_engine.models import load_forest
+from cpi_engine.pickles import public
+from cpi_engine.sampling import Method, choose_method
 
 
 def _passed_on(name: str) -> Callable[..., Any]:
@@ -23,10 +23,11 @@ def _passed_on(name: str) -> Callable[..., Any]:
         check_is_fitted(self)
         return getattr(self.estimator_, name)(X)
 
-    method.__name__, method.__doc__ = name, f"The fitted forest's `{name}`."
+    method.__name__ = name
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), name))(method)
 
 
+@public
 class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """A forest whose `feature_importances_` are conditional, for `SelectFromModel` and `RFECV`.
 
@@ -40,26 +41,44 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
     Attributes
     ----------
     estimator_
-        The fitted forest, which makes the predictions.
+        The fitted forest, to which `predict`, `predict_proba`, `predict_log_proba` and `score` are passed on.
     importance_
         The whole `Importance`, on the out-of-bag rows.
     feature_importances_
         Its values, clipped at 0: the selectors ignore signs, and would take a harmful feature for a useful one.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> wrapped = cpi.ImportanceEstimator(ensemble.RandomForestRegressor(30, max_depth=3, random_state=0))
     """
 
     def __init__(
-        self, estimator: Any, method: str | Method = "matched", *, loss: Loss | None = None, n_jobs: int | None = None
+        self,
+        estimator: Any,
+        method: str | Method = "matched",
+        *,
+        loss: LossChoice | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.estimator, self.method, self.loss, self.n_jobs = estimator, method, loss, n_jobs
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> "ImportanceEstimator":
-        """Fit the forest with `fit_params`. A `sample_weight` among them weights the importance too."""
+        """Fit the forest with `fit_params`. A `sample_weight` among them weights the importance too.
+
+        Examples
+        --------
+        >>> X.columns[wrapped.fit(X, y).feature_importances_.argmax()]
+        'bmi'
+        """
         method, weight = choose_method(self.method), fit_params.get("sample_weight")
         fitted = clone(self.estimator).fit(X, y, **fit_params)
         if as_table(X).shape[0] == 1:
             raise InBagError("With 1 sample, no row can be out of bag. Fit on more rows.")
         forest = load_forest(fitted, X, y, fit_weight=weight)
-        loss = self.loss or loss_for_decisions(forest)
+        loss = self.loss or loss_for_decisions(forest.targets)
         result = importance(forest, X, y, method, loss=loss, sample_weight=weight, n_jobs=self.n_jobs)
         if list(result.values.index) != align(X, forest.inputs)[1]:
             raise CPIError("The pipeline mixes columns, so they have no importance of their own. Wrap only its forest.")
@@ -73,7 +92,6 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
     predict_log_proba = _passed_on("predict_log_proba")
 
     def score(self, X: Any, y: Any, **params: Any) -> float:
-        """The fitted forest's `score`."""
         check_is_fitted(self)
         return self.estimator_.score(X, y, **params)
 
@@ -87,7 +105,7 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
 
     @property
     def feature_names_in_(self) -> Any:
-        """As X spelt them. Some libraries rewrite theirs."""
+        # As X spelt them. Some libraries rewrite theirs.
         if not self._names:
             raise AttributeError("X had no names.")
         return np.array(self._names, object)

@@ -1,15 +1,15 @@
 """Users' words in our messages."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 from cpi_engine.errors import CPIError
 
 
-def listing(items: Iterable[object], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8, spell: Callable[[object], str] = repr) -> str:
     """The first few items, quoted, and how many more there are."""
     every = list(items)
-    shown = ", ".join(repr(item) for item in every[:most])
+    shown = ", ".join(map(spell, every[:most]))
     return shown if len(every) <= most else f"{shown} and {len(every) - most} more"
 
 

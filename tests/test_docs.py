@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from cpi_engine.plugins import hooks
+from cpi_engine.models import hooks
 from cpi_engine.testing.conformance import CHECKS
 from tests.support import EXAMPLES, ROOT
 

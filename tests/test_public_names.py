@@ -12,7 +12,7 @@ import typer
 import cpi_engine as cpi
 from cpi_engine import testing
 from cpi_engine.cli.commands import app
-from cpi_engine.plugins import hooks
+from cpi_engine.models import hooks
 from tests.support import ROOT, correlated, grow
 
 PINNED = Path(__file__).with_name("public_names.txt")
@@ -30,7 +30,7 @@ def members(name, owner, of_instance=()):
     for member in sorted({*own, *of_instance}):
         if not member.startswith("_") and not member.startswith("set_"):
             value = getattr(kind, member, None)
-            yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
+            yield f"{name}.{member}{signature(value) if inspect.isfunction(value) or inspect.ismethod(value) else ''}"
 
 
 def public_names():

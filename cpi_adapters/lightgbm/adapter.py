@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import cpi_engine as cpi
+from cpi_adapters.gradient_trees.leaves import SHARES, leaf_fields, wants_shares, with_shares, with_training
+from cpi_adapters.gradient_trees.rows import Rows, read_target
 from cpi_adapters.lightgbm.bags import recover_bags, samples_rows
 from cpi_adapters.lightgbm.features import read_features
 from cpi_adapters.lightgbm.objective import Objective
 from cpi_adapters.lightgbm.text import TextModel
 from cpi_adapters.lineage import boosted, descends_from, import_backend, unfitted
-from cpi_adapters.newton.leaves import SHARES, leaf_fields, wants_shares, with_shares, with_training
-from cpi_adapters.newton.rows import Rows, class_labels
 
 NO_BAGGING = "It was fitted without bagging: refit with subsample_freq=1 (bagging_freq) and subsample below 1."
 NEEDS_DATA = "They are replayed from the training data: pass it to load_forest, or to cpi convert --data."
@@ -46,8 +46,8 @@ class LightGBMAdapter:
         parsed = TextModel(_text(model))
         _require_forest(parsed)
         objective, indices = Objective(parsed, hasattr(model, "classes_")), range(len(parsed.trees))
-        classes = class_labels(objective.n_classes, model, training)
-        targets, steps = [cpi.Target(classes=classes)], [objective.steps(index) for index in indices]
+        targets = [read_target(objective.n_classes, model, training)]
+        steps = [objective.steps(index) for index in indices]
         native = cpi.Forest(
             features=read_features(parsed, training, categorical),
             trees=[
@@ -107,8 +107,10 @@ def _weights(model: TextModel, objective: Objective, rows: Rows, bags: list[np.n
     """
     kinds = rows.outcomes if objective.n_classes else np.ones((1, rows.n))
     found = []
-    for team in range(model.trees_per_round):
-        counted = [index for index in range(team, len(bags), model.trees_per_round) if model.trees[index].n_splits]
+    for output_group in range(model.trees_per_round):
+        counted = [
+            index for index in range(output_group, len(bags), model.trees_per_round) if model.trees[index].n_splits
+        ]
         if not counted:
             found.append(rows.weight)
             continue

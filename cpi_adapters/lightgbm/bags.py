@@ -7,8 +7,8 @@ from math import ceil
 import numpy as np
 
 import cpi_engine as cpi
+from cpi_adapters.gradient_trees.rows import WAYS_OUT, Rows, UnverifiedBagsError
 from cpi_adapters.lightgbm.text import TextModel
-from cpi_adapters.newton.rows import WAYS_OUT, Rows, UnverifiedBagsError
 
 BLOCK, STEPS = 1024, 32768
 MULTIPLIER, INCREMENT = 214013, 2531011

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 import cpi_engine as cpi
+from cpi_adapters.gradient_trees.leaves import Steps, cannot_invert, nearly_equal, whole_rows
 from cpi_adapters.lightgbm.text import TextModel, TextTree
-from cpi_adapters.newton.leaves import Steps, cannot_invert, nearly_equal, whole_rows
 
 AS_IT_IS = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
 LOGARITHMIC = ("poisson", "gamma", "tweedie")
@@ -31,7 +31,9 @@ class Objective:
         self.even_hessians = self.n_classes is not None or (self.name == "regression" and not self.on_roots)
         constrained = model.parameters.get("monotone_constraints", "").strip("0,")
         self.plain_steps = self.even_hessians and not constrained and not any(map(model.number, DISTORTING))
-        self._starts = [self._start(team) for team in range(model.trees_per_round)] if self.n_classes else []
+        self._starts = (
+            [self._start(output_group) for output_group in range(model.trees_per_round)] if self.n_classes else []
+        )
 
     def steps(self, index: int) -> Steps:
         tree = self.model.trees[index]
@@ -91,16 +93,16 @@ class Objective:
                 penalty[tree.children[:, node]] += self.model.number("cat_l2")
         return penalty
 
-    def _start(self, team: int) -> tuple[float, float]:
+    def _start(self, output_group: int) -> tuple[float, float]:
         """A class's constant raw score and its share. Neither is stored, but a row's hessian shows them."""
-        softmax, n_teams = self.name == "multiclass", self.model.trees_per_round
-        trees = [tree for tree in self.model.trees[team::n_teams] if tree.n_splits]
+        softmax, n_output_groups = self.name == "multiclass", self.model.trees_per_round
+        trees = [tree for tree in self.model.trees[output_group::n_output_groups] if tree.n_splits]
         if not self.model.number("boost_from_average") or not trees:
-            return 0.0, 1 / n_teams if softmax else 0.5
+            return 0.0, 1 / n_output_groups if softmax else 0.5
         score, count, hessian = (
             np.concatenate([getattr(tree, name) for tree in trees]) for name in ("score", "count", "hessian")
         )
-        spread = hessian.sum() / count.sum() / (n_teams / (n_teams - 1) if softmax else self.slope**2)
+        spread = hessian.sum() / count.sum() / (n_output_groups / (n_output_groups - 1) if softmax else self.slope**2)
         priors = 0.5 + np.array([-1, 1]) * np.sqrt(max(0.25 - spread, 0))
         starts = np.log(priors) if softmax else np.log(priors / (1 - priors)) / self.slope
         typical = np.average(score, weights=hessian)

@@ -44,7 +44,7 @@ class RandomForestAdapter:
             y=export.y,
         )
         note = "corr.bias rescales the forest's prediction but not its trees', so it plays no part here."
-        return export.forest(trees, record, notes=[note] * export.content["bias_corrected"])
+        return export.forest(trees, record, notes=[note] if export.content["bias_corrected"] else [])
 
 
 class CforestAdapter:
@@ -57,12 +57,14 @@ class CforestAdapter:
 
     def load(self, model: Path, training: cpi.Training | None) -> cpi.Forest:
         export, trees = _Export(model), []
+        # party stores no survival curves, but estimates them when it predicts.
+        outcome = cpi.Outcome([export.target], export.y.T) if export.target.times else None
         for tree in export.content["trees"]:
             draws, leaves = numbers(tree["in_bag"]), numbers(tree["leaf_of_row"]).astype(np.intp) - 1
             n_nodes = len(vector(tree["ids"]))
             made = export.tree(
                 tree,
-                _kaplan_meier(export.y, draws, leaves, n_nodes) if export.target.times else None,
+                outcome.survival_curves(leaves, draws, n_nodes) if outcome else None,
                 missing_left=numbers(tree["missing_left"]),
                 weight=numbers(tree["weight"]),
                 row_count=np.bincount(leaves[draws > 0], minlength=n_nodes),
@@ -70,16 +72,6 @@ class CforestAdapter:
             )
             trees.append(made)
         return export.forest(trees, cpi.Record(leaf_rule="kaplan_meier" if export.target.times else "mean", y=export.y))
-
-
-def _kaplan_meier(y: np.ndarray, draws: np.ndarray, leaves: np.ndarray, n_nodes: int) -> np.ndarray:
-    """Nodes by the distinct times. party stores no curves, but estimates them when it predicts."""
-    times, slots = np.unique(y[0], return_inverse=True)
-    leaving, events = np.zeros((2, n_nodes, len(times)))
-    np.add.at(leaving, (leaves, slots), draws)
-    np.add.at(events, (leaves, slots), draws * y[1])
-    at_risk = leaving[:, ::-1].cumsum(axis=1)[:, ::-1]
-    return (1 - events / np.maximum(at_risk, 1)).cumprod(axis=1)
 
 
 class _Export:

@@ -2,6 +2,7 @@
 
 import cpi_engine as cpi
 from cpi_adapters.sklearn.forests import SklearnAdapter, SurvivalAdapter
+from cpi_adapters.sklearn.pipelines import Steps as Steps
 from cpi_adapters.sklearn.wrappers import WrapperAdapter
 
 

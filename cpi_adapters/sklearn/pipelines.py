@@ -20,6 +20,8 @@ FITTED_ON_Y = (
 class Steps:
     """All of a pipeline but its last step. Samplers act only during fitting, and are passed over."""
 
+    __module__ = "cpi_adapters.sklearn"  # for the pickle of a forest, which must outlive a move of this file
+
     def __init__(self, pipeline: Any, then: cpi.Transform | None = None) -> None:
         active = [step for _, step in pipeline.steps[:-1] if step is not None and not isinstance(step, str)]
         self.steps = [step for step in active if not hasattr(step, "fit_resample")]

@@ -57,9 +57,9 @@ def _with_original_target(model: Any, training: cpi.Training | None, options: di
     if training is None:
         forest = cpi.load_forest(inner, **options)
     else:
-        columns = np.asarray(training.y).reshape(len(training.y), -1).T
-        precision = np.float32 if columns.dtype == np.float32 else np.float64  # as in fit, which shows in the leaves
-        y = np.array([cpi.Target().encode(column) for column in columns])
+        given = np.asarray(training.y).reshape(len(training.y), -1)
+        precision = np.float32 if given.dtype == np.float32 else np.float64  # as in fit, which shows in the leaves
+        y = cpi.Outcome([cpi.Target()] * given.shape[1], given).values
         transformed = np.asarray(model.transformer_.transform(y.T.astype(precision)))
         forest = cpi.load_forest(inner, training.X, transformed, fit_weight=training.fit_weight, **options)
     if any(tree.value.shape[1] < forest.n_outputs for tree in forest.trees):

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import cpi_engine as cpi
+from cpi_adapters.gradient_trees.leaves import SHARES, leaf_fields, wants_shares, with_shares, with_training
+from cpi_adapters.gradient_trees.rows import WAYS_OUT, Rows, UnverifiedBagsError, read_target
 from cpi_adapters.lineage import descends_from, import_backend, unfitted
-from cpi_adapters.newton.leaves import SHARES, leaf_fields, wants_shares, with_shares, with_training
-from cpi_adapters.newton.rows import WAYS_OUT, Rows, UnverifiedBagsError, class_labels
 from cpi_adapters.xgboost.bags import BagSearch
 from cpi_adapters.xgboost.covers import Covers
 from cpi_adapters.xgboost.document import JsonModel, flattened
@@ -56,7 +56,7 @@ class XGBoostAdapter:
             raise cpi.CPIError(f"seed must be a whole number and missing a number, not {seed!r} and {missing!r}.")
         parsed, settings = _parse(model)
         objective, indices = Objective(parsed), range(len(parsed.trees))
-        targets = [cpi.Target(classes=class_labels(objective.n_classes, model, training))] * objective.n_targets
+        targets = [read_target(objective.n_classes, model, training)] * objective.n_targets
         steps, counts = [objective.steps(index) for index in indices], objective.row_counts()
         trees = [
             cpi.Tree(
@@ -87,7 +87,7 @@ class XGBoostAdapter:
             steps,
             rows,
             bags,
-            [weights[team] for team in parsed.teams],
+            [weights[output_group] for output_group in parsed.output_groups],
             shares=shares,
             must_follow=objective.plain_steps and _has_plain_steps(parsed, settings),
             on_scale=partial(objective.on_scale, _penalties(settings)),
@@ -142,10 +142,10 @@ def _covers(model: JsonModel, objective: Objective, rows: Rows) -> list[Covers]:
             'score rows that the model never saw with rows="held_out" (--held-out).'
         )
     masses = np.array(objective.row_weights(rows.y, rows.weight)) * objective.hessians(rows.y, rows.weight)
-    by_team = masses if model.trees[0].width == 1 else masses.sum(axis=0, keepdims=True)
+    by_output_group = masses if model.trees[0].width == 1 else masses.sum(axis=0, keepdims=True)
     return [
-        Covers(nodes, by_team[team], tree.cover * tree.is_leaf)
-        for nodes, team, tree in zip(rows.nodes, model.teams, model.trees, strict=True)
+        Covers(nodes, by_output_group[output_group], tree.cover * tree.is_leaf)
+        for nodes, output_group, tree in zip(rows.nodes, model.output_groups, model.trees, strict=True)
     ]
 
 

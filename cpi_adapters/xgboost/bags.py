@@ -69,7 +69,7 @@ class BagSearch:
         firsts = [first for first in (0, 1) if self._narrowed(sampler, 0, first, self.likely)]
         for rates in [(np.nextafter(rate, 0), rate) for rate in self.stated_rates] + [self.likely]:
             for first in firsts:
-                for offsets in layouts(self.model.trees, self.model.teams, sampler.words_taken, first):
+                for offsets in layouts(self.model.trees, self.model.output_groups, sampler.words_taken, first):
                     if fit := self._follow(sampler, rates, offsets):
                         yield fit
         if (firsts or scan_start) and (fit := self._scan(sampler)):

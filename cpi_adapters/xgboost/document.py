@@ -72,22 +72,24 @@ class JsonModel:
         if booster["name"] == "gblinear":
             raise cpi.UnsupportedModelError("This XGBoost model is linear (gblinear) and has no trees to score.")
         self.body = booster.get("gbtree", booster)["model"]
-        self.teams: list[int] = self.body["tree_info"]
-        self.team_size = int(self.body["gbtree_model_param"].get("num_parallel_tree", 1))
-        if self.teams.count(0) != self.team_size or self.team_size < 2:
+        self.output_groups: list[int] = self.body["tree_info"]
+        self.n_parallel_trees = int(self.body["gbtree_model_param"].get("num_parallel_tree", 1))
+        if self.output_groups.count(0) != self.n_parallel_trees or self.n_parallel_trees < 2:
             raise boosted("This XGBoost model", "one round, with num_parallel_tree above 1")
         self.trees = [JsonTree(fields) for fields in self.body["trees"]]
         # The wrappers of 1.7 save their settings.
         self.wrapper_settings = json.loads(self.learner.get("attributes", {}).get("scikit_learn", "{}"))
         self.parameters = self.learner["learner_model_param"]
         self.n_scores = max(int(self.parameters["num_class"]), int(self.parameters.get("num_target", 1)))
-        if self.n_scores != len(set(self.teams)) * self.trees[0].width or len(self.teams) != len(self.trees):
+        if self.n_scores != len(set(self.output_groups)) * self.trees[0].width or len(self.output_groups) != len(
+            self.trees
+        ):
             raise cpi.InvalidModelError("The XGBoost model's trees do not match its outputs. Save the model again.")
         self.base_score = _float32(self.parameters["base_score"].strip("[]").split(",")) * np.ones(self.n_scores)
 
     def scores_of(self, index: int) -> list[int]:
         """Which of the model's raw scores the tree adds to."""
-        return [self.teams[index]] if self.trees[index].width == 1 else list(range(self.n_scores))
+        return [self.output_groups[index]] if self.trees[index].width == 1 else list(range(self.n_scores))
 
 
 def flattened(settings: Any) -> dict[str, str]:

@@ -34,7 +34,8 @@ def possible_features(model: JsonModel, training: cpi.Training | None, missing: 
     in_order = {index: tuple(sorted(labels)) for index, labels in found.items()}
     missing_range = None if np.isnan(missing) else _rounding_to(missing)
     plain = cpi.Feature(unknown="extra", missing_range=missing_range, absent_is_missing=True)
-    for labels in [stored | found] + [stored | in_order] * (in_order != found):
+    for order in [found] if in_order == found else [found, in_order]:
+        labels = stored | order
         # Plain features share one object, so that a count which the file merely claims costs little.
         yield [
             replace(plain, name=name, categories=labels.get(index), coded=index in categorical and index not in labels)

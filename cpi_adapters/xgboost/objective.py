@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import cpi_engine as cpi
-from cpi_adapters.newton.leaves import Steps, cannot_invert, nearly_equal, whole_rows
+from cpi_adapters.gradient_trees.leaves import Steps, cannot_invert, nearly_equal, whole_rows
 from cpi_adapters.xgboost.document import JsonModel, flattened
 from cpi_adapters.xgboost.gains import Gains
 
@@ -43,7 +43,7 @@ class Objective:
         tree, scores = self.model.trees[index], self.model.scores_of(index)
         outputs = tuple(2 * score + 1 if self.name == BINARY else score for score in scores)
         # Each leaf was divided by the number of trees, so that their sum is a mean.
-        score = self.start[scores] + self.model.team_size * tree.weight
+        score = self.start[scores] + self.model.n_parallel_trees * tree.weight
         return Steps(score, outputs, np.abs(tree.weight).min(axis=1) > 0)  # below min_child_weight there is no step
 
     def native(self, index: int) -> np.ndarray:
@@ -103,7 +103,7 @@ class Objective:
         raise cannot_invert()
 
     def _shares(self, index: int, rate: float, penalty: float) -> np.ndarray:
-        tree, score = self.model.trees[index], self.model.teams[index]
+        tree, score = self.model.trees[index], self.model.output_groups[index]
         cover = np.maximum(np.asarray(tree.cover), 1e-30)
         return self.prior[score] + tree.weight[:, 0] / rate * (cover + penalty) / cover * self.row_hessian[score]
 

@@ -89,19 +89,21 @@ class Direct:
 Sampler = Congruential | Rejecting | Direct
 
 
-def layouts(trees: Sequence[JsonTree], teams: Sequence[int], taken: int, first: int) -> Iterator[tuple[int, ...]]:
+def layouts(
+    trees: Sequence[JsonTree], output_groups: Sequence[int], taken: int, first: int
+) -> Iterator[tuple[int, ...]]:
     """The trees' offsets under each known release and method, given the first tree's."""
-    count, team = np.arange(len(trees)), np.array(teams)
-    known = [count * taken, count * (taken + 1), team * taken]
+    count, output_group = np.arange(len(trees)), np.array(output_groups)
+    known = [count * taken, count * (taken + 1), output_group * taken]
     # From 3.3 column sampling takes a word per tree, per level and per node above max_depth, as far as it is on.
     deepest = max(int(tree.depth.max()) for tree in trees)
     for limit in (deepest, deepest + 1):
         draws = np.array([[1, min(tree.depth.max() + 1, limit), (tree.depth < limit).sum()] for tree in trees])
         # approx samples rows, columns and levels once for all trees of a class.
-        by_team = draws.reshape(team.max() + 1, -1, 3)
-        shared = np.column_stack([by_team[:, :, :2].max(axis=1), by_team[:, :, 2].sum(axis=1)])
+        by_output_group = draws.reshape(output_group.max() + 1, -1, 3)
+        shared = np.column_stack([by_output_group[:, :, :2].max(axis=1), by_output_group[:, :, 2].sum(axis=1)])
         for sampled in product((0, 1), repeat=3):
-            for taking, owner in ((draws, count), (shared, team)):
+            for taking, owner in ((draws, count), (shared, output_group)):
                 gaps = taken + taking @ sampled
                 known.append((np.cumsum(gaps) - gaps)[owner])
     return iter(dict.fromkeys(tuple((first + offsets).tolist()) for offsets in known))

@@ -7,19 +7,25 @@ from typing import Any
 import pandas as pd
 
 from cpi_engine.audit.facts import facts, loss_column
-from cpi_engine.audit.panel import Panel
+from cpi_engine.audit.model_set import ModelSet
 from cpi_engine.audit.shares import Shares
-from cpi_engine.conditioning.choice import choose_method
-from cpi_engine.conditioning.matched import Matched
-from cpi_engine.conditioning.method import Method
 from cpi_engine.errors import CPIError, warn
-from cpi_engine.measures.cautions import Caution
-from cpi_engine.measures.display import Page, describe_loss, describe_method, format_cell
 from cpi_engine.measures.options import Options
-from cpi_engine.measures.plotting import TOP, leading, require_kind, rise_in
-from cpi_engine.measures.study import Outcome
+from cpi_engine.pickles import public
 from cpi_engine.plots.canvas import shown_of
 from cpi_engine.plots.several import draw_side_by_side
+from cpi_engine.results import (
+    TOP,
+    Importance,
+    Page,
+    describe_loss,
+    describe_method,
+    format_cell,
+    leading,
+    require_kind,
+    rise_in,
+)
+from cpi_engine.sampling import GridMethod, Matched, Method, choose_method
 from cpi_engine.text import listing
 
 CAUSES = {
@@ -28,9 +34,11 @@ CAUSES = {
     "grid": "the grid makes the difference, and the matched method does not find it.",
     "forests": "the forests use the feature differently; compare their depth, leaf size and loss.",
 }
+NO_DISAGREEMENT = "No feature's share differs both beyond the noise and by enough to matter."
 GRID_EFFECT = 0.05
 
 
+@public
 class Comparison:
     """Several models' importance on the same rows.
 
@@ -49,37 +57,52 @@ class Comparison:
         What else a reader must know.
     results
         The whole `Importance` for each model.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
+    >>> comparison = cpi.compare({"one": model, "same": model}, X, y)
     """
 
-    def __init__(self, panel: Panel, outcomes: dict[str, Outcome], matched: dict[str, Outcome] | None) -> None:
+    def __init__(
+        self, model_set: ModelSet, results: dict[str, Importance], matched: dict[str, Importance] | None
+    ) -> None:
         """`matched` is given for a grid, to tell the grid's effect from the forests' own differences."""
-        shares, job = Shares(panel, outcomes), next(iter(panel.studies.values())).job
+        shares, study = Shares(model_set, results), next(iter(model_set.loops.values())).study
         self.results, self.values, self.shares = shares.results, shares.values, shares.shares
         self.ranks = self.values.rank(ascending=False, method="min").astype(int)
         self.agreement, self.disagreements = shares.agreement(), shares.disagreements()
         self.forests = pd.DataFrame(
-            [facts(study) for study in panel.studies.values()], pd.Index(panel.studies, name="model")
+            [facts(loop) for loop in model_set.loops.values()], pd.Index(model_set.loops, name="model")
         ).assign(movable=[result.diagnostics["movable"].mean() for result in self.results.values()])
         self._lacks, self._first = shares.lacks, next(iter(self.results.values()))
 
         self._cautions = [
-            Caution(f"Model {name!r}: {message}" if panel.several else message, category)
-            for name, outcome in outcomes.items()
-            for message, category in outcome.cautions
+            type(warning)(f"Model {name!r}: {warning}") if model_set.several else warning
+            for name, result in results.items()
+            for warning in result._warnings
         ]
         # What the comparison itself found, as against the single results.
         self._findings = [
             f"{name!r} predicts no better than a constant, so its importances mean little. Is it a model of this y?"
-            for name in self.forests.index[self.forests[loss_column(job)] >= self.forests["constant_loss"]]
+            for name in self.forests.index[self.forests[loss_column(study)] >= self.forests["constant_loss"]]
         ]
         if matched is not None:
-            self._findings += self._blame_grid(Shares(panel, matched))
-        self._cautions += map(Caution, self._findings)
-        self._remarks = list(self._remarks_on(panel))
-        self.notes = [*self._remarks, *(message for message, _ in self._cautions)]
+            self._findings += self._blame_grid(Shares(model_set, matched))
+        self._cautions += map(UserWarning, self._findings)
+        self._remarks = list(self._remarks_on(model_set))
+        self.notes = [*self._remarks, *map(str, self._cautions)]
 
     def plot(self, kind: str = "shares", *, ax: Any = None, top: int | None = TOP) -> Any:
-        """Draw the models' ``"shares"`` or ``"values"`` side by side, and return the Axes."""
+        """Draw the models' ``"shares"`` or ``"values"`` side by side, and return the Axes.
+
+        Examples
+        --------
+        >>> ax = comparison.plot("values")
+        """
         require_kind(kind, ("shares", "values"))
         table = self.shares if kind == "shares" else self.values
         shown = leading(table.max(axis=1), top)
@@ -114,7 +137,7 @@ class Comparison:
         legend = [f"{cause}: {text}" for cause, text in CAUSES.items() if cause in set(self.disagreements["cause"])]
         if self.disagreements.empty:
             del tables["Disagreements"]
-            legend = ["No feature's share differs both beyond the noise and by enough to matter."]
+            legend = [NO_DISAGREEMENT]
         info = self._first.info
         heading = f"Comparison of {len(self.results)} models, method {describe_method(info)}\n{describe_loss(info)}"
         return Page(heading, tables, legend + notes)
@@ -132,12 +155,14 @@ class Comparison:
                     f"{other.depth:.0f}, so that {one.movable:.0%} and {other.movable:.0%} of the rows can move."
                 )
 
-    def _remarks_on(self, panel: Panel) -> Iterator[str]:
-        for name, entrant in panel.entrants.items():
-            notes, lacking = [*entrant.notes, *self.results[name].info["notes"]], self.values.index[self._lacks[name]]
-            notes += [f"It was not given {listing(lacking)}, which counts as importance 0."] * bool(len(lacking))
-            notes += ["No value is above 0, so it has no shares to compare."] * bool(self.shares[name].isna().all())
-            yield from (f"Model {name!r}: {note}" if panel.several else note for note in notes)
+    def _remarks_on(self, model_set: ModelSet) -> Iterator[str]:
+        for name, audited in model_set.models.items():
+            notes, lacking = [*audited.notes, *self.results[name].info["notes"]], self.values.index[self._lacks[name]]
+            if len(lacking):
+                notes.append(f"It was not given {listing(lacking)}, which counts as importance 0.")
+            if self.shares[name].isna().all():
+                notes.append("No value is above 0, so it has no shares to compare.")
+            yield from (f"Model {name!r}: {note}" if model_set.several else note for note in notes)
 
 
 def compare(models: Mapping[str, Any], X: Any, y: Any, method: str | Method = "matched", **options: Any) -> Comparison:
@@ -145,12 +170,21 @@ def compare(models: Mapping[str, Any], X: Any, y: Any, method: str | Method = "m
 
     `models` maps names to anything that `importance` takes, and `options` are its keywords. X holds the columns of all
     the models. Classes are scored by Brier unless `loss` says otherwise.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
+    >>> cpi.compare({"one": model, "same": model}, X, y).disagreements.empty
+    True
     """
     if not isinstance(models, Mapping) or len(models) < 2:
         raise CPIError('Pass two or more models by name, as in {"sklearn": one, "xgboost": other}.')
-    chosen, panel = choose_method(method), Panel(models, X, y, Options.from_keywords(options))
-    outcomes, *matched = panel.run([chosen, Matched()] if chosen._is_grid else [chosen])
-    comparison = Comparison(panel, outcomes, matched[0] if matched else None)
+    chosen, model_set = choose_method(method), ModelSet(models, X, y, Options.from_keywords(options))
+    results, *matched = model_set.run([chosen, Matched()] if isinstance(chosen, GridMethod) else [chosen])
+    comparison = Comparison(model_set, results, matched[0] if matched else None)
     for caution in comparison._cautions:
-        warn(*caution)
+        warn(caution)
     return comparison

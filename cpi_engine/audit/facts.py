@@ -5,22 +5,18 @@ from typing import Any
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.measures.losses.constant import constant_loss
-from cpi_engine.measures.losses.scorers import scorers
-from cpi_engine.measures.scoring import Job
-from cpi_engine.measures.study import Study
-from cpi_engine.schema.binned import BinnedTree
-from cpi_engine.schema.tree import Tree, outputs_of
+from cpi_engine.engine import Study, TreeLoop
+from cpi_engine.schema import BinnedTree, Tree, outputs_of
 
 
-def facts(study: Study) -> dict[str, Any]:
+def facts(loop: TreeLoop) -> dict[str, Any]:
     """Means over trees; and the loss of their mean prediction, beside that of the best constant."""
-    forest, job, sample = study.forest, study.job, study.job.sample
+    forest, study, sample = loop.forest, loop.study, loop.study.sample
     sums, depths = np.zeros((sample.n_rows, forest.n_outputs)), []
     counts = np.zeros_like(sums)
     for tree in forest.trees:
         binned = BinnedTree(tree, sample.columns)
-        rows = job.scored_rows(tree)
+        rows = loop.scorer.scored_rows(tree)
         cells = np.ix_(rows, np.array(outputs_of(tree)))
         sums[cells] += tree.value[binned.leaves[rows]]
         counts[cells] += 1
@@ -32,13 +28,13 @@ def facts(study: Study) -> dict[str, Any]:
         "depth": np.mean(depths),
         "leaf_size": np.mean([_rows_grown_on(tree) / tree.is_leaf.sum() for tree in forest.trees]),
         "bag_share": np.mean([np.nan if tree.in_bag is None else np.mean(tree.in_bag > 0) for tree in forest.trees]),
-        loss_column(job): _loss(job, rows, sums[rows] / counts[rows]),
-        "constant_loss": constant_loss(job.loss, sample, rows) if sample.weight[rows].any() else np.nan,
+        loss_column(study): _loss(study, rows, sums[rows] / counts[rows]),
+        "constant_loss": study.loss.of_best_constant(sample, rows) if sample.weight[rows].any() else np.nan,
     }
 
 
-def loss_column(job: Job) -> str:
-    return "held_out_loss" if job.options.held_out else "oob_loss"
+def loss_column(study: Study) -> str:
+    return "held_out_loss" if study.sample.held_out else "oob_loss"
 
 
 def _rows_grown_on(tree: Tree) -> float:
@@ -47,11 +43,9 @@ def _rows_grown_on(tree: Tree) -> float:
     return np.nan if tree.row_count is None else tree.row_count[tree.is_leaf].sum()
 
 
-def _loss(job: Job, rows: Ints, predictions: Floats) -> float:
-    """Each row's prediction stands in for a leaf of its own."""
-    weight, own = job.sample.weight[rows], np.arange(len(rows), dtype=np.uint32)
+def _loss(study: Study, rows: Ints, predictions: Floats) -> float:
+    weight, own = study.sample.weight[rows], np.arange(len(rows), dtype=np.uint32)
     if not weight.any():
         return np.nan
-    outputs = tuple(range(predictions.shape[1]))
-    each = scorers(job.loss, job.sample, rows, outputs, predictions, np.ones(len(rows), bool))
-    return float(np.mean([np.average(scorer.losses(own, own), weights=weight) for scorer in each]))
+    by_target = study.loss.by_target(study.sample, rows, predictions).values()
+    return float(np.mean([np.average(losses(own, own), weights=weight) for losses in by_target]))

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cpi_engine.audit.comparison import CAUSES, Comparison
-from cpi_engine.measures.plotting import leading
-from cpi_engine.measures.result import Importance
-from cpi_engine.text import printable
+from cpi_engine.audit.comparison import CAUSES, NO_DISAGREEMENT, Comparison
+from cpi_engine.results import Importance, leading
+from cpi_engine.text import listing, printable
 
 LEVEL = 0.05
 # Of the marginal value. Below the first, most of it is borrowed; below the second, what is left may be a leak.
@@ -60,10 +59,10 @@ def about_model(marginal: Importance, grid: Importance, matched: Importance) -> 
 def about_agreement(comparison: Comparison) -> Iterator[Statement]:
     if known := [(value, a, b) for a, b, value in comparison._pairs() if value == value]:
         least, a, b = min(known)
-        verdict = "No feature's share differs both beyond the noise and by enough to matter. "
+        verdict = f"{NO_DISAGREEMENT} " if comparison.disagreements.empty else ""
         yield Statement(
             "Agreement",
-            f"{verdict * comparison.disagreements.empty}The least alike are {_names([a])} and {_names([b])}, "
+            f"{verdict}The least alike are {_names([a])} and {_names([b])}, "
             f"whose shares of importance overlap by {least:.0%}.",
         )
     for model, lacks in comparison._lacks.items():
@@ -80,4 +79,4 @@ def about_agreement(comparison: Comparison) -> Iterator[Statement]:
 
 def _names(names: Iterable[str]) -> str:
     every = [f"“{printable(name)}”" for name in names]
-    return ", ".join(every[:MOST_NAMED]) + f" and {len(every) - MOST_NAMED} more" * (len(every) > MOST_NAMED)
+    return listing(every, MOST_NAMED, str)

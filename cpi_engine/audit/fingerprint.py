@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.audit.entrant import Entrant
-from cpi_engine.schema.alignment import align, as_table, is_sparse
+from cpi_engine.audit.model import AuditedModel
+from cpi_engine.data import align, as_table, is_sparse
 
 
-def fingerprint(entrants: list[Entrant], y: Any, weight: Any) -> str:
+def fingerprint(models: list[AuditedModel], y: Any, weight: Any) -> str:
     """SHA-256 of the columns that the models read, y and the weights, in the order of the rows.
 
     Numbers count as float64 and labels as text, so that it does not depend on the type of table or file.
     """
     columns = {}
-    for entrant in entrants:
-        table, _ = align(entrant.X, entrant.forest.inputs)
+    for audited in models:
+        table, _ = align(audited.X, audited.forest.inputs)
         table = table.tocsc() if is_sparse(table) else pd.DataFrame(table, copy=False)
         for at in range(table.shape[1]):
             name, column = (

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats
-from cpi_engine.audit.panel import Panel
-from cpi_engine.measures.by_row import OOB_INFLATION
-from cpi_engine.measures.study import Outcome
-from cpi_engine.measures.tally import teams_of, variance_of_mean
+from cpi_engine.audit.model_set import ModelSet
+from cpi_engine.results import Importance, variance_over_rows, variance_over_trees
+from cpi_engine.schema import output_groups
 
 # The least gap between two shares that matters; and the least share of a feature that one model lacks.
 LEAST_GAP, LEAST_MISSING_SHARE = 0.05, 0.01
@@ -21,9 +20,9 @@ COLUMNS = ["feature", "model_a", "model_b", "share_a", "share_b", "difference", 
 class Shares:
     """Features by models. A model that lacks a feature does not need it, so its value there is 0."""
 
-    def __init__(self, panel: Panel, outcomes: dict[str, Outcome]) -> None:
-        self.results = results = {name: outcome.result for name, outcome in outcomes.items()}
-        self.studies, index = panel.studies, pd.Index(panel.features, name="feature")
+    def __init__(self, model_set: ModelSet, results: dict[str, Importance]) -> None:
+        self.results = results
+        self.loops, index = model_set.loops, pd.Index(model_set.features, name="feature")
         known = pd.DataFrame({name: result.values.reindex(index) for name, result in results.items()})
         self.lacks, self.values = known.isna(), known.fillna(0.0).rename_axis(columns="model")
         self.totals = self.values.clip(lower=0).sum()
@@ -55,17 +54,16 @@ class Shares:
     def _standard_error(self, a: str, b: str) -> pd.Series:
         """Of the gap between two models' shares. Both score the same rows, so these are paired; trees are not."""
         gaps = self._influence(a, self.results[a].per_row) - self._influence(b, self.results[b].per_row)
-        weight = self.studies[a].job.sample.weight * ~np.isnan(gaps).any(axis=1)
-        share, gaps = weight[:, None] / (weight.sum() or np.nan), np.nan_to_num(gaps)
-        from_rows = ((share * (gaps - (share * gaps).sum(axis=0))) ** 2).sum(axis=0)
-        from_rows *= OOB_INFLATION**2 if self.results[a].info["rows"] == "oob" else 1
+        sample = self.loops[a].study.sample
+        weight = np.where(np.isnan(gaps).any(axis=1), 0, sample.weight)
+        from_rows = variance_over_rows(gaps.T, weight, sample.held_out)[0] if weight.any() else np.nan
         return pd.Series(
             np.sqrt(from_rows + self._variance_from_trees(a) + self._variance_from_trees(b)), self.values.index
         )
 
     def _variance_from_trees(self, model: str) -> Floats:
-        per_tree, teams = self.results[model].per_tree, teams_of(self.studies[model].forest)
-        return np.nan_to_num(variance_of_mean(self._influence(model, per_tree), teams[per_tree.index]))
+        per_tree, groups = self.results[model].per_tree, output_groups(self.loops[model].forest)
+        return np.nan_to_num(variance_over_trees(self._influence(model, per_tree), groups[per_tree.index]))
 
     def _influence(self, model: str, parts: pd.DataFrame) -> Floats:
         """What each row or tree adds to the shares, to first order."""

@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.conditioning.choice import choose_method
-from cpi_engine.conditioning.method import Method
 from cpi_engine.errors import CollapsedGridWarning, CPIError, warn
-from cpi_engine.measures.cautions import COLLAPSE_ADVICE
-from cpi_engine.measures.display import Page, describe_loss, format_cell
 from cpi_engine.measures.options import Options
-from cpi_engine.measures.plotting import leading, require_kind, rise_in
-from cpi_engine.measures.result import Importance
-from cpi_engine.measures.study import Study, forest_of
+from cpi_engine.measures.preparation import prepare_trees
+from cpi_engine.models import forest_for
+from cpi_engine.pickles import public
 from cpi_engine.plots.several import draw_lines
+from cpi_engine.results import Importance, Page, describe_loss, format_cell, leading, require_kind, rise_in
+from cpi_engine.sampling import COLLAPSE_ADVICE, GridMethod, Method, choose_method
 from cpi_engine.text import listing
 
 THRESHOLDS = (1, 0.99, 0.95, 0.9, 0.8)
 
 
+@public
 class Sweep:
     """The grid's importance at several thresholds.
 
@@ -33,6 +32,14 @@ class Sweep:
         By feature: the highest threshold at which its grid collapsed, or NaN.
     results
         The whole `Importance` for each threshold.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
+    >>> sweep = cpi.threshold_sweep(model, X, y)
     """
 
     def __init__(self, results: dict[float, Importance]) -> None:
@@ -48,7 +55,12 @@ class Sweep:
         self._first = next(iter(every))
 
     def plot(self, kind: str = "values", *, ax: Any = None, top: int | None = 10) -> Any:
-        """Draw a line per feature through its ``"values"`` or ``"ranks"``, name the `top`, and return the Axes."""
+        """Draw a line per feature through its ``"values"`` or ``"ranks"``, name the `top`, and return the Axes.
+
+        Examples
+        --------
+        >>> ax = sweep.plot("ranks")
+        """
         require_kind(kind, ("values", "ranks"))
         named = leading(self.values.max(axis=1), top)
         order, n_others = named.union(self.values.index, sort=False), len(self.values) - len(named)
@@ -58,7 +70,7 @@ class Sweep:
             ax,
             n_named=len(named),
             quantity=rise_in(self._first) if kind == "values" else "Rank",
-            title=f"The top {len(named)} of {len(order)} features are named" * bool(n_others),
+            title=f"The top {len(named)} of {len(order)} features are named" if n_others else "",
         )
         if kind == "ranks":
             ax.invert_yaxis()
@@ -96,23 +108,35 @@ def threshold_sweep(
 
     Threshold 1 conditions on nothing. Lower ones condition on more, so that a feature which only borrows from its
     correlates falls in rank. `method` can be a `Grid` with other settings, and `options` are those of `importance`.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
+    >>> cpi.threshold_sweep(model, X, y, [1, 0.95]).values.shape
+    (10, 2)
     """
     chosen, settings = choose_method(method), Options.from_keywords(options)
-    if not chosen._is_grid:
+    if not isinstance(chosen, GridMethod):
         raise CPIError(f'The method {chosen.name!r} has no threshold to sweep. Use method="grid".')
     wanted = list(thresholds) if np.iterable(thresholds) else [thresholds]
-    methods = {each: dataclasses.replace(chosen, threshold=each) for each in wanted}  # type: ignore[type-var]
+    methods = {each: dataclasses.replace(chosen, threshold=each) for each in wanted}
     if not methods:
         raise CPIError("thresholds is empty. Give at least one number from 0 to 1.")
-    outcomes = Study(forest_of(model, X, y, settings), X, y, settings).run(list(methods.values()))
-    sweep = Sweep({float(each): outcome.result for each, outcome in zip(methods, outcomes, strict=True)})
-    for message, category in dict.fromkeys(caution for outcome in outcomes for caution in outcome.cautions):
-        if category is not CollapsedGridWarning:
-            warn(message, category)
+    results = prepare_trees(forest_for(model, X, y, settings.held_out), X, y, settings).run(list(methods.values()))
+    sweep = Sweep(dict(zip(map(float, methods), results, strict=True)))
+    others = [
+        str(each) for result in results for each in result._warnings if not isinstance(each, CollapsedGridWarning)
+    ]
+    for message in dict.fromkeys(others):
+        warn(message)
     if len(collapsed := sweep.collapses_at.dropna()):
         warn(
-            f"The grid collapsed for {listing(collapsed.index)}, first at threshold {collapsed.max():g}. From there "
-            f"a value near 0 does not mean that the feature is unimportant. {COLLAPSE_ADVICE}",
-            CollapsedGridWarning,
+            CollapsedGridWarning(
+                f"The grid collapsed for {listing(collapsed.index)}, first at threshold {collapsed.max():g}. From "
+                f"there a value near 0 does not mean that the feature is unimportant. {COLLAPSE_ADVICE}"
+            )
         )
     return sweep

@@ -11,13 +11,6 @@ from cpi_engine.cli.messages import BAD_INPUT, say, show_warning
 from cpi_engine.errors import CPIError
 
 
-def run() -> None:
-    """`main`, in a process of its own. Imports make very many objects that are no garbage, so look for it seldom."""
-    gc.set_threshold(1_000_000)
-    atexit.register(gc.freeze)
-    main()
-
-
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

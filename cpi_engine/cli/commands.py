@@ -63,11 +63,8 @@ def importance(
 ) -> None:
     """Compute each feature's importance. DATA is the training data in its original order."""
     from cpi_engine.cli.inputs import Model, Table, configured_method, refuse_flags, scoring_arguments
-    from cpi_engine.measures.display import as_text
-    from cpi_engine.measures.inference import require_level
-    from cpi_engine.measures.plotting import require_kind
-    from cpi_engine.measures.result_file import result_json
-    from cpi_engine.measures.structure import MEASURES
+    from cpi_engine.engine import MEASURES
+    from cpi_engine.results import as_text, importance_json, require_kind, require_level
 
     require_writable(output, model_file, data_file, loading.in_bag)
     require_plottable(plot, output, model_file, data_file, loading.in_bag)
@@ -94,18 +91,17 @@ def importance(
         # Warnings have gone to stderr. A file keeps them too.
         emit(as_text(ranked, result.info | ({} if output else {"warnings": []})) + "\n", output)
     else:
-        emit(as_csv(ranked) if form is Format.csv else result_json(result, tests), output)
+        emit(as_csv(ranked) if form is Format.csv else importance_json(result, tests), output)
 
 
 def _structure(forest: Any, table: Any, scoring: ScoringFlags, measure: str, form: Format) -> str:
     from cpi_engine.cli.inputs import scoring_arguments
-    from cpi_engine.measures.display import Page
-    from cpi_engine.measures.structure import most_important_first
+    from cpi_engine.results import Page
 
     asked, measure = scoring_arguments(scoring, table), "mdi" if measure == "structure" else measure
     with announcing_compilation():
         found = cpi.structure_importance(forest, table.X, table.y, features=asked["features"], groups=asked["groups"])
-    values = most_important_first(found[measure]).rename("importance")
+    values = found[measure].sort_values(ascending=measure == "minimal_depth", kind="stable").rename("importance")
     if form is Format.table:
         notes = ["A lower minimal_depth is more important."]
         return (
@@ -160,8 +156,8 @@ def convert(
 def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: ModelFlags) -> None:
     """Compare our leaves with the library's own on DATA, the training data, and verify the bags."""
     from cpi_engine.cli.inputs import Model, Table
-    from cpi_engine.measures.display import wrap
-    from cpi_engine.plugins.inspection import inspect_model
+    from cpi_engine.models import inspect_model
+    from cpi_engine.results import wrap
 
     model = Model(model_file, loading)
     table = Table(data_file, data, model.known, [loading.fit_weight])
@@ -177,7 +173,7 @@ def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: 
 @app.command()
 def adapters() -> None:
     """List the installed adapters, and any plugin that failed to load."""
-    from cpi_engine.plugins.registry import registry
+    from cpi_engine.models import registry
 
     found = registry()
     rows = [

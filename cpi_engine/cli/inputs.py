@@ -11,16 +11,13 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.cli.options import DataFlags, MethodFlags, ModelFlags, ScoringFlags
-from cpi_engine.conditioning.choice import choose_method
-from cpi_engine.conditioning.method import Method
-from cpi_engine.conditioning.noising import Noising
-from cpi_engine.data.sheets import Dialect
-from cpi_engine.data.tables import read_table
+from cpi_engine.cli.tables.reading import read_table
+from cpi_engine.cli.tables.sheets import Dialect
+from cpi_engine.data import UNKNOWN, Label, name_finder
 from cpi_engine.errors import CPIError, DataMismatchError, InBagError
-from cpi_engine.plugins.loading import load_forest
-from cpi_engine.plugins.opening import open_model, reading
-from cpi_engine.schema.forest import Forest
-from cpi_engine.schema.labels import UNKNOWN, Label, name_finder
+from cpi_engine.models import load_forest, open_model, reading
+from cpi_engine.sampling import Method, Noising, choose_method
+from cpi_engine.schema import Forest
 from cpi_engine.text import listing, unknown_choice
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections import Counter
 from pathlib import Path
 
-from cpi_engine.audit.entrant import Source, blaming
+from cpi_engine.audit.model import Source, blaming
 from cpi_engine.cli.inputs import Model, Table, options_by_model
 from cpi_engine.cli.options import DataFlags, ModelFlags
 from cpi_engine.errors import CPIError

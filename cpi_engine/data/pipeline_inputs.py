@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Bools, Ints
-from cpi_engine.schema.alignment import align, is_sparse
-from cpi_engine.schema.columns import Columns
-from cpi_engine.schema.transform import Transform
+from cpi_engine.data.alignment import align, is_sparse
+from cpi_engine.data.columns import Columns
+from cpi_engine.data.transform import Transform
 
 ROWS_TRIED = 300
 

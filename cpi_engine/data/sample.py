@@ -1,37 +1,55 @@
-"""The user's rows, coded for one forest."""
+"""The user's rows, coded for one model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats
-from cpi_engine.data.survival import Censoring, censoring, code_survival
-from cpi_engine.errors import CPIError, DataMismatchError
-from cpi_engine.schema.alignment import as_table
-from cpi_engine.schema.columns import Columns
-from cpi_engine.schema.feature import as_numbers
-from cpi_engine.schema.forest import Forest, code_columns
-from cpi_engine.schema.labels import UNKNOWN, name_finder
-from cpi_engine.schema.target import Target
+from cpi_engine.data.alignment import align, default_names
+from cpi_engine.data.columns import Columns, sort_columns
+from cpi_engine.data.feature import Feature, as_numbers
+from cpi_engine.data.outcome import Outcome
+from cpi_engine.data.survival import Censoring, censoring_weights
+from cpi_engine.data.target import Target
+from cpi_engine.data.transform import Transform
+from cpi_engine.errors import CPIError, DataMismatchError, InvalidModelError
+
+
+class Signature(Protocol):
+    """What a model takes and predicts. A `Forest` is one."""
+
+    features: tuple[Feature, ...]
+    targets: tuple[Target, ...]
+    transform: Transform | None
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`y` is targets by rows and holds numbers or class positions; for survival, its rows are the times and
-    the events. `names` are those of the input columns."""
+    """`columns` holds the model's `features`, and `names` are those of the input columns. The rows are `held_out`
+    if the model never saw them, and otherwise its training data."""
 
     columns: Columns
+    features: tuple[Feature, ...]
     names: list[str]
-    y: Floats
-    targets: tuple[Target, ...]
+    outcome: Outcome
     weight: Floats
+    weighted: bool
+    held_out: bool
 
     @property
     def n_rows(self) -> int:
         return self.columns.n_rows
+
+    @property
+    def y(self) -> Floats:
+        return self.outcome.values
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return self.outcome.targets
 
     @property
     def is_survival(self) -> bool:
@@ -39,34 +57,40 @@ class Sample:
 
     @cached_property
     def censoring(self) -> Censoring:
-        return censoring(self.y)
-
-    @cached_property
-    def outcomes(self) -> Floats:
-        """Outputs by rows: what a perfect tree would predict. Not for survival."""
-        blocks = [
-            y[None] if target.classes is None else y == np.arange(target.n_outputs)[:, None]
-            for y, target in zip(self.y, self.targets, strict=True)
-        ]
-        return np.concatenate(blocks, dtype=np.float64)
+        return censoring_weights(self.y)
 
     @cached_property
     def tolerance(self) -> Floats:
         """Per output, how far a recorded value may be off. y may have been float32 at training."""
-        size, spread = np.abs(self.outcomes).max(axis=1), self.outcomes.std(axis=1)
+        size, spread = np.abs(self.outcome.by_output).max(axis=1), self.outcome.by_output.std(axis=1)
         return np.minimum(2e-7 * size, 1e-3 * spread) + 1e-6 * spread + 1e-11 * size
 
 
-def make_sample(forest: Forest, X: Any, y: Any, sample_weight: Any = None, *, training: bool = False) -> Sample:
+def make_sample(model: Signature, X: Any, y: Any, sample_weight: Any = None, *, held_out: bool = False) -> Sample:
     if X is None or y is None:
         raise CPIError("Both X and y are needed.")
-    columns, names = code_columns(forest, X, new_labels=not training)
-    coded, targets = _code_targets(forest, y)
-    if coded.shape[1] != columns.n_rows:
-        raise DataMismatchError(f"X has {columns.n_rows} rows, but y has {coded.shape[1]}.")
+    columns, names = code_columns(model, X, new_labels=held_out)
+    outcome = Outcome(model.targets, y)
+    if outcome.values.shape[1] != columns.n_rows:
+        raise DataMismatchError(f"X has {columns.n_rows} rows, but y has {outcome.values.shape[1]}.")
     _require_same_order(X, y, "y")
     _require_same_order(X, sample_weight, "sample_weight")
-    return Sample(columns, names, coded, targets, row_weights(sample_weight, columns.n_rows, "sample_weight"))
+    weight = row_weights(sample_weight, columns.n_rows, "sample_weight")
+    return Sample(columns, model.features, names, outcome, weight, sample_weight is not None, held_out)
+
+
+def code_columns(model: Signature, X: Any, *, new_labels: bool = True) -> tuple[Columns, list[str]]:
+    """X as the model's features, and the names under which its input columns are reported."""
+    features, transform = model.features, model.transform
+    table, names = align(X, features if transform is None else transform.inputs)
+    if not new_labels:
+        features = tuple(each if each.unknown == "error" else replace(each, unknown="error") for each in features)
+    if transform is None:
+        return sort_columns(table, features, names), names
+    made = transform.apply(table)
+    if made.shape != (table.shape[0], len(features)):
+        raise InvalidModelError(f"The pipeline's steps gave shape {made.shape}, not {len(features)} values per row.")
+    return sort_columns(made, features, default_names(features)), names
 
 
 def row_weights(given: Any, n_rows: int, name: str) -> Floats:
@@ -78,29 +102,6 @@ def row_weights(given: Any, n_rows: int, name: str) -> Floats:
     if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.max() > 0):
         raise DataMismatchError(f"{name} must be finite, not negative, and not 0 in every row.")
     return weight
-
-
-def _code_targets(forest: Forest, y: Any) -> tuple[Floats, tuple[Target, ...]]:
-    if (first := forest.targets[0]).times is not None:
-        pairs, name = code_survival(first, y)
-        return pairs, (replace(first, name=first.name or name),)
-    table = as_table(y)
-    if table.ndim not in (1, 2) or (table.shape[1] if table.ndim == 2 else 1) != len(forest.targets):
-        raise DataMismatchError(
-            f"The model predicts {len(forest.targets)} target(s), but y has shape {table.shape}. "
-            "Pass one column per target, with a value for each row."
-        )
-    frame = pd.DataFrame(table, copy=False)
-    find = name_finder(frame.columns)
-    positions = [find(target.name) if target.name else UNKNOWN for target in forest.targets]
-    if sorted(positions) == list(range(len(positions))):  # all are found by name
-        frame = frame.iloc[:, positions]
-    coded, targets = [], []
-    for index, (target, (label, column)) in enumerate(zip(forest.targets, frame.items(), strict=True)):
-        coded.append(target.encode(column))
-        fallback = label if isinstance(label, str) else "y" if frame.shape[1] == 1 else f"y{index}"
-        targets.append(Target(name=target.name or fallback, classes=target.classes))
-    return np.array(coded), tuple(targets)
 
 
 def _require_same_order(X: Any, other: Any, name: str) -> None:

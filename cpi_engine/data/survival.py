@@ -1,49 +1,27 @@
-"""Censored times: how they are given, and the curves that follow from them."""
+"""The curves and weights that follow from censored times."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.errors import DataMismatchError
-from cpi_engine.schema.alignment import as_table
-from cpi_engine.schema.labels import UNKNOWN, name_finder
-from cpi_engine.schema.target import Target
 
 MOST_TIMES = 1000
 # Later, a few rows with huge weights would make up most of the integral.
 LAST_QUANTILE = 0.9
 
 
-def code_survival(target: Target, y: Any) -> tuple[Floats, str]:
-    """The times and the events, as two rows; and the name of the times."""
-    table = pd.DataFrame(y) if getattr(getattr(y, "dtype", None), "names", None) else as_table(y)
-    if table.ndim != 2 or table.shape[1] != 2:
-        raise DataMismatchError(
-            f"This is a survival forest, so y needs two columns, time and event, and not shape {table.shape}. "
-            "On the command line, name them with --time and --event."
-        )
-    frame = pd.DataFrame(table)
-    columns = np.array([Target().encode(column) for _, column in frame.items()])
-    # R's Surv also takes 1 for censored and 2 for an event.
-    could_be_events = [set(column) <= {0, 1} or set(column) <= {1, 2} for column in columns]
-    event = name_finder(frame.columns)(target.event) if target.event else UNKNOWN
-    if event == UNKNOWN:
-        event = int(could_be_events[1] or not could_be_events[0])
-    if not could_be_events[event]:
-        raise DataMismatchError("The event column must hold 1 or true where the event was seen, and 0 or false if not.")
-    seen = columns[event] == max(columns[event].max(), 1)
-    name = frame.columns[1 - event]
-    return np.array([columns[1 - event], seen], np.float64), name if isinstance(name, str) else "time"
-
-
-def hazards(y: Floats, weights: Floats, groups: Ints, n_groups: int, times: Floats) -> Floats:
-    """Groups by times: the events' share of those at risk. A row counts at the first of `times` not before its own."""
-    slots, shape = groups * (len(times) + 1) + np.searchsorted(times, y[0]), (n_groups, len(times) + 1)
-    leaving, events = (np.bincount(slots, each, np.prod(shape)).reshape(shape) for each in (weights, weights * y[1]))
+def hazards(slots: Ints, events: Floats, weights: Floats, groups: Ints, shape: tuple[int, int]) -> Floats:
+    """Groups by times: the events' share of those at risk. `slots` is each row's position among the times."""
+    cells = groups * shape[1] + slots
+    leaving, failing = (np.bincount(cells, each, np.prod(shape)).reshape(shape) for each in (weights, weights * events))
     at_risk = leaving[:, ::-1].cumsum(axis=1)[:, ::-1]
-    return (events / np.where(at_risk > 0, at_risk, 1))[:, :-1]
+    return failing / np.where(at_risk > 0, at_risk, 1)
+
+
+def kaplan_meier(hazard: Floats) -> Floats:
+    return (1 - hazard).cumprod(axis=-1)
 
 
 class Censoring(NamedTuple):
@@ -60,14 +38,13 @@ class Censoring(NamedTuple):
     event_weight: Floats
 
 
-def censoring(y: Floats) -> Censoring:
+def censoring_weights(y: Floats) -> Censoring:
     (time, event), (distinct, slot) = y, np.unique(y[0], return_inverse=True)
     if len(distinct) < 3 or not event.any():
         raise DataMismatchError("The integrated Brier score needs an event and three distinct times. Pass more rows.")
-    # Kaplan and Meier's chance of being uncensored. At a tie, events come first.
-    censored = np.bincount(slot, 1 - event)
-    exposed = len(time) - np.bincount(slot).cumsum() + censored
-    uncensored = np.cumprod(1 - censored / np.maximum(exposed, 1))
+    # At a tie events come first, so each time has one slot for them and a later one for censoring.
+    slots, one_group = 2 * slot + (event == 0), np.zeros_like(slot)
+    uncensored = kaplan_meier(hazards(slots, 1 - event, np.ones(len(time)), one_group, (1, 2 * len(distinct))))[0, 1::2]
     inverse = np.divide(1, uncensored, out=np.zeros(len(distinct)), where=uncensored > 0)
     n_times = np.searchsorted(distinct, np.quantile(time, LAST_QUANTILE), side="right").clip(2, len(distinct) - 1)
     chosen = np.linspace(0, n_times - 1, min(n_times, MOST_TIMES)).round().astype(int)

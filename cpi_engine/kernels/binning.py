@@ -91,7 +91,7 @@ def bin_rows(
 ) -> None:  # fmt: skip
     """Fill `bins`, columns by rows, with the bin of every row in each of `features`.
 
-    The first five arguments are those of `schema.columns.Columns`.
+    The first five arguments are those of `data.columns.Columns`.
     """
     by_rank, passed = np.empty(bins.shape[1], np.uint32), np.empty(len(edges), np.uint64)
     for column, feature in enumerate(features):

@@ -10,7 +10,7 @@ from cpi_engine.kernels.mixing import mix
 
 
 class Cells(NamedTuple):
-    """Cell c is `rows[starts[c]:starts[c + 1]]`, and mover m has the cells `first[m]` to `first[m + 1] - 1`.
+    """Cell c is `rows[starts[c]:starts[c + 1]]`, and unit m has the cells `first[m]` to `first[m + 1] - 1`.
 
     Rows rise within a cell of a grid. A row alone in its cell is left out.
     """
@@ -52,21 +52,21 @@ def _drop_most_lone_rows(keys: Ints, hits: Ints, kept: Ints) -> int:
 
 @kernel
 def shared_bins(table: Ints, given: Bools) -> Cells:
-    """For each mover, the rows of a table of columns by rows that agree in all its `given` columns.
+    """For each unit, the rows of a table of columns by rows that agree in all its `given` columns.
 
     A row's key sums its bins times a random number per column. Two rows that differ share a key with a
-    chance of about 2⁻⁶⁴.
+    probability of about 2⁻⁶⁴.
     """
-    n_movers, n_rows = len(given), table.shape[1]
-    rows, starts = np.empty(n_movers * n_rows + 1, np.uint32), np.empty(n_movers * (n_rows // 2) + 2, np.int64)
-    first, keys = np.empty(n_movers + 1, np.int64), np.empty(n_rows + 1, np.uint64)
+    n_units, n_rows = len(given), table.shape[1]
+    rows, starts = np.empty(n_units * n_rows + 1, np.uint32), np.empty(n_units * (n_rows // 2) + 2, np.int64)
+    first, keys = np.empty(n_units + 1, np.int64), np.empty(n_rows + 1, np.uint64)
     leader, size, cursor = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint64)
     slots, hits = np.empty(1 << _bits_for(4 * n_rows), np.uint32), np.empty(1 << _bits_for(8 * n_rows), np.uint8)
     kept, n_cells, starts[0], first[0] = np.empty(n_rows, np.uint32), 0, 0, 0
-    for mover in range(n_movers):
+    for unit in range(n_units):
         keys[:], hits[:] = 0, 0
         for column in range(len(table)):
-            if given[mover, column]:
+            if given[unit, column]:
                 _add_keys(keys, table[column], mix(np.uint64(column)))
         n_kept = _drop_most_lone_rows(keys, hits, kept)
         bits = _bits_for(4 * n_kept)
@@ -89,18 +89,18 @@ def shared_bins(table: Ints, given: Bools) -> Cells:
             n_cells += shared
             rows[cursor[leader[row]]] = kept[row]
             cursor[leader[row]] += np.uint64(1)
-        first[mover + 1] = n_cells
+        first[unit + 1] = n_cells
     return Cells(rows[: starts[n_cells]], starts[: n_cells + 1], first)
 
 
 @kernel
 def variance_left(table: Ints, first_bin: Ints, owner: Ints, cells: Cells) -> Floats:
-    """Per mover, the variance of a column's bin ranks within cells, as a share of that over all rows: the
+    """Per unit, the variance of a column's bin ranks within cells, as a share of that over all rows: the
     largest among its columns, and NaN if none has one."""
     rows, starts, first = cells
     n_rows, rank, shares = table.shape[1], np.zeros(first_bin[-1]), np.full(len(first) - 1, np.nan)
-    for column, mover in enumerate(owner):
-        if mover < 0 or first[mover] == first[mover + 1]:
+    for column, unit in enumerate(owner):
+        if unit < 0 or first[unit] == first[unit + 1]:
             continue
         bins = table[column]
         for row in range(n_rows):
@@ -111,14 +111,14 @@ def variance_left(table: Ints, first_bin: Ints, owner: Ints, cells: Cells) -> Fl
             rank[bin_] = below + (size - n_rows) / 2
             overall += size * rank[bin_] ** 2
             below += size
-        for cell in range(first[mover], first[mover + 1]):
+        for cell in range(first[unit], first[unit + 1]):
             total = squares = 0.0
             for position in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
                 value = rank[bins[rows[position]]]
                 total += value
                 squares += value**2
             within += squares - total**2 / (starts[cell + 1] - starts[cell])
-        freedom = starts[first[mover + 1]] - starts[first[mover]] - (first[mover + 1] - first[mover])
-        if freedom and overall and not shares[mover] > within / freedom * (n_rows - 1) / overall:
-            shares[mover] = within / freedom * (n_rows - 1) / overall
+        freedom = starts[first[unit + 1]] - starts[first[unit]] - (first[unit + 1] - first[unit])
+        if freedom and overall and not shares[unit] > within / freedom * (n_rows - 1) / overall:
+            shares[unit] = within / freedom * (n_rows - 1) / overall
     return shares

@@ -1,33 +1,33 @@
 """How kernels are compiled."""
 
 import atexit
+import hashlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-NEWEST_TESTED_NUMBA = (0, 68)
 
 # After Ctrl-C, another thread may still be compiling. It would crash if LLVM were torn down under it.
-atexit.register(global_compiler_lock.acquire)
+_compiling = threading.RLock()
+atexit.register(_compiling.acquire)
 
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use and keep the code on disk. Threads run it side by side."""
+    # numba stores code under this name, and would notice only a change to the kernel's own file.
+    function.__qualname__ += f"_{_digest_of_all_kernels()}"
     compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)
-    compiled.compile = _holding_ctrl_c()(compiled.compile)
+    compiled.compile = partial(_compile_safely, compiled, compiled.compile)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
-        if numba.version_info.short <= NEWEST_TESTED_NUMBA:
-            compiled._cache.load_overload = partial(_load_quickly, compiled._cache)
     return compiled
 
 
@@ -57,11 +57,17 @@ def _holding_ctrl_c() -> Iterator[None]:
             handler(*heard[0])
 
 
-def _load_quickly(cache: Any, signature: Any, context: Any) -> Any:
-    """numba imports its whole compiler before it loads stored code, which needs only its runtime. That is a fifth of a
-    short command."""
-    rtsys.initialize(context)
-    with cache._guard_against_spurious_io_errors():
-        stored = cache._load_overload(signature, context)
-    # Two processes that store different signatures at once can pick the same file.
-    return stored if stored and stored.signature.args == signature else None
+@cache
+def _digest_of_all_kernels() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+
+
+def _compile_safely(compiled: Any, compile_: Callable[[Any], Any], types: Any) -> Any:
+    with _compiling, _holding_ctrl_c():
+        code = compile_(types)
+        # Two processes that store code for different types at once can pick the same file.
+        if types not in compiled.signatures:
+            compiled.recompile()
+            code = compile_(types)
+        return code

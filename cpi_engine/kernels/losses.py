@@ -26,18 +26,20 @@ def look_up(classes: Ints, table: Floats, rows: Ints, leaves: Ints) -> Floats:
 
 
 @kernel
-def add_expected(changes: Floats, before: Floats, movers: Ints, rows: Ints, losses: Floats, chances: Floats) -> None:
-    """Add to `changes`, movers by rows, the rise in loss from each landing times its chance."""
+def add_expected(
+    changes: Floats, before: Floats, units: Ints, rows: Ints, losses: Floats, probabilities: Floats
+) -> None:
+    """Add to `changes`, units by rows, the rise in loss from each transition times its probability."""
     for position, row in enumerate(rows):
-        changes[movers[position], row] += chances[position] * (losses[position] - before[row])
+        changes[units[position], row] += probabilities[position] * (losses[position] - before[row])
 
 
 @kernel
 def add_weighted(sums: Floats, values: Floats, weights: Floats, groups: Ints) -> None:
-    """Add to `sums`, movers by groups, the `values`, movers by rows, times their row's weight.
+    """Add to `sums`, units by groups, the `values`, units by rows, times their row's weight.
 
     They are added in order, so that no thread count can change a digit.
     """
     for row, weight in enumerate(weights):
-        for mover in range(len(values)):
-            sums[mover, groups[row]] += weight * values[mover, row]
+        for unit in range(len(values)):
+            sums[unit, groups[row]] += weight * values[unit, row]

@@ -66,8 +66,8 @@ def labelled_cells(labels: Ints, chosen: Ints, rows: Ints) -> Cells:
     members, own = np.empty(len(chosen) * len(rows), np.uint32), np.empty(len(rows), np.uint32)
     starts, first = np.zeros(len(chosen) * (len(rows) // 2) + 2, np.int64), np.zeros(len(chosen) + 1, np.int64)
     n_cells = 0
-    for mover in range(len(chosen) if len(rows) > 1 else 0):
-        n_labels, every = 0, labels[chosen[mover]]
+    for unit in range(len(chosen) if len(rows) > 1 else 0):
+        n_labels, every = 0, labels[chosen[unit]]
         for position, row in enumerate(rows):
             own[position] = every[row]
             n_labels = max(n_labels, int(own[position]) + 1)
@@ -78,7 +78,7 @@ def labelled_cells(labels: Ints, chosen: Ints, rows: Ints) -> Cells:
             cursor[slot], filled = filled, filled + np.int64(cursor[slot])
             starts[n_cells + 1] = filled
             n_cells += filled - starts[n_cells] > 1
-        starts[n_cells], first[mover + 1] = filled, n_cells
+        starts[n_cells], first[unit + 1] = filled, n_cells
         for position, label in enumerate(own):
             members[cursor[label]] = position
             cursor[label] += np.uint64(1)

@@ -21,10 +21,10 @@ Listed = Ints | None
 
 
 class Routing(NamedTuple):
-    """A tree with its scored rows. A mover is a set of columns that take their values from one donor.
+    """A tree with its scored rows. A unit is a set of columns that take their values from one donor.
 
-    `bins` is columns by rows, and `leaves` holds each row's own leaf. `owner` is each column's mover, or -1.
-    `entry` is movers by nodes: the mover's first split on the way to the node, or -1.
+    `bins` is columns by rows, and `leaves` holds each row's own leaf. `owner` is each column's unit, or -1.
+    `entry` is units by nodes: the unit's first split on the way to the node, or -1.
     """
 
     nodes: Records
@@ -81,19 +81,19 @@ def partition(nodes: Records, listed: Listed, bins: Ints, node: int, rows: Ints,
 
 @inlined
 def descend(nodes: Records, listed: Listed, bins: Ints, who: Ints, at: Ints, going: Ints, n_going: int) -> None:
-    """Take the walkers `going[:n_going]` down to leaves. Walker w is the row `who[w]` at the node `at[w]`.
+    """Take the paths `going[:n_going]` down to leaves. Path w is the row `who[w]` at the node `at[w]`.
 
     All take a step in turn, so that their waits for memory overlap. Those that have arrived leave `going`.
     """
     while n_going:
-        for _ in range(2):  # a step costs a walker in a leaf less than a second test for it would
+        for _ in range(2):  # a step costs a path in a leaf less than a second test for it would
             for index in range(np.uint64(n_going)):
-                walker = going[index]
-                at[walker] = child_for(nodes, listed, bins, at[walker], who[walker])
+                path = going[index]
+                at[path] = child_for(nodes, listed, bins, at[path], who[path])
         n_left = np.uint64(0)
         for index in range(np.uint64(n_going)):
-            walker = going[n_left] = going[index]
-            n_left += np.uint64(is_split(nodes, at[walker]))
+            path = going[n_left] = going[index]
+            n_left += np.uint64(is_split(nodes, at[path]))
         n_going = np.int64(n_left)  # type: ignore[assignment]
 
 
@@ -130,30 +130,30 @@ def sort_by_leaf(nodes: Records, leaves: Ints, rows: Ints) -> Ints:
 
 
 @kernel
-def first_splits(nodes: Records, owner: Ints, n_movers: int) -> Ints:
+def first_splits(nodes: Records, owner: Ints, n_units: int) -> Ints:
     """The `entry` of a `Routing`."""
-    entry = np.empty((n_movers, len(nodes)), np.int32)
-    for mover in range(n_movers):
-        entry[mover, 0] = -1
+    entry = np.empty((n_units, len(nodes)), np.int32)
+    for unit in range(n_units):
+        entry[unit, 0] = -1
     for node in range(np.uint64(len(nodes))):
         if not is_split(nodes, node):
             continue
         left, own = nodes[node].left, owner[nodes[node].column]
         if own >= 0 and entry[own, node] < 0:
             entry[own, node] = node
-        for mover in range(n_movers):
-            entry[mover, left] = entry[mover, left + np.uint32(1)] = entry[mover, node]
+        for unit in range(n_units):
+            entry[unit, left] = entry[unit, left + np.uint32(1)] = entry[unit, node]
     return entry
 
 
 @kernel
-def fan_outs(nodes: Records, owner: Ints, mover: int) -> Ints:
-    """Per node, the most leaves below it that one row can reach by changing the mover's columns."""
+def fan_outs(nodes: Records, owner: Ints, unit: int) -> Ints:
+    """Per node, the most leaves below it that one row can reach by changing the unit's columns."""
     fan_out = np.empty(len(nodes), np.int32)
     for node in range(len(nodes) - 1, -1, -1):
         if is_split(nodes, node):
             left, right = fan_out[nodes[node].left], fan_out[nodes[node].left + 1]
-            fan_out[node] = left + right if owner[nodes[node].column] == mover else max(left, right)
+            fan_out[node] = left + right if owner[nodes[node].column] == unit else max(left, right)
         else:
             fan_out[node] = 1
     return fan_out

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from cpi_engine.conditioning.choice import choose_method
-from cpi_engine.conditioning.method import Method
-from cpi_engine.conditioning.noising import Noising
-from cpi_engine.measures.losses.choice import Loss
+from cpi_engine.data import Names
+from cpi_engine.errors import warn
+from cpi_engine.losses import LossChoice
 from cpi_engine.measures.options import Options, RandomState
-from cpi_engine.measures.result import Importance
-from cpi_engine.measures.study import Study, forest_of
-from cpi_engine.measures.units import Names
+from cpi_engine.measures.preparation import prepare_trees
+from cpi_engine.models import forest_for
+from cpi_engine.results import Importance
+from cpi_engine.sampling import Method, Noising, choose_method
 
 
 def importance(
@@ -19,7 +19,7 @@ def importance(
     y: Any,
     method: str | Method = "grid",
     *,
-    loss: Loss | None = None,
+    loss: LossChoice | None = None,
     scale: bool = False,
     features: Names | None = None,
     groups: Mapping[str, Names] | None = None,
@@ -83,14 +83,25 @@ def importance(
     References
     ----------
     Debeer, D. and Strobl, C. (2020). Conditional permutation importance revisited. BMC Bioinformatics 21, 307.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
+    >>> cpi.importance(model, X, y, "matched").values.idxmax()
+    'bmi'
     """
     chosen = choose_method(method)
     options = Options(
         loss=loss, scale=scale, features=features, groups=groups, rows=rows, sample_weight=sample_weight,
         n_repeats=n_repeats, per_row=per_row, random_state=random_state, n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
-    (outcome,) = Study(forest_of(model, X, y, options), X, y, options).run([chosen])
-    return outcome.announced()
+    (result,) = prepare_trees(forest_for(model, X, y, options.held_out), X, y, options).run([chosen])
+    for warning in result._warnings:
+        warn(warning)
+    return result
 
 
 def noising_importance(
@@ -101,5 +112,14 @@ def noising_importance(
     With ``"splitwise"``, a row goes left at each split on the feature with the left child's share of the in-bag weight.
     That is the default of party's ``varimp``. With ``"subtree"``, it goes either way with chance 1/2 at every split
     from the first on the feature downward. `options` are the keywords of `importance`.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
+    >>> sorted(cpi.noising_importance(model, X, y).values.nlargest(2).index)
+    ['bmi', 's5']
     """
     return importance(model, X, y, Noising(rule), **vars(Options.from_keywords(options)))

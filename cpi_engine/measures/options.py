@@ -7,20 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cpi_engine.data import Names
 from cpi_engine.errors import CPIError
-from cpi_engine.measures.losses.choice import Loss
-from cpi_engine.measures.units import Names
-from cpi_engine.parallel.workers import Workers
+from cpi_engine.losses import LossChoice
 from cpi_engine.text import unknown_choice
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
-AUC_REPEATS = 10
-
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    loss: Loss | None = None
+    loss: LossChoice | None = None
     scale: bool = False
     features: Names | None = None
     groups: Mapping[str, Names] | None = None
@@ -37,11 +34,6 @@ class Options:
             raise unknown_choice("rows", self.rows, ("oob", "held_out"))
         if self.n_repeats is not None and not (isinstance(self.n_repeats, Integral) and self.n_repeats >= 1):
             raise CPIError(f"n_repeats must be None or a whole number from 1, not {self.n_repeats!r}.")
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
-            raise CPIError(f"n_jobs must be None, a number of threads, or -1 for all cores, not {self.n_jobs!r}.")
-        if self.loss == "auc" and self.n_repeats is None:  # it is no mean over rows, and so has no exact form
-            object.__setattr__(self, "n_repeats", AUC_REPEATS)
-            object.__setattr__(self, "random_state", self.random_state or 0)
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
@@ -57,16 +49,18 @@ class Options:
     def held_out(self) -> bool:
         return self.rows == "held_out"
 
-    @property
-    def workers(self) -> Workers:
-        return Workers(self.n_jobs, self.progress)
-
     def draw_seed(self) -> int:
-        state = 0 if self.n_repeats is None else self.random_state
-        if isinstance(state, Integral) and 0 <= state < 2**63:
-            return int(state)
-        if isinstance(state, np.random.RandomState | np.random.Generator):
-            return int.from_bytes(state.bytes(4))
-        if state is None:
-            return int.from_bytes(np.random.bytes(4))  # noqa: NPY002  np.random.seed applies, as in scikit-learn
-        raise CPIError(f"random_state must be None, a whole number from 0, or a NumPy generator, not {state!r}.")
+        """A loss that is no mean over rows has no exact form. Its draws are fixed unless the user asks otherwise."""
+        if self.n_repeats is not None:
+            return seed_from(self.random_state)
+        return seed_from(self.random_state or 0) if self.loss == "auc" else 0
+
+
+def seed_from(state: RandomState) -> int:
+    if isinstance(state, Integral) and 0 <= state < 2**63:
+        return int(state)
+    if isinstance(state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(state.bytes(4))
+    if state is None:
+        return int.from_bytes(np.random.bytes(4))  # noqa: NPY002  np.random.seed applies, as in scikit-learn
+    raise CPIError(f"random_state must be None, a whole number from 0, or a NumPy generator, not {state!r}.")

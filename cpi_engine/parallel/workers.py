@@ -4,18 +4,24 @@ import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TypeVar
 
-from cpi_engine.progress import track
+from cpi_engine.errors import CPIError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+PATIENCE_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class Workers:
     n_jobs: int | None = None
     progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
+            raise CPIError(f"n_jobs must be None, a number of threads, or -1 for all cores, not {self.n_jobs!r}.")
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], what: str) -> Iterator[Result]:
         """The results in the order of `items`, so that sums over them do not depend on the worker count.
@@ -34,7 +40,16 @@ class Workers:
             elif joblib.effective_n_jobs(self.n_jobs) > 1:
                 pool = joblib.Parallel(n_jobs=self.n_jobs, prefer="threads", return_as="generator")
                 results = _closing_quietly(pool(joblib.delayed(function)(item) for item in items))
-        return track(results, len(items), what, self.progress)
+        return self._with_progress(results, len(items), what)
+
+    def _with_progress(self, results: Iterator[Result], total: int, what: str) -> Iterator[Result]:
+        """Unless it was asked for, the bar appears only if someone is watching and the work takes a while."""
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        if not (watched if self.progress is None else self.progress):
+            return results
+        from tqdm import tqdm
+
+        return iter(tqdm(results, what, total, delay=0 if self.progress else PATIENCE_SECONDS))
 
 
 def _closing_quietly(results: Generator[Result, None, None]) -> Iterator[Result]:

@@ -41,6 +41,10 @@ def label(name: object) -> str:
     return text if len(text) <= LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
 
 
+def marked_label(name: object, mark: str, holds: bool) -> str:
+    return f"{label(name)} ({mark})" if holds else label(name)
+
+
 def label_inches(labels: Iterable[str]) -> float:
     return 0.08 * max(map(len, labels), default=0)
 

@@ -15,6 +15,7 @@ from cpi_engine.plots.canvas import (
     label,
     label_inches,
     legend,
+    marked_label,
     name_ticks,
     style,
 )
@@ -31,7 +32,7 @@ def draw_side_by_side(
     differing: Collection[str] = (),
 ) -> Any:
     """All frames are features by series. `margins` are half the intervals' widths."""
-    labels, series = [label(name) + " (differs)" * (name in differing) for name in values.index], values.columns
+    labels, series = [marked_label(name, "differs", name in differing) for name in values.index], values.columns
     width = 5.8 + label_inches(labels) + label_inches(map(label, series))
     ax = axes_on(canvas, (width, max(2.4, 1.3 + len(values) * max(0.3, 0.11 * len(series)))))
     entries = []
@@ -68,7 +69,7 @@ def draw_lines(
 
 
 def draw_heat_map(shares: pd.DataFrame, collapsed: pd.Series, canvas: Canvas, *, quantity: str, title: str) -> Any:
-    rows = [label(name) + " (collapsed)" * bool(collapsed[name]) for name in shares.index]
+    rows = [marked_label(name, "collapsed", collapsed[name]) for name in shares.index]
     columns = [label(name) for name in shares.columns]
     width, height = 2.4 + label_inches(rows) + 0.27 * len(columns), 1.2 + label_inches(columns) + 0.27 * len(rows)
     ax = axes_on(canvas, (max(width, 5), max(height, 3.6)))

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.plots.canvas import COLOURS, GREY, Canvas, axes_on, caption, label, label_inches, name_ticks
+from cpi_engine.plots.canvas import COLOURS, GREY, Canvas, axes_on, caption, label_inches, marked_label, name_ticks
 
 
 def draw_values(
     table: pd.DataFrame, kind: str, canvas: Canvas, *, horizontal: bool, quantity: str, title: str, zero: bool = True
 ) -> Any:
     """`table` is by feature: `value`, `low`, `high`, `collapsed`; and for boxes `q1`, `median` and `q3`."""
-    labels = [label(name) + " (collapsed)" * collapsed for name, collapsed in table["collapsed"].items()]
+    labels = [marked_label(name, "collapsed", collapsed) for name, collapsed in table["collapsed"].items()]
     along, across = 1.3 + 0.27 * len(table), label_inches(labels)
     ax = axes_on(canvas, (5.5 + across, max(along, 2.2)) if horizontal else (max(along, 4.5), 3.8 + across))
     at, colours = np.arange(len(table)), np.where(table["collapsed"], "white", COLOURS[0])

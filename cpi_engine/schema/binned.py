@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints
+from cpi_engine.data import Columns
 from cpi_engine.kernels.binning import bin_rows, lay_out, number_bins, take_rows
 from cpi_engine.kernels.routing import BY_SET, Listed, add_up, route, sort_by_leaf
-from cpi_engine.schema.columns import Columns
 from cpi_engine.schema.tree import Tree
 
 

@@ -2,28 +2,24 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints
+from cpi_engine.data import Feature, Label, Target, Transform, code_columns, default_names
 from cpi_engine.errors import InvalidModelError
 from cpi_engine.files import PathLike
-from cpi_engine.schema.alignment import align, default_names
+from cpi_engine.pickles import public
 from cpi_engine.schema.binned import BinnedTree
-from cpi_engine.schema.columns import Columns, sort_columns
-from cpi_engine.schema.feature import Feature
 from cpi_engine.schema.forest_file import write_forest
-from cpi_engine.schema.labels import Label
 from cpi_engine.schema.record import Record
-from cpi_engine.schema.target import Target
-from cpi_engine.schema.transform import Transform
 from cpi_engine.schema.tree import ReadOnly, Tree, outputs_of, split_features
 from cpi_engine.text import listing
 
 
+@public
 class Forest(ReadOnly):
     """A forest from any library. `load_forest` makes one from a model.
 
@@ -46,6 +42,21 @@ class Forest(ReadOnly):
         Sentences that every result from this forest should carry.
     adapter
         The name of the adapter that read the model. `load_forest` sets it.
+
+    Attributes
+    ----------
+    inputs, feature_names
+        The columns that X must have: the features, or a pipeline's raw columns. Unnamed ones are x0, x1, ...
+    classes
+        The class labels in output order: None for regression, and a list per target if there are several.
+    in_bag
+        Trees by training rows: whether the tree was grown on the row. None if unknown.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> stump = cpi.Tree(left=[1, -1, -1], right=[2, -1, -1], feature=[0] * 3, threshold=[5] * 3, value=[0, 1, 9])
+    >>> forest = cpi.Forest(features=[cpi.Feature()], trees=[stump])
     """
 
     def __init__(
@@ -72,17 +83,14 @@ class Forest(ReadOnly):
 
     @property
     def inputs(self) -> tuple[Feature, ...]:
-        """The columns that X must have: the features, or a pipeline's raw columns."""
         return self.features if self.transform is None else self.transform.inputs
 
     @property
     def feature_names(self) -> list[str]:
-        """The names of `inputs`. Unnamed ones are x0, x1, ..."""
         return default_names(self.inputs)
 
     @property
     def classes(self) -> list[Label] | list[list[Label]] | None:
-        """The class labels in output order: None for regression, and a list per target if there are several."""
         each = [list(target.classes) for target in self.targets if target.classes is not None]
         return None if not each else each[0] if len(each) == 1 else each
 
@@ -92,7 +100,6 @@ class Forest(ReadOnly):
 
     @cached_property
     def in_bag(self) -> Bools | None:
-        """Trees by training rows: whether the tree was grown on the row. None if unknown."""
         if self.trees[0].in_bag is None:
             return None
         masks = np.array([tree.in_bag for tree in self.trees], dtype=bool)
@@ -100,7 +107,13 @@ class Forest(ReadOnly):
         return masks
 
     def apply(self, X: Any) -> Ints:
-        """The leaf of each row in each tree, rows by trees, under the library's own leaf ids."""
+        """The leaf of each row in each tree, rows by trees, under the library's own leaf ids.
+
+        Examples
+        --------
+        >>> forest.apply([[5], [6]]).tolist()
+        [[1], [2]]
+        """
         columns, _ = code_columns(self, X)
         ids = np.empty((len(self.trees), columns.n_rows), np.int32)
         for index, tree in enumerate(self.trees):
@@ -109,7 +122,13 @@ class Forest(ReadOnly):
         return ids.T
 
     def predict_trees(self, X: Any) -> Floats:
-        """Each tree's prediction, trees by rows by outputs. Outputs that a tree does not predict are NaN."""
+        """Each tree's prediction, trees by rows by outputs. Outputs that a tree does not predict are NaN.
+
+        Examples
+        --------
+        >>> forest.predict_trees([[5], [6]]).tolist()
+        [[[1.0], [9.0]]]
+        """
         columns, _ = code_columns(self, X)
         predictions = np.full((len(self.trees), columns.n_rows, self.n_outputs), np.nan)
         for prediction, tree in zip(predictions, self.trees, strict=True):
@@ -117,11 +136,21 @@ class Forest(ReadOnly):
         return predictions
 
     def save(self, path: PathLike) -> None:
-        """Write a forest file, which `load_forest` reads back. It holds no pickle."""
-        write_forest(self, path)
+        """Write a forest file, which `load_forest` reads back. It holds no pickle.
+
+        Examples
+        --------
+        >>> forest.save("forest.cpi")
+        """
+        write_forest(vars(self), path)
 
     def replace(self, **changes: Any) -> "Forest":
-        """A copy with other values for some of the constructor's arguments."""
+        """A copy with other values for some of the constructor's arguments.
+
+        Examples
+        --------
+        >>> noted = forest.replace(notes=["Made by hand."])
+        """
         fields = {name: value for name, value in vars(self).items() if name not in ("_sealed", "in_bag")}
         return Forest(**{**fields, **changes})
 
@@ -180,20 +209,11 @@ class Forest(ReadOnly):
             raise InvalidModelError(f"oob_prediction needs a column for each of {self.n_outputs} outputs.")
 
 
+def output_groups(forest: Forest) -> Ints:
+    """By tree: a number that trees share if they predict the same outputs. Some forests have trees for each class."""
+    return np.unique([outputs_of(tree)[0] for tree in forest.trees], return_inverse=True)[1]
+
+
 def split_counts(forest: Forest) -> Ints:
     """By feature, in all trees."""
     return np.bincount(np.concatenate([split_features(tree) for tree in forest.trees]), minlength=len(forest.features))
-
-
-def code_columns(forest: Forest, X: Any, *, new_labels: bool = True) -> tuple[Columns, list[str]]:
-    """X as the trees see it, and the names under which its input columns are reported."""
-    table, names = align(X, forest.inputs)
-    features = forest.features
-    if not new_labels:
-        features = tuple(each if each.unknown == "error" else replace(each, unknown="error") for each in features)
-    if forest.transform is None:
-        return sort_columns(table, features, names), names
-    made = forest.transform.apply(table)
-    if made.shape != (table.shape[0], len(features)):
-        raise InvalidModelError(f"The pipeline's steps gave shape {made.shape}, not {len(features)} values per row.")
-    return sort_columns(made, features, default_names(features)), names

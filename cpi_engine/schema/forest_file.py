@@ -3,21 +3,18 @@
 import dataclasses
 import json
 import zipfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from cpi_engine.data import Feature, Target
 from cpi_engine.errors import CPIError, InvalidModelError
 from cpi_engine.files import PathLike, replacing
 from cpi_engine.limits import room_to_expand
-from cpi_engine.schema.feature import Feature
 from cpi_engine.schema.record import Record
-from cpi_engine.schema.target import Target
 from cpi_engine.schema.tree import Tree
-
-if TYPE_CHECKING:
-    from cpi_engine.schema.forest import Forest
 
 FORMAT_VERSION = 1
 HEADER = "cpi_forest"
@@ -28,25 +25,27 @@ RECORD_ARRAYS = ("fit_weight", "oob_prediction")
 PLAIN_FIELDS = ("leaves", "bag_advice", "notes", "adapter")
 
 
-def write_forest(forest: "Forest", path: PathLike) -> None:
-    if forest.transform is not None:
+def write_forest(forest: Mapping[str, Any], path: PathLike) -> None:
+    """`forest` holds the arguments of a `Forest`."""
+    trees: Sequence[Tree] = forest["trees"]
+    if forest["transform"] is not None:
         raise CPIError(
             "This forest includes a pipeline's steps, which only a pickle can hold. Keep the pipeline's own "
             "file, or save its last step and pass transformed data."
         )
-    record = dict(vars(forest.record))
+    record = dict(vars(forest["record"]))
     arrays = {name: array for name in RECORD_ARRAYS if (array := record.pop(name)) is not None}
-    shapes: list[dict[str, Any]] = [{} for _ in forest.trees]
+    shapes: list[dict[str, Any]] = [{} for _ in trees]
     for name in TREE_ARRAYS:
-        parts = {index: part for index, tree in enumerate(forest.trees) if (part := getattr(tree, name)) is not None}
+        parts = {index: part for index, tree in enumerate(trees) if (part := getattr(tree, name)) is not None}
         for index, part in parts.items():
             shapes[index][name] = part.shape
         if parts:
             arrays[name] = np.concatenate([part.ravel() for part in parts.values()])
     header = {
         "format_version": FORMAT_VERSION,
-        "features": [dataclasses.asdict(feature) for feature in forest.features],
-        "targets": [dataclasses.asdict(target) for target in forest.targets],
+        "features": [dataclasses.asdict(feature) for feature in forest["features"]],
+        "targets": [dataclasses.asdict(target) for target in forest["targets"]],
         "record": record,
         "trees": [
             {
@@ -54,9 +53,9 @@ def write_forest(forest: "Forest", path: PathLike) -> None:
                 "outputs": tree.outputs,
                 "left_categories": {node: codes.tolist() for node, codes in tree.left_categories.items()},
             }
-            for tree, shape in zip(forest.trees, shapes, strict=True)
+            for tree, shape in zip(trees, shapes, strict=True)
         ],
-        **{name: getattr(forest, name) for name in PLAIN_FIELDS},
+        **{name: forest[name] for name in PLAIN_FIELDS},
     }
     arrays[HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with replacing(path) as file:

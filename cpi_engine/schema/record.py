@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from cpi_engine.arrays import Floats
 from cpi_engine.errors import InvalidModelError
+from cpi_engine.pickles import public
 from cpi_engine.schema.tree import frozen
 
 LeafRule = Literal["mean", "vote", "within", "kaplan_meier", "nelson_aalen", "unknown"]
 
 
+@public
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Record:
     """The facts by which the engine tells whether X and y are the training data.
@@ -43,6 +45,11 @@ class Record:
     y
         The training outcomes as `Target.encode` codes them, targets by rows, where the model kept them or the
         adapter has verified them. Only their `y_digest` is kept. `load_forest` adds it once y has passed.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> record = cpi.Record(leaf_rule="mean", y=[[1.5, 2.0, 0.5]])
     """
 
     leaf_rule: LeafRule = "unknown"

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.errors import InvalidModelError
 from cpi_engine.kernels.rounding import last_sent_left
+from cpi_engine.pickles import public
 
 
 class ReadOnly:
@@ -22,6 +23,7 @@ class ReadOnly:
         super().__setattr__(name, value)
 
 
+@public
 class Tree(ReadOnly):
     """One tree. Node 0 is the root.
 
@@ -50,6 +52,11 @@ class Tree(ReadOnly):
         Each leaf's sum of draws times fit weights, in any unit, where the model recorded it.
     node_ids
         What the library calls each leaf. By default its position.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> stump = cpi.Tree(left=[1, -1, -1], right=[2, -1, -1], feature=[0] * 3, threshold=[5] * 3, value=[0, 1, 9])
     """
 
     def __init__(
@@ -98,7 +105,12 @@ class Tree(ReadOnly):
         return self._is_leaf
 
     def replace(self, **changes: Any) -> "Tree":
-        """A copy with other values for some of the constructor's arguments."""
+        """A copy with other values for some of the constructor's arguments.
+
+        Examples
+        --------
+        >>> with_bag = stump.replace(in_bag=[2, 0, 1])
+        """
         fields = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return Tree(**{**fields, "left_categories": self._sets, **changes})
 
@@ -186,6 +198,12 @@ def float32_threshold(threshold: ArrayLike, *, strict: bool = False) -> Floats:
 
     With `strict`, the library's rule is ``x < threshold``. The result is the largest float64 that the
     library still sends left.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> cpi.float32_threshold([1.0], strict=True).tolist()
+    [0.9999999701976775]
     """
     given = np.array(threshold, dtype=np.float64)
     return last_sent_left(given.ravel(), bool(strict)).reshape(given.shape)

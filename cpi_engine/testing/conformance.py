@@ -12,14 +12,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cpi_engine.data import as_table, is_sparse
 from cpi_engine.errors import DataMismatchError, InBagError
-from cpi_engine.plugins.hooks import Adapter, Training
-from cpi_engine.plugins.loading import adapt, load_forest
-from cpi_engine.plugins.native import as_at_training, leaf_difference, native_leaves
-from cpi_engine.plugins.opening import open_model
-from cpi_engine.plugins.registry import registry
-from cpi_engine.schema.alignment import as_table, is_sparse
-from cpi_engine.schema.forest import Forest
+from cpi_engine.models import (
+    Adapter,
+    Training,
+    adapt,
+    as_at_training,
+    leaf_difference,
+    load_forest,
+    native_leaves,
+    open_model,
+    registry,
+)
+from cpi_engine.schema import Forest
 
 SPLITS_PROBED = 200
 
@@ -58,6 +64,15 @@ def check_adapter(
     ------
     AssertionError
         Naming every check that failed, and why.
+
+    Examples
+    --------
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
+    >>> from cpi_engine.testing import check_adapter
+    >>> check_adapter("sklearn", model, X, y)["leaves_match"]
+    'passed'
     """
     chosen = registry().named(adapter) if isinstance(adapter, str) else adapter
     case = _Case(chosen, open_model(model, trust=False), Training(X, y, fit_weight), prediction, options)

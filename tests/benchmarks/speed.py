@@ -21,9 +21,9 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBRegressor
 
 import cpi_engine as cpi
-from cpi_engine.balancing.design import Design
-from cpi_engine.balancing.scores import ScoreModels
 from cpi_engine.data.sample import make_sample
+from cpi_engine.dependence.design import Design
+from cpi_engine.dependence.scores import ScoreModels
 from tests.benchmarks import resources
 from tests.benchmarks.common import correlated_blocks, fitted, in_turn, row, seconds
 from tests.benchmarks.designs import strobl

@@ -106,7 +106,7 @@ def test_inference_adds_its_columns_in_every_format(run_cpi):
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_ends_the_run_quietly_and_keeps_the_old_output(run_cpi, ctrl_c, monkeypatch, tmp_path, n_jobs):
-    monkeypatch.setattr("cpi_engine.measures.tally.Tally.add", ctrl_c)
+    monkeypatch.setattr("cpi_engine.engine.per_tree.totals.Totals.add", ctrl_c)
     (output := tmp_path / "values.csv").write_text("old")
     run = run_cpi("importance", FOREST, DATA, "--n-jobs", n_jobs, "-o", output)
     assert run.code == 130 and not run.out and "Warning" not in run.err

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import cpi_engine as cpi
-from cpi_engine.schema.labels import name_finder
+from cpi_engine.data.labels import name_finder
 from tests.support import correlated, reference_case
 
 

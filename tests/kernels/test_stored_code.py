@@ -1,6 +1,7 @@
 """Compiled code on disk, as fresh processes meet it."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from numba.core import event
 
 from cpi_engine.kernels.jit import kernel
+from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 PROGRAM = """
@@ -65,7 +67,18 @@ def test_code_stored_for_other_types_is_never_run(start, tmp_path):
     printed(start("2.0"))
     for_integers, for_floats = sorted(tmp_path.rglob("*.nbc"))
     for_floats.write_bytes(for_integers.read_bytes())
-    assert printed(start("1.25")) == [["2.5", "0"]]
+    assert printed(start("1.25"))[0][0] == "2.5"
+    assert printed(start("1.25")) == [["2.5", "1"]]
+
+
+def test_a_change_to_a_function_that_a_kernel_calls_renews_the_kernel(tmp_path):
+    shutil.copytree(ROOT / "cpi_engine", tmp_path / "cpi_engine", ignore=shutil.ignore_patterns("__pycache__"))
+    kernels, header = tmp_path / "cpi_engine" / "kernels", "from cpi_engine.kernels.jit import inlined, kernel\n"
+    (kernels / "outer.py").write_text(f"{header}from .inner import inner\n@kernel\ndef outer(): return inner()")
+    for answer in ("1", "22"):
+        (kernels / "inner.py").write_text(f"{header}@inlined\ndef inner(): return {answer}")
+        program = [sys.executable, "-c", "from cpi_engine.kernels.outer import outer; print(outer())"]
+        assert subprocess.check_output(program, cwd=tmp_path, text=True).strip() == answer
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the user's cache lies elsewhere")

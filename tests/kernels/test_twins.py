@@ -9,14 +9,15 @@ from hypothesis import given
 from scipy.stats import chisquare, rankdata
 
 import cpi_engine as cpi
+from cpi_engine.data.sample import code_columns
+from cpi_engine.engine.per_tree.scoring import scored_tree
 from cpi_engine.kernels.cells import Cells, shared_bins, variance_left
 from cpi_engine.kernels.chi_square import chi_square
-from cpi_engine.kernels.landings.drawn import shuffle_cells
 from cpi_engine.kernels.losses import add_expected, add_weighted, distances, look_up
-from cpi_engine.measures import exchange
-from cpi_engine.measures.scoring import scored_tree
+from cpi_engine.kernels.transitions.drawn import shuffle_cells
+from cpi_engine.sampling import permutation
+from cpi_engine.sampling.method import Draws
 from cpi_engine.schema.binned import BinnedTree
-from cpi_engine.schema.forest import code_columns
 from tests import twins
 from tests.support import random_forest, seeds
 
@@ -94,8 +95,8 @@ def test_exact_independence_gives_exactly_zero():
     assert not chi_square(table.T.copy(), np.array([0, 3, 10]))[0].any()
 
 
-def cells_of(cells, mover):
-    return [cells.rows[cells.starts[c] : cells.starts[c + 1]].tolist() for c in range(*cells.first[mover : mover + 2])]
+def cells_of(cells, unit):
+    return [cells.rows[cells.starts[c] : cells.starts[c + 1]].tolist() for c in range(*cells.first[unit : unit + 2])]
 
 
 @given(seeds)
@@ -103,8 +104,8 @@ def test_cells_are_the_rows_that_agree(seed):
     table, _ = random_table(seed)
     held = np.random.default_rng(seed).random((3, table.shape[1])) < 0.6
     cells = shared_bins(table.T.copy(), held)
-    for mover, columns in enumerate(held):
-        assert cells_of(cells, mover) == [cell for cell in groups(map(tuple, table[:, columns])) if len(cell) > 1]
+    for unit, columns in enumerate(held):
+        assert cells_of(cells, unit) == [cell for cell in groups(map(tuple, table[:, columns])) if len(cell) > 1]
 
 
 @given(seeds)
@@ -120,12 +121,12 @@ def test_variance_left_is_the_pooled_variance_of_ranks(seed):
         assert np.isnan(share)
 
 
-def random_movers(seed):
-    """A scored tree, its rows, each mover's features, and a label for each row's cell."""
+def random_units(seed):
+    """A scored tree, its rows, each unit's features, and a label for each row's cell."""
     binned, X = binned_tree(seed)
     rng = np.random.default_rng(seed)
     unit_of_feature = rng.integers(-1, 3, 4)
-    tree = scored_tree(binned, np.arange(len(X)), unit_of_feature, False)
+    tree = scored_tree(binned, np.arange(len(X)), unit_of_feature)
     labels = rng.integers(0, rng.choice([1, 5]), (len(tree.units), len(X))).astype(np.uint32)
     cells = shared_bins(labels, np.eye(len(labels), dtype=bool))
     return tree, X[tree.rows], unit_of_feature == tree.units[:, None], labels, cells
@@ -134,41 +135,41 @@ def random_movers(seed):
 def chances_of(batches, tree):
     found = Counter()
     for batch in batches:
-        for mover, row, leaf, chance in zip(*batch, strict=True):
-            found[mover, row, tree.binned.origin[leaf]] += chance
+        for unit, row, leaf, chance in zip(*batch, strict=True):
+            found[unit, row, tree.binned.origin[leaf]] += chance
     return found
 
 
 @pytest.mark.parametrize("largest_small_cell", [0, 4, 32])
 @pytest.mark.parametrize("own_donor", [True, False])
 @given(seed=seeds)
-def test_landings_are_those_of_every_donor_in_turn(seed, own_donor, largest_small_cell):
-    tree, X, members, labels, cells = random_movers(seed)
+def test_transitions_are_those_of_every_donor_in_turn(seed, own_donor, largest_small_cell):
+    tree, X, members, labels, cells = random_units(seed)
     expected = Counter()
-    for (mover, row), label in np.ndenumerate(labels):
-        donors = [donor for donor in np.flatnonzero(labels[mover] == label) if own_donor or donor != row]
+    for (unit, row), label in np.ndenumerate(labels):
+        donors = [donor for donor in np.flatnonzero(labels[unit] == label) if own_donor or donor != row]
         for donor in donors:
-            leaf = twins.leaf(tree.binned.tree, np.where(members[mover], X[donor], X[row]))
+            leaf = twins.leaf(tree.binned.tree, np.where(members[unit], X[donor], X[row]))
             if leaf != twins.leaf(tree.binned.tree, X[row]):
-                expected[mover, row, leaf] += 1 / len(donors)
+                expected[unit, row, leaf] += 1 / len(donors)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(exchange, "LARGEST_SMALL_CELL", largest_small_cell)
-        assert chances_of(exchange.exact_landings(tree, cells, own_donor), tree) == pytest.approx(expected)
+        patch.setattr(permutation, "LARGEST_SMALL_CELL", largest_small_cell)
+        assert chances_of(permutation.exact_transitions(tree, cells, own_donor), tree) == pytest.approx(expected)
 
 
 @given(seeds)
-def test_drawn_landings_are_those_of_the_drawn_donors(seed):
-    tree, X, members, _, cells = random_movers(seed)
+def test_drawn_transitions_are_those_of_the_drawn_donors(seed):
+    tree, X, members, _, cells = random_units(seed)
     donors = shuffle_cells(cells, True, (seed, 0, 0), tree.units)
-    movers = np.repeat(np.arange(len(members)), np.diff(cells.starts[cells.first]))
+    units = np.repeat(np.arange(len(members)), np.diff(cells.starts[cells.first]))
     expected = {
-        (mover, row, leaf): 1
-        for mover, row, donor in zip(movers, cells.rows, donors, strict=True)
-        if (leaf := twins.leaf(tree.binned.tree, np.where(members[mover], X[donor], X[row])))
+        (unit, row, leaf): 1
+        for unit, row, donor in zip(units, cells.rows, donors, strict=True)
+        if (leaf := twins.leaf(tree.binned.tree, np.where(members[unit], X[donor], X[row])))
         != twins.leaf(tree.binned.tree, X[row])
     }
     assert (
-        chances_of(exchange.sampled_landings(tree, cells, True, exchange.Draws(1, (seed, 0), tree.units)), tree)
+        chances_of(permutation.sampled_transitions(tree, cells, True, Draws(1, (seed, 0), tree.units)), tree)
         == expected
     )
 
@@ -186,14 +187,14 @@ def test_shuffles_are_uniform_and_stay_in_their_cell(own_donor, n_outcomes):
 @given(seeds)
 def test_loss_kernels_equal_their_numpy_spelling(seed):
     rng = np.random.default_rng(seed)
-    y, values, table, chances = rng.normal(size=5), rng.normal(size=7), rng.random((7, 3)), rng.random(20)
+    y, values, table, probabilities = rng.normal(size=5), rng.normal(size=7), rng.random((7, 3)), rng.random(20)
     rows, leaves, classes = (rng.integers(0, top, n).astype(np.uint32) for top, n in ((5, 20), (7, 20), (3, 5)))
     errors = y[rows] - values[leaves]
     assert distances(y, values, True, rows, leaves) == pytest.approx(errors**2)
     assert distances(y, values, False, rows, leaves) == pytest.approx(abs(errors))
     assert look_up(classes, table, rows, leaves).tolist() == table[leaves, classes[rows]].tolist()
     changes, sums = np.zeros((2, 5)), np.zeros((2, 5))
-    add_expected(changes, y, np.ones(20, np.uint32), rows, errors, chances)
-    assert changes == pytest.approx(np.outer([0, 1], np.bincount(rows, chances * (errors - y[rows]), 5)))
-    add_weighted(sums, np.outer([1, 2], errors), chances, rows)
-    assert sums == pytest.approx(np.outer([1, 2], np.bincount(rows, errors * chances, 5)))
+    add_expected(changes, y, np.ones(20, np.uint32), rows, errors, probabilities)
+    assert changes == pytest.approx(np.outer([0, 1], np.bincount(rows, probabilities * (errors - y[rows]), 5)))
+    add_weighted(sums, np.outer([1, 2], errors), probabilities, rows)
+    assert sums == pytest.approx(np.outer([1, 2], np.bincount(rows, errors * probabilities, 5)))

@@ -10,7 +10,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 
 import cpi_engine as cpi
 from cpi_engine.data.sample import make_sample
-from cpi_engine.measures.losses.scorers import scorers
+from cpi_engine.losses.choice import choose_loss
 from tests.support import correlated
 
 
@@ -49,10 +49,10 @@ def test_class_losses_are_scaled_and_clipped_as_in_scikit_learn(name, metric):
     X, y = correlated(100)
     model = RandomForestClassifier(1, random_state=0).fit(X, y > 0)
     forest, rows = cpi.load_forest(model), np.arange(100, dtype=np.uint32)
-    (scorer,) = scorers(
-        name, make_sample(forest, X, y > 0), rows, (0, 1), forest.trees[0].value, forest.trees[0].is_leaf
+    (by_leaf,) = (
+        choose_loss(name, forest.targets).by_target(make_sample(forest, X, y > 0), rows, forest.trees[0].value).values()
     )
-    losses = scorer.losses(rows, forest.apply(X)[:, 0].astype(np.uint32))
+    losses = by_leaf(rows, forest.apply(X)[:, 0].astype(np.uint32))
     assert losses.mean() == pytest.approx(metric(y > 0, model.predict_proba(X)[:, 1]))
 
 

@@ -7,7 +7,7 @@ from sklearn.datasets import load_wine
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
 import cpi_engine as cpi
-from cpi_engine.measures import exchange
+from cpi_engine.sampling import permutation
 from tests.support import FROM_R, correlated, exported_case, grow, random_forest, seeds, unchecked
 
 
@@ -54,8 +54,8 @@ def test_noising_is_the_loss_over_all_random_paths(rule, seed):
         )
         expected.append(losses[1:] - losses[0])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(exchange, "SMALLEST_BUFFER", 1)
-        patch.setattr(exchange, "MOST_WALKERS", 1)
+        patch.setattr(permutation, "SMALLEST_BUFFER", 1)
+        patch.setattr(permutation, "MOST_PATHS", 1)
         np.testing.assert_allclose(
             cpi.noising_importance(unchecked(forest, y), X, y, rule).per_tree, expected, atol=1e-12
         )

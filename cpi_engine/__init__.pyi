@@ -1,0 +1,35 @@
+from .audit.comparison import Comparison as Comparison
+from .audit.comparison import compare as compare
+from .audit.report import report as report
+from .audit.sweep import Sweep as Sweep
+from .audit.sweep import threshold_sweep as threshold_sweep
+from .data.feature import Feature as Feature
+from .data.outcome import Outcome as Outcome
+from .data.target import Target as Target
+from .data.transform import Transform as Transform
+from .errors import CollapsedGridWarning as CollapsedGridWarning
+from .errors import CPIError as CPIError
+from .errors import DataMismatchError as DataMismatchError
+from .errors import InBagError as InBagError
+from .errors import InvalidModelError as InvalidModelError
+from .errors import UnsupportedModelError as UnsupportedModelError
+from .estimator import ImportanceEstimator as ImportanceEstimator
+from .measures.importance import importance as importance
+from .measures.importance import noising_importance as noising_importance
+from .measures.structure import structure_importance as structure_importance
+from .models.hooks import Adapter as Adapter
+from .models.hooks import Training as Training
+from .models.hooks import hookimpl as hookimpl
+from .models.loading import load_forest as load_forest
+from .results.importance import Importance as Importance
+from .results.loading import load_result as load_result
+from .sampling.grid import Grid as Grid
+from .sampling.marginal import Marginal as Marginal
+from .sampling.matched import Matched as Matched
+from .sampling.party import Party as Party
+from .schema.forest import Forest as Forest
+from .schema.record import Record as Record
+from .schema.tree import Tree as Tree
+from .schema.tree import float32_threshold as float32_threshold
+
+__version__: str

@@ -1,1 +1,0 @@
-"""Balancing scores: what the other features predict about a feature. y is never used."""

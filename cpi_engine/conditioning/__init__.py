@@ -1,1 +1,0 @@
-"""Which rows may trade values. The methods differ in nothing else."""

@@ -1,0 +1,80 @@
+"""Finding a model's columns in the user's X."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.data.feature import Feature
+from cpi_engine.data.labels import UNKNOWN, name_finder
+from cpi_engine.errors import DataMismatchError, MissingColumnsError
+from cpi_engine.text import listing
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsc")
+
+
+def default_names(features: Sequence[Feature]) -> list[str]:
+    return [f"x{index}" if feature.name is None else feature.name for index, feature in enumerate(features)]
+
+
+def as_table(X: Any) -> Any:
+    """X as a pandas frame, an array or a sparse matrix."""
+    if isinstance(X, pd.DataFrame) or is_sparse(X):
+        return X
+    if isinstance(X, dict | pd.Series):
+        return pd.DataFrame(X)
+    if hasattr(X, "column_names"):  # Arrow
+        return X.to_pandas()
+    if hasattr(X, "columns"):  # polars, whose to_pandas() would need pyarrow
+        return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
+    if isinstance(X, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    array = np.asarray(X)
+    return array if array.dtype.kind not in "US" else np.asarray(X, dtype=object)
+
+
+def align(X: Any, features: Sequence[Feature]) -> tuple[Any, list[str]]:
+    """X with exactly the features' columns, in their order, and the names to report them under."""
+    table, names = as_table(X), default_names(features)
+    if table.ndim != 2:
+        raise DataMismatchError(f"X must be a table of rows by features, but has shape {table.shape}.")
+    if table.shape[0] == 0:
+        raise DataMismatchError("X has no rows.")
+    given = list(table.columns) if isinstance(table, pd.DataFrame) else []
+    has_names = any(isinstance(name, str) for name in given)
+    if has_names and (any(feature.name is not None for feature in features) or set(names) <= set(given)):
+        table = table.iloc[:, _positions(given, names)]
+        # Some libraries store underscores for spaces. The user's spelling is the true one.
+        spelt = zip(map(str, table.columns), names, strict=True)
+        return table, [own if own.replace(" ", "_") == name else name for own, name in spelt]
+    if table.shape[1] != len(features):
+        raise DataMismatchError(
+            f"X has {table.shape[1]} columns, but the model has {len(features)} features. Without names on "
+            "both sides columns go by position: pass exactly those of the training data, in their order."
+        )
+    if has_names and len(set(map(str, given))) == len(given):
+        names = [str(name) for name in given]
+    return table, names
+
+
+def _positions(given: list[Any], names: list[str]) -> list[int]:
+    find, wanted = name_finder(given), set(names)
+    repeated = [name for name, count in Counter(given).items() if count > 1 and name in wanted]
+    if repeated:
+        raise DataMismatchError(f"X has several columns named {listing(repeated)}. Keep one of each.")
+    positions = [find(name) for name in names]
+    claims = Counter(positions)
+    missing = [
+        name
+        for name, position in zip(names, positions, strict=True)
+        if position == UNKNOWN or (claims[position] > 1 and str(given[position]) != name)
+    ]
+    if missing:
+        raise MissingColumnsError(
+            f"X lacks {listing(missing)}, which the model needs. Its columns are {listing(given)}."
+        )
+    return positions

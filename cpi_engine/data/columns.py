@@ -1,0 +1,73 @@
+"""X coded and sorted once, so that every tree can bin it in one pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data.alignment import is_sparse
+from cpi_engine.data.feature import Feature
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Feature f has the entries `starts[f]` to `starts[f + 1] - 1`. Its `values` rise, with NaN last, and `ranks` says
+    which of them each row holds. Sparse input lists those `rows`, rising, and its others hold `absent[f]`."""
+
+    n_rows: int
+    starts: Ints
+    rows: Ints
+    ranks: Ints
+    values: Floats
+    absent: Floats
+    has_categories: bool
+
+    @cached_property
+    def has_missing(self) -> bool:
+        return bool(np.isnan(self.values).any() or np.isnan(self.absent[np.diff(self.starts) < self.n_rows]).any())
+
+    def dense(self, feature: int) -> Floats:
+        """One feature's values in row order."""
+        stored = slice(self.starts[feature], self.starts[feature + 1])
+        values = self.values[stored].take(self.ranks[stored])
+        if len(values) == self.n_rows:
+            return values
+        column = np.full(self.n_rows, self.absent[feature])
+        column[self.rows[stored]] = values
+        return column
+
+    def extreme_rows(self) -> Ints:
+        """The rows that hold each feature's first and last value."""
+        stored = [(start, end) for start, end in pairwise(self.starts) if start < end]
+        entries = [start + find(self.ranks[start:end]) for start, end in stored for find in (np.argmin, np.argmax)]
+        found = np.array(entries, np.int64)
+        return self.rows[found] if len(self.rows) else found % self.n_rows
+
+
+def sort_columns(table: Any, features: Sequence[Feature], names: Sequence[str]) -> Columns:
+    """Code and sort an aligned table."""
+    n_rows, sparse = table.shape[0], is_sparse(table)
+    if sparse:
+        table = table.tocsc(copy=True)
+        table.sum_duplicates()  # which also sorts the rows
+    starts = table.indptr.astype(np.int64) if sparse else np.arange(len(features) + 1, dtype=np.int64) * n_rows
+    rows = np.array(table.indices if sparse else [], np.uint32)
+    ranks, values, absent = np.empty(starts[-1], np.uint32), np.empty(starts[-1]), np.full(len(features), np.nan)
+    for index, (feature, name) in enumerate(zip(features, names, strict=True)):
+        stored = slice(starts[index], starts[index + 1])
+        if sparse:
+            # An absent 0 is coded along with the stored values.
+            fill = np.nan if feature.absent_is_missing or stored.stop - stored.start == n_rows else 0.0
+            coded = feature.encode(np.append(table.data[stored], fill), name)
+            coded, absent[index] = coded[:-1], coded[-1]
+        else:
+            coded = feature.encode(table.iloc[:, index] if isinstance(table, pd.DataFrame) else table[:, index], name)
+        order = np.argsort(coded)
+        values[stored] = coded[order]
+        ranks[stored][order] = np.arange(len(order), dtype=np.uint32)
+    return Columns(n_rows, starts, rows, ranks, values, absent, any(feature.is_categorical for feature in features))

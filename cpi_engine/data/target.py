@@ -1,0 +1,105 @@
+"""What a model predicts, and how y is coded for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.arrays import Floats
+from cpi_engine.data.feature import as_numbers
+from cpi_engine.data.labels import Label, encode_labels, plain_labels
+from cpi_engine.errors import DataMismatchError, InvalidModelError
+from cpi_engine.pickles import public
+from cpi_engine.text import listing
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """One outcome. A number takes one output of the forest; classes, or the times of a curve, take one each.
+
+    Attributes
+    ----------
+    name
+        The column's name, where the model stores it.
+    classes
+        The class labels in the order of their outputs, or None for regression.
+    times
+        For survival: the rising times at which a leaf holds the chance of being free of the event. It is 1 before the
+        first, and constant between them. y then has two columns, and `name` is that of the time.
+    event
+        For survival: the name of the column that says whether the event was seen.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> answer = cpi.Target(classes=("no", "yes"))
+    """
+
+    name: str | None = None
+    classes: tuple[Label, ...] | None = None
+    times: tuple[float, ...] | None = None
+    event: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.name is not None:
+            object.__setattr__(self, "name", str(self.name))
+        if self.classes is not None:
+            object.__setattr__(self, "classes", plain_labels(self.classes, "the target"))
+            if not self.classes:
+                raise InvalidModelError("A target needs at least one class, or classes=None for regression.")
+        if self.times is not None:
+            times = np.asarray(self.times, np.float64)
+            if self.classes or not (len(times) and np.isfinite(times).all() and (np.diff(times) > 0).all()):
+                raise InvalidModelError("A survival target needs finite, rising times, and no classes.")
+            object.__setattr__(self, "times", tuple(times.tolist()))
+
+    @classmethod
+    def numbered(cls, n_classes: int, y: Any = None) -> "Target":
+        """For a model whose classes are 0, 1, ...: y's labels, sorted as by `LabelEncoder`, if it has as many.
+
+        Examples
+        --------
+        >>> cpi.Target.numbered(2, ["yes", "no", "yes"]) == answer
+        True
+        """
+        found = [] if y is None else pd.Series(np.asarray(y).ravel()).dropna().unique().tolist()
+        sortable = len({isinstance(label, str) for label in found}) == 1
+        if len(found) == n_classes and sortable and set(found) != set(range(n_classes)):
+            return cls(classes=tuple(sorted(found)))
+        return cls(classes=tuple(range(n_classes)))
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes or self.times or ()) or 1
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.classes else "survival" if self.times else "regression"
+
+    def encode(self, column: Any) -> Floats:
+        """The column as float64 values, or as positions among `classes`.
+
+        Examples
+        --------
+        >>> answer.encode(["yes", "no"]).tolist()
+        [1.0, 0.0]
+        """
+        if self.classes is None:
+            values = as_numbers(column, "y")
+        else:
+            codes, unknown = encode_labels(column, self.classes)
+            if unknown:
+                raise DataMismatchError(
+                    f"y holds {listing(unknown)}, which the model never saw; its classes are "
+                    f"{listing(self.classes)}. Use these labels, or leave out the other rows."
+                )
+            values = np.where(codes < 0, np.nan, codes)
+        bad = np.flatnonzero(~np.isfinite(values))
+        if len(bad):
+            raise DataMismatchError(
+                f"y is missing (NaN) or infinite in {len(bad)} of {len(values)} rows, first in row "
+                f"{bad[0] + 1}. No model was fitted on such rows: leave them out of X and y."
+            )
+        return values

@@ -1,0 +1,1 @@
+"""The loop that scores each tree alone, for `importance`."""

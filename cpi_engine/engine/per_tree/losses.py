@@ -1,0 +1,53 @@
+"""A tree's loss on each row, and how it changes when rows reach other leaves."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cpi_engine.arrays import Floats
+from cpi_engine.engine.study import Study
+from cpi_engine.kernels.losses import add_expected, add_weighted
+from cpi_engine.sampling import ScoredTree, Transitions
+from cpi_engine.schema import outputs_of
+
+
+class TreeLosses:
+    def __init__(self, study: Study, scored: ScoredTree, n_parts: int) -> None:
+        sample, tree, origin, rows = study.sample, scored.binned.tree, scored.binned.origin, scored.rows
+        self.scored, self.is_mean, self.n_parts = scored, study.loss.is_mean, n_parts
+        self.weights, is_leaf = sample.weight.take(rows), tree.is_leaf.take(origin)
+        # Only leaves hold predictions, so the losses number them apart from the splits.
+        self.leaf_number: Ints = (np.cumsum(is_leaf) - is_leaf).astype(np.uint32)
+        self.losses = study.loss.by_target(
+            sample, rows, tree.value.take(origin.compress(is_leaf), axis=0), outputs_of(tree)
+        )
+        self.own_leaves, every = self.leaf_number.take(scored.routing.leaves), np.arange(len(rows), dtype=np.uint32)
+        self.before: Floats = np.array([losses(every, self.own_leaves) for losses in self.losses.values()])
+        by_class = n_parts > len(sample.targets)
+        self.parts: Ints = np.array(
+            [sample.y[0].take(rows) if by_class else np.full(len(rows), target) for target in self.losses], np.uint32
+        )
+
+    def changes(self, transitions: Iterator[Transitions]) -> Floats:
+        """Targets by units by rows: the expected rise in loss."""
+        changes = np.zeros((len(self.before), len(self.scored.units), len(self.weights)))
+        for units, rows, nodes, probabilities in transitions:
+            leaves = self.leaf_number.take(nodes)
+            for change, before, losses in zip(changes, self.before, self.losses.values(), strict=True):
+                if self.is_mean:
+                    add_expected(change, before, units, rows, losses(rows, leaves), probabilities)
+                elif len(rows):  # a batch is one whole permutation
+                    after = np.tile(self.own_leaves, (len(change), 1))
+                    after[units, rows] = leaves
+                    change += (losses(rows, after) - before) * probabilities[0]
+        return changes
+
+    def sums(self, changes: Floats) -> Floats:
+        """From targets by units by rows to units by parts, weighted."""
+        sums = np.zeros((changes.shape[1], self.n_parts))
+        for of_target, parts in zip(changes, self.parts, strict=True):
+            add_weighted(sums, of_target, self.weights, parts)
+        return sums
+
+    def part_weights(self) -> Floats:
+        return self.sums(np.ones_like(self.before)[:, None])[0]

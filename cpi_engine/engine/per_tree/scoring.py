@@ -1,0 +1,111 @@
+"""One tree's part of the importance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cpi_engine.arrays import Bools, Floats, Ints
+from cpi_engine.engine.per_tree.losses import TreeLosses
+from cpi_engine.engine.study import Study
+from cpi_engine.errors import CPIError
+from cpi_engine.kernels.routing import Routing, first_splits
+from cpi_engine.sampling import Draws, Sampler, ScoredTree
+from cpi_engine.schema import BinnedTree, Record, Tree
+from cpi_engine.verify import Evidence, examine
+
+
+class MethodScore(NamedTuple):
+    """Arrays by the tree's units. `parts` holds the weighted sum of rises in loss for each class or target. `by_row`
+    follows the tree's rows, and is empty unless they are kept. `given` follows its features."""
+
+    parts: Floats
+    by_row: Floats
+    movable: Floats
+    variance_left: Floats
+    given: Bools | None
+
+
+@dataclass(frozen=True)
+class TreeScore:
+    """`part_weights` is the weight of the scored rows in each part, and `weight` that of them all. `methods` is
+    empty if the tree splits on none of the units, or has nothing to score.
+
+    The `evidence` that these are the training rows is gathered here, while the rows are binned anyway.
+    """
+
+    index: int
+    evidence: Evidence | None
+    rows: Ints
+    weight: float
+    part_weights: Floats
+    features: Ints
+    units: Ints
+    methods: list[MethodScore] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TreeScorer:
+    """How every tree is scored. The last four are the keywords of `importance`."""
+
+    study: Study
+    record: Record
+    scale: bool
+    per_row: bool
+    n_repeats: int | None
+    seed: int
+
+    @property
+    def parts(self) -> Sequence[Any]:
+        """What results are broken down by: the classes of a single target, or the targets."""
+        targets = self.study.sample.targets
+        return targets[0].classes if len(targets) == 1 and targets[0].classes else [each.name for each in targets]
+
+    def scored_rows(self, tree: Tree) -> Ints:
+        """There are none if the loss or its scale needs outcomes that differ, and these rows' do not."""
+        sample, loss = self.study.sample, self.study.loss
+        rows = np.arange(sample.n_rows) if sample.held_out or tree.in_bag is None else np.flatnonzero(tree.in_bag == 0)
+        if self.scale or not loss.is_mean:
+            counted = rows[sample.weight[rows] > 0]
+            if not len(counted) or not np.ptp(sample.y[:, counted], axis=1).any():
+                return rows[:0]
+            if sample.is_survival and not loss.of_best_constant(sample, rows):
+                return rows[:0]
+        return rows
+
+    def score(self, samplers: Sequence[Sampler], numbered: tuple[int, Tree]) -> TreeScore:
+        (index, tree), study, sample = numbered, self.study, self.study.sample
+        binned = BinnedTree(tree, sample.columns)
+        evidence = None if sample.held_out else examine(self.record, sample, binned)
+        scored = scored_tree(binned, self.scored_rows(tree), study.unit_of_feature)
+        if self.n_repeats is not None:
+            scored = replace(scored, draws=Draws(self.n_repeats, (self.seed, index), study.salts[scored.units]))
+        losses = TreeLosses(study, scored, len(self.parts))
+        kept = scored.rows if self.per_row else scored.rows[:0]
+        score = TreeScore(
+            index, evidence, kept, losses.weights.sum(), losses.part_weights(), binned.features, scored.units
+        )
+        if not score.weight or not len(scored.units):
+            return score
+        scale = study.loss.of_best_constant(sample, scored.rows) if self.scale else 1.0
+        if scale <= 0:
+            raise CPIError(
+                "scale=True needs a loss that is above 0 for every constant. Change the loss, or leave it out."
+            )
+        for sampler in samplers:
+            transitions, movable, variance_left, given = sampler.perturb(scored)
+            changes = losses.changes(transitions)
+            by_row = changes[:, :, : len(kept)].sum(axis=0) / scale / len(sample.targets)
+            score.methods.append(MethodScore(losses.sums(changes) / scale, by_row, movable, variance_left, given))
+        return score
+
+
+def scored_tree(binned: BinnedTree, rows: Ints, unit_of_feature: Ints) -> ScoredTree:
+    rows = binned.by_leaf(rows)
+    unit_of_column = unit_of_feature[binned.features]
+    units = np.flatnonzero(np.bincount(unit_of_column + 1, minlength=1)[1:])
+    owner = (np.searchsorted(units, unit_of_column, side="right") - 1).astype(np.int32)
+    entry = first_splits(binned.nodes, owner, len(units))
+    routing = Routing(binned.nodes, binned.listed, binned.bins_of(rows), binned.reached.take(rows), owner, entry)
+    return ScoredTree(binned, rows, units, routing)

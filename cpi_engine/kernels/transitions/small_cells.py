@@ -1,0 +1,118 @@
+"""Exact transitions in cells so small that a set of donors fits the bits of one word.
+
+Such rows share little work, and one row's way down a tree is a chain of waits for memory and of branches that
+cannot be foreseen. So many paths, each a row with some of its donors, take one step at a time without branching.
+"""
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints, Records
+from cpi_engine.kernels.cells import Cells
+from cpi_engine.kernels.jit import inlined, kernel
+from cpi_engine.kernels.routing import BY_SET, EVERY_BIN, Listed, Routing, descend, goes_left, is_split
+from cpi_engine.kernels.transitions import LEAF, ROW, UNIT
+
+LARGEST_SMALL_CELL = 32
+MOST_PATHS = 1 << 12
+# A path's row, its node, where its cell starts among the batch's rows, and the set of donors that go its way.
+WHO, AT, START, DONORS = range(4)
+
+
+@kernel
+def small_transitions(
+    tree: Routing, cells: Cells, largest: int, own_donor: bool, cell: int, moves: Ints, probabilities: Floats
+) -> tuple[int, int]:
+    """For cells of at most `largest` rows, from `cell` on. `probabilities` must have room for `MOST_PATHS`."""
+    (nodes, listed, bins, leaves, owner, entry), (rows, starts, first) = tree, cells
+    paths, work = np.empty((4, MOST_PATHS + 1), np.uint32), np.empty((4, MOST_PATHS + 1), np.uint32)
+    who, at, start, donors = paths[WHO], paths[AT], paths[START], paths[DONORS]
+    going, forks, batch, n_donors = work[0], work[1], work[2], work[3]
+    offered = np.empty((len(owner), MOST_PATHS + LARGEST_SMALL_CELL), np.uint32)
+    stops, written = np.empty(len(nodes), nodes.dtype), 0
+    for unit in range(len(first) - 1):
+        if cell < first[unit + 1]:
+            _end_at_unit(stops, nodes, owner, unit)
+        while cell < first[unit + 1]:
+            if written + MOST_PATHS > len(probabilities):
+                return written, cell
+            n_paths, n_rows, room = 0, 0, MOST_PATHS
+            while cell < first[unit + 1] and min(room, MOST_PATHS - n_rows) >= largest**2:
+                size = starts[cell + 1] - starts[cell]
+                size *= size <= largest
+                n_donors[n_rows] = size - (not own_donor)
+                for member in range(size):
+                    row = batch[np.uint64(n_rows + member)] = rows[np.uint64(starts[cell] + member)]
+                    node, new = entry[unit, leaves[row]], np.uint64(n_paths)
+                    who[new], at[new], start[new], forks[new] = row, node, n_rows, new
+                    donors[new] = (1 << size) - 1 - (1 << member)  # its own value leaves it in place
+                    n_paths, room = n_paths + (node >= 0), room - size * (node >= 0)
+                cell, n_rows = cell + 1, n_rows + size
+            for column in range(len(owner)):
+                for position in range(n_rows if owner[column] == unit else 0):
+                    offered[column, position] = bins[column, batch[position]]
+            n_forks = n_paths
+            while n_forks:
+                n_new = _fork(nodes, listed, offered, paths, n_paths, forks, n_forks)
+                n_going, n_paths, n_forks = n_forks + n_new, n_paths + n_new, 0
+                for index in range(n_going):
+                    going[index] = forks[index]
+                descend(stops, listed, bins, who, at, going, n_going)
+                for index in range(n_going):
+                    waiting = forks[np.uint64(n_forks)] = forks[index]
+                    n_forks += is_split(nodes, at[waiting])
+            for path in range(n_paths):
+                slot = np.uint64(written)
+                moves[UNIT, slot], moves[ROW, slot], moves[LEAF, slot] = unit, who[path], at[path]
+                probabilities[slot] = _n_bits(donors[path]) / n_donors[start[path]]
+                written += leaves[who[path]] != at[path]
+    return written, cell
+
+
+@inlined
+def _end_at_unit(stops: Records, nodes: Records, owner: Ints, unit: int) -> None:
+    """Copy the nodes, with the unit's splits as leaves."""
+    for node in range(len(nodes)):
+        stops[node] = nodes[node]
+        if owner[nodes[node].column] == unit:
+            stops[node].low, stops[node].span, stops[node].left = 0, EVERY_BIN, node
+
+
+@inlined
+def _fork(nodes: Records, listed: Listed, offered: Ints, paths: Ints, n_paths: int, forks: Ints, n_forks: int) -> int:
+    """Take paths over a split of the unit. Where the donors part, a new path goes right and joins `forks`.
+
+    `offered` holds the bins of the batch's rows in the unit's columns. Returns how many paths are new.
+    """
+    who, at, start, donors, n_new = paths[WHO], paths[AT], paths[START], paths[DONORS], 0
+    for index in range(n_forks):
+        path, new = forks[index], np.uint64(n_paths + n_new)
+        split = nodes[at[path]]
+        left = _sent_left(listed, split.low, split.span, offered[split.column], start[path], donors[path])
+        right = np.uint32(donors[path] ^ left)
+        at[path], donors[path] = split.left + (left == 0), left if left else right
+        who[new], at[new], start[new], donors[new] = who[path], split.left + 1, start[path], right
+        forks[np.uint64(n_forks + n_new)] = new
+        n_new += (left != 0) & (right != 0)
+    return n_new
+
+
+@inlined
+def _sent_left(listed: Listed, low: int, span: int, bins: Ints, start: int, donors: int) -> np.uint32:
+    """Those of the `donors` that a split sends left. Bit b stands for `bins[start + b]`."""
+    left = np.uint32(0)
+    if listed is not None and low >= BY_SET:
+        for bit in range(np.uint64(LARGEST_SMALL_CELL)):
+            if donors >> bit & 1:
+                left = np.uint32(left | np.uint32(goes_left(listed, low, span, bins[start + bit])) << bit)
+        return left
+    for bit in range(np.uint64(LARGEST_SMALL_CELL)):  # all bits cost only a few vector instructions
+        left = np.uint32(left | np.uint32(goes_left(None, low, span, bins[start + bit])) << bit)
+    return np.uint32(left & donors)
+
+
+@inlined
+def _n_bits(word: np.uint32) -> int:
+    count = 0
+    while word:
+        word, count = np.uint32(word & (word - 1)), count + 1
+    return count

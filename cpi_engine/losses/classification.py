@@ -1,0 +1,74 @@
+"""Losses for class shares."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import Sample, Target
+from cpi_engine.kernels.losses import look_up
+from cpi_engine.losses.loss import Loss, RowLosses, UserLoss, call_user_loss
+
+SMALLEST_SHARE = float(np.finfo(np.float64).eps)
+
+
+class ClassLoss(Loss):
+    @abstractmethod
+    def _table(self, shares: Floats, target: Target) -> Floats:
+        """From predictions by classes to the loss of each prediction under each true class."""
+
+    def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
+        table = self._table(predictions, sample.targets[target])
+        return partial(look_up, sample.y[target].take(rows).astype(np.uint32), table)
+
+    def _of_best_constant(self, sample: Sample, target: int, rows: Ints, share: Floats) -> float:
+        own = sample.targets[target]
+        found = np.bincount(sample.y[target, rows].astype(np.intp), share, own.n_outputs).astype(np.float64)
+        return self._least(lambda shares: (self._table(shares[None], own)[0] * found).sum(), found)
+
+    def _least(self, loss_at: Callable[[Floats], float], observed: Floats) -> float:
+        return loss_at(observed)
+
+
+class ErrorRate(ClassLoss):
+    name = "error_rate"
+
+    def _table(self, shares: Floats, target: Target) -> Floats:
+        return 1 - np.eye(target.n_outputs)[shares.argmax(axis=1)]
+
+
+class Brier(ClassLoss):
+    name = "brier"
+
+    def _table(self, shares: Floats, target: Target) -> Floats:
+        squares = (shares**2).sum(axis=1, keepdims=True) + (1 - 2 * shares)
+        return squares / 2 if target.n_outputs == 2 else squares
+
+
+class LogLoss(ClassLoss):
+    name = "log_loss"
+
+    def _table(self, shares: Floats, target: Target) -> Floats:
+        return -np.log(np.clip(shares, SMALLEST_SHARE, 1 - SMALLEST_SHARE))
+
+
+@dataclass
+class UserClassLoss(ClassLoss):
+    name: str
+    function: UserLoss
+
+    def _table(self, shares: Floats, target: Target) -> Floats:
+        each_true = (np.full(len(shares), label) for label in np.array(target.classes))
+        return np.column_stack([call_user_loss(self.function, y_true, shares.copy()) for y_true in each_true])
+
+    def _least(self, loss_at: Callable[[Floats], float], observed: Floats) -> float:
+        from scipy.optimize import minimize
+        from scipy.special import softmax
+
+        # The user's loss may be best near a corner, as with costs, and may not be finite at the corner itself.
+        starts = [np.log(observed.clip(min=1e-9)), *(30 * np.eye(len(observed)))]
+        start = min(starts, key=lambda logits: loss_at(softmax(logits)))
+        return minimize(lambda logits: loss_at(softmax(logits.clip(-30, 30))), start, method="Nelder-Mead").fun

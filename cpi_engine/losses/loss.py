@@ -1,0 +1,72 @@
+"""What every loss offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import Sample
+from cpi_engine.errors import CPIError
+
+UserLoss = Callable[[Any, Any], Any]
+# From row numbers, and for each the number of a prediction, to the row's loss under that prediction.
+RowLosses = Callable[[Ints, Ints], Floats]
+
+
+class Loss(ABC):
+    """A loss that `is_mean` over rows can score any row alone. Any other must be given all rows at once, and then
+    takes several sets of predictions, one above the other."""
+
+    name: str
+    is_mean = True
+
+    @abstractmethod
+    def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
+        """`predictions` has a column for each of the target's outputs. Row numbers are positions in `rows`."""
+
+    @abstractmethod
+    def _of_best_constant(self, sample: Sample, target: int, rows: Ints, share: Floats) -> float:
+        """`share` is each row's part of the weight."""
+
+    def of_best_constant(self, sample: Sample, rows: Ints) -> float:
+        """The loss of the best prediction that ignores X, as the mean over targets."""
+        share = sample.weight[rows] / sample.weight[rows].sum()
+        return float(np.mean([self._of_best_constant(sample, at, rows, share) for at in range(len(sample.targets))]))
+
+    def by_target(
+        self, sample: Sample, rows: Ints, predictions: Floats, outputs: Sequence[int] | None = None
+    ) -> dict[int, RowLosses]:
+        """For each target among `outputs`, which the columns of `predictions` stand for: by default all.
+
+        A class that is not among them counts as a share of 0.
+        """
+        found, start = {}, 0
+        columns = np.arange(predictions.shape[1]) if outputs is None else np.array(outputs)
+        for index, target in enumerate(sample.targets):
+            own = (columns >= start) & (columns < start + target.n_outputs)
+            if own.any():
+                whole = np.zeros((len(predictions), target.n_outputs))
+                whole[:, columns[own] - start] = predictions[:, own]
+                found[index] = self.of_target(sample, index, rows, whole)
+            start += target.n_outputs
+        return found
+
+
+def function_name(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def call_user_loss(function: UserLoss, y_true: np.ndarray, prediction: Floats) -> Floats:
+    if not len(y_true):
+        return np.empty(0)
+    losses = np.array(function(y_true, prediction), dtype=np.float64)
+    if losses.shape != y_true.shape:
+        raise CPIError(
+            f"The loss function must return one loss per row, shape {y_true.shape}, but returned shape "
+            f"{losses.shape}. Leave out the mean, as in: lambda y, prediction: abs(y - prediction)"
+        )
+    if not np.isfinite(losses).all():
+        raise CPIError("The loss function returned NaN or infinity. Clip the predictions that it cannot score.")
+    return losses

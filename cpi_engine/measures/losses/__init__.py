@@ -1,1 +1,0 @@
-"""Losses: which one applies, and how one tree's rows are scored with it."""

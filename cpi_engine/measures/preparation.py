@@ -1,0 +1,42 @@
+"""From a forest, the user's rows and keywords to the loop over trees."""
+
+from typing import Any
+
+import pandas as pd
+
+from cpi_engine.data import arrange_units, input_units, make_sample
+from cpi_engine.engine import Study, TreeLoop, TreeScorer
+from cpi_engine.errors import CPIError
+from cpi_engine.losses import Loss, LossChoice, choose_loss
+from cpi_engine.measures.options import Options
+from cpi_engine.parallel.workers import Workers
+from cpi_engine.schema import Forest, outputs_of
+from cpi_engine.verify import require_new_rows, require_out_of_bag_rows
+
+# For a loss that is no mean over rows, and so has no exact mean over permutations.
+DEFAULT_REPEATS = 10
+
+
+def prepare_trees(forest: Forest, X: Any, y: Any, options: Options) -> TreeLoop:
+    workers, seed, loss = Workers(options.n_jobs, options.progress), options.draw_seed(), _loss(options.loss, forest)
+    if not options.held_out:
+        require_out_of_bag_rows(forest)
+    sample = make_sample(forest, X, y, options.sample_weight, held_out=options.held_out)
+    inputs, warnings = input_units(forest.transform, X, sample)
+    study = Study(sample, *arrange_units(inputs, options.groups, options.features), loss)
+    if options.held_out:
+        warnings += require_new_rows(forest, sample)
+    n_repeats = int(options.n_repeats) if options.n_repeats else None if loss.is_mean else DEFAULT_REPEATS
+    scorer = TreeScorer(study, forest.record, bool(options.scale), options.per_row, n_repeats, seed)
+    return TreeLoop(forest, scorer, workers, X.index if isinstance(X, pd.DataFrame) else None, warnings)
+
+
+def _loss(loss: LossChoice | None, forest: Forest) -> Loss:
+    if any(len(outputs_of(tree)) < min(each.n_outputs for each in forest.targets) for tree in forest.trees):
+        if loss not in (None, "brier"):
+            raise CPIError(
+                "Each class has its own trees in this forest, and only the Brier score adds up over classes. "
+                'Use loss="brier", which is the default here.'
+            )
+        loss = "brier"
+    return choose_loss(loss, forest.targets)

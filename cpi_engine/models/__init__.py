@@ -1,0 +1,8 @@
+"""From a model or its file to a `Forest`: finding the adapter, and asking it. Formats are read in `cpi_adapters`."""
+
+from cpi_engine.models.hooks import Adapter, Training
+from cpi_engine.models.inspection import Finding, bags_finding, inspect_model, leaves_finding
+from cpi_engine.models.loading import adapt, forest_for, load_forest
+from cpi_engine.models.native import as_at_training, leaf_difference, native_leaves
+from cpi_engine.models.opening import open_model, reading
+from cpi_engine.models.plugins import registry

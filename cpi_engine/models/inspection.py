@@ -1,0 +1,43 @@
+"""What `cpi check` finds out about one model on the user's rows."""
+
+from typing import Any, Literal, NamedTuple
+
+from cpi_engine.errors import DataMismatchError, InBagError
+from cpi_engine.models.loading import load_forest
+from cpi_engine.models.native import as_at_training, leaf_difference, native_leaves
+from cpi_engine.schema import Forest
+
+
+class Finding(NamedTuple):
+    name: str
+    outcome: Literal["ok", "FAILED", "skipped"]
+    detail: str
+
+
+def inspect_model(model: Any, X: Any, y: Any, *, fit_weight: Any = None, **arguments: Any) -> list[Finding]:
+    try:
+        forest = load_forest(model, X, y, fit_weight=fit_weight, **arguments)
+        bags = bags_finding(forest)
+    except (InBagError, DataMismatchError) as error:
+        bags = Finding("bags", "FAILED", str(error))
+        try:
+            forest = load_forest(model, **arguments)
+        except InBagError:
+            return [Finding("leaves", "skipped", "the model does not load without its training data"), bags]
+    return [leaves_finding(model, forest, X, **arguments), bags]
+
+
+def leaves_finding(model: Any, forest: Forest, X: Any, **arguments: Any) -> Finding:
+    ours, native = forest.apply(X), native_leaves(model, as_at_training(forest, X), **arguments)
+    if native is None:
+        return Finding("leaves", "skipped", "the library that grew this forest cannot be asked from here")
+    if difference := leaf_difference(ours, native):
+        return Finding("leaves", "FAILED", difference)
+    return Finding("leaves", "ok", f"all {len(ours)} rows reach the library's own leaves in {ours.shape[1]} trees")
+
+
+def bags_finding(forest: Forest) -> Finding:
+    if forest.in_bag is None:
+        return Finding("bags", "skipped", f"unknown, so only held-out rows can be scored. {forest.bag_advice or ''}")
+    share = f"{1 - forest.in_bag.mean():.0%} of rows are out of bag"
+    return Finding("bags", "ok", " ".join([f"the data reproduces every tree's record; {share}.", *forest.notes]))

@@ -1,0 +1,135 @@
+"""From any model to a `Forest`."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpi_engine.data import make_sample, row_weights
+from cpi_engine.errors import CPIError, InBagError, InvalidModelError
+from cpi_engine.models.classes import with_labels
+from cpi_engine.models.hooks import Adapter, Training
+from cpi_engine.models.opening import open_model, reading
+from cpi_engine.models.plugins import registry
+from cpi_engine.schema import Forest
+from cpi_engine.text import listing
+from cpi_engine.verify import TrainingCheck
+
+
+def load_forest(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    in_bag: Any = None,
+    fit_weight: Any = None,
+    adapter: str | Adapter | None = None,
+    trust: bool = False,
+    **options: Any,
+) -> Forest:
+    """Read a model into a `Forest`.
+
+    Parameters
+    ----------
+    model
+        A fitted model, the path of a model or forest file, or a `Forest`.
+    X, y
+        The training data in its original order. If given, it is checked against the model's record.
+    in_bag
+        Trees by training rows: how often each tree drew each row, or a mask. For models that do not know.
+    fit_weight
+        The row weights that the model was fitted with.
+    adapter
+        An adapter or its name, where more than one accepts the model.
+    trust
+        Allow pickles, which can run any code when loaded.
+    **options
+        Passed to the adapter.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
+    >>> cpi.load_forest(model, X, y)
+    <Forest for regression: 30 trees, 10 features>
+    """
+    if (X is None) != (y is None) or (X is None and fit_weight is not None):
+        raise CPIError("Pass the training data as both X and y, and fit_weight only along with them.")
+    if fit_weight is not None:
+        fit_weight = row_weights(fit_weight, len(y), "fit_weight")
+    training = None if X is None else Training(X, y, fit_weight)
+    forest = adapt(open_model(model, trust), training, in_bag=in_bag, adapter=adapter, **options)
+    if training is None or forest.trees[0].in_bag is None:
+        return forest
+    sample = make_sample(forest, X, y)
+    notes = dict.fromkeys([*forest.notes, *TrainingCheck(forest, sample).run()])
+    return forest.replace(record=dataclasses.replace(forest.record, y=sample.y), notes=notes)
+
+
+def forest_for(model: Any, X: Any, y: Any, held_out: bool, fit_weight: Any = None, **arguments: Any) -> Forest:
+    """The forest that these rows are to be scored with. `arguments` are the keywords of `load_forest`."""
+    forest = adapt(open_model(model, trust=False), None if held_out else Training(X, y, fit_weight), **arguments)
+    return with_labels(forest, X, y, on_record=False) if held_out else forest
+
+
+def adapt(
+    model: Any,
+    training: Training | None,
+    *,
+    in_bag: Any = None,
+    adapter: str | Adapter | None = None,
+    **options: Any,
+) -> Forest:
+    """The forest of an opened model, with the training data not yet checked."""
+    bags = None if in_bag is None else np.asarray(in_bag)
+    if isinstance(model, Forest):
+        if given := list(options) if adapter is None else [*options, "adapter"]:
+            raise CPIError(f"This forest is already loaded, so {listing(given)} can no longer be set.")
+        forest = model if training is None or training.fit_weight is None else _with_weights(model, training.fit_weight)
+    else:
+        chosen = registry().choose(model, adapter)
+        unknown = [name for name in options if not takes(chosen.load, name)]
+        if unknown:
+            valid = listing(name for name in list(inspect.signature(chosen.load).parameters)[2:] if name != "in_bag")
+            raise CPIError(f"The adapter {chosen.name!r} has no option {listing(unknown)}. It has {valid or 'none'}.")
+        if bags is not None and takes(chosen.load, "in_bag"):
+            options["in_bag"] = bags
+        with reading(model) if isinstance(model, Path) else nullcontext():
+            forest = chosen.load(model, training, **options)
+        if not isinstance(forest, Forest):
+            raise InvalidModelError(f"The adapter {chosen.name!r} returned a {type(forest).__name__}, not a Forest.")
+        forest = forest.replace(adapter=forest.adapter or chosen.name)
+    forest = forest if bags is None else _with_bags(forest, bags)
+    return (
+        forest if training is None else with_labels(forest, training.X, training.y, forest.trees[0].in_bag is not None)
+    )
+
+
+def takes(method: Callable[..., Any], option: str) -> bool:
+    parameters = inspect.signature(method).parameters
+    return option in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def _with_weights(forest: Forest, fit_weight: Any) -> Forest:
+    """A forest that was saved without the weights that it needs can take them later. Any other already has them."""
+    if forest.record.weights_known or forest.record.fit_weight is not None:
+        return forest
+    return forest.replace(record=dataclasses.replace(forest.record, fit_weight=fit_weight))
+
+
+def _with_bags(forest: Forest, bags: np.ndarray) -> Forest:
+    if bags.ndim != 2 or len(bags) != len(forest.trees):
+        raise InBagError(f"in_bag must be trees by rows, with {len(forest.trees)} trees, not shape {bags.shape}.")
+    if forest.in_bag is not None and np.array_equal(forest.in_bag, bags > 0):
+        return forest
+    record = forest.record
+    if bags.max() <= 1:  # a mask hides rows that were drawn twice
+        record = dataclasses.replace(record, weights_known=False)
+    trees = [tree.replace(in_bag=bag) for tree, bag in zip(forest.trees, bags, strict=True)]
+    return forest.replace(trees=trees, record=record)

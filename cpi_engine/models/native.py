@@ -1,0 +1,60 @@
+"""The library's own routing, which is the oracle for ours."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.arrays import Ints
+from cpi_engine.data import align, encode_labels
+from cpi_engine.models.hooks import Adapter
+from cpi_engine.models.loading import takes
+from cpi_engine.models.plugins import registry
+from cpi_engine.schema import Forest
+
+
+def native_leaves(model: Any, X: Any, *, adapter: str | Adapter | None = None, **options: Any) -> Ints | None:
+    """The leaf ids that the model's own library gives, rows by trees. None if its adapter cannot ask it.
+
+    An adapter for a wrapper calls this on what it wraps.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, ensemble
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
+    >>> from cpi_engine.testing import native_leaves
+    >>> native_leaves(model, X).shape
+    (442, 30)
+    """
+    ask = None if isinstance(model, Forest) else getattr(registry().choose(model, adapter), "native_leaves", None)
+    if ask is None:
+        return None
+    leaves = ask(model, X, **{name: value for name, value in options.items() if takes(ask, name)})
+    return None if leaves is None else np.asarray(leaves).astype(np.int64).reshape(len(leaves), -1)
+
+
+def as_at_training(forest: Forest, X: Any) -> Any:
+    """X as a library expects it: with the model's columns only, under its names, and with its categories."""
+    table, _ = align(X, forest.inputs)
+    if not isinstance(table, pd.DataFrame):
+        return table
+    table = table.copy()
+    for index, feature in enumerate(forest.inputs if forest.transform is None else ()):
+        if feature.categories is not None:
+            codes = np.maximum(encode_labels(table.iloc[:, index], feature.categories)[0], -1)
+            table.isetitem(index, pd.Categorical.from_codes(codes, feature.categories))
+    return table.set_axis(range(table.shape[1]) if forest.inputs[0].name is None else forest.feature_names, axis=1)
+
+
+def leaf_difference(ours: Ints, native: Ints) -> str | None:
+    if ours.shape != native.shape:
+        return f"the library gives leaves of shape {native.shape}, and the forest {ours.shape}"
+    if (ours == native).all():
+        return None
+    row, tree = np.argwhere(ours != native)[0]
+    return (
+        f"{(ours != native).sum()} of {ours.size} leaves differ from the library's. The first is row {row} in "
+        f"tree {tree}: leaf {ours[row, tree]}, where the library has {native[row, tree]}"
+    )

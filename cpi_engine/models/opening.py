@@ -1,0 +1,88 @@
+"""Opening the files that hold a Python object or a saved forest."""
+
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpi_engine.errors import CPIError, InvalidModelError, import_extra
+from cpi_engine.limits import LARGEST_FILE, LARGEST_TEXT, require_expansion, require_size, unzipped_size
+from cpi_engine.models.plugins import registry
+from cpi_engine.schema import Forest, is_forest_file, read_forest
+from cpi_engine.text import listing
+
+PICKLE_SUFFIXES = {".joblib", ".jl", ".pickle", ".pkl"}
+PICKLE_START = b"\x80"
+TOO_LARGE = "Pass the fitted model in Python, or use fewer trees."
+TRUST = "If you trust its source, use load_forest(path, trust=True), or --trust."
+
+
+def open_model(model: Any, trust: bool) -> Any:
+    """The object that a file holds. Any other file comes back as a `Path`, for the adapters."""
+    if not isinstance(model, str | os.PathLike):
+        return model
+    path = Path(model).expanduser()
+    with path.open("rb") as file:
+        start = file.read(1)
+    if not start:
+        raise InvalidModelError(f"{path} is empty. Save or export the model again.")
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    pickled = start == PICKLE_START or suffixes & PICKLE_SUFFIXES
+    with reading(path):
+        if not zipfile.is_zipfile(path):
+            require_size(path, LARGEST_FILE if pickled else LARGEST_TEXT, TOO_LARGE, InvalidModelError)
+        else:
+            with zipfile.ZipFile(path) as archive:
+                require_expansion(path, unzipped_size(archive), "Save the model again.", InvalidModelError)
+        if is_forest_file(path):
+            return Forest(**read_forest(path))
+        if ".skops" in suffixes:
+            return _open_skops(path, trust)
+        if pickled:
+            return _open_pickle(path, trust)
+    return path
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Whatever a reader trips over in a file means that the file is damaged."""
+    try:
+        with np.errstate(all="ignore"):  # the schema refuses what is not finite
+            yield
+    except CPIError:
+        raise
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        raise CPIError(
+            f"{path} needs the module {error.name}. Install the package that has it, in the version that saved "
+            f"the model. That is usually: pip install {package}"
+        ) from error
+    except MemoryError as error:
+        raise InvalidModelError(f"{path} needs more memory than there is, or is damaged. {TOO_LARGE}") from error
+    except RecursionError as error:
+        raise InvalidModelError(f"{path} is nested far deeper than any model. Save the model again.") from error
+    except Exception as error:
+        raise InvalidModelError(
+            f"{path} is damaged or incomplete ({type(error).__name__}: {error!s:.200}). Save or export the model again."
+        ) from error
+
+
+def _open_pickle(path: Path, trust: bool) -> Any:
+    if not trust:
+        raise CPIError(f"{path} is a pickle, and loading a pickle can run any code. {TRUST}")
+    import joblib
+
+    return joblib.load(path)
+
+
+def _open_skops(path: Path, trust: bool) -> Any:
+    skops = import_extra("skops.io", "skops", "Reading a skops file")
+    types = skops.get_untrusted_types(file=path)
+    doubtful = [name for name in types if name not in registry().trusted_types]
+    if doubtful and not trust:
+        raise CPIError(f"{path} holds types that can run code when loaded: {listing(doubtful)}. {TRUST}")
+    return skops.load(path, trusted=types)

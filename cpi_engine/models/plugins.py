@@ -1,0 +1,106 @@
+"""Finding the installed adapters, and the one for a model."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from cpi_engine.errors import UnreadableFileError, UnsupportedModelError, warn
+from cpi_engine.models import hooks
+from cpi_engine.models.hooks import PROJECT, Adapter
+from cpi_engine.text import listing, unknown_choice
+
+OWN_DISTRIBUTION = "cpi-engine"
+
+
+@dataclass(frozen=True)
+class Installed:
+    adapter: Adapter
+    distribution: str
+
+    @property
+    def built_in(self) -> bool:
+        return self.distribution == OWN_DISTRIBUTION
+
+
+@dataclass
+class Registry:
+    """`installed` lists outside adapters first. `failures` maps a broken plugin to its error."""
+
+    installed: list[Installed] = field(default_factory=list)
+    trusted_types: set[str] = field(default_factory=set)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def add(self, point: EntryPoint) -> None:
+        distribution = point.dist.name if point.dist else point.module
+        try:
+            # A manager of its own keeps one plugin's fault from the others.
+            manager = pluggy.PluginManager(PROJECT)
+            manager.add_hookspecs(hooks)
+            manager.register(point.load(), point.name)
+            manager.check_pending()
+            adapters = [adapter for offered in manager.hook.cpi_register_adapters() for adapter in offered]
+            types = [name for offered in manager.hook.cpi_trusted_types() for name in offered]
+            if not adapters:
+                raise TypeError("it offers no adapter through a cpi_register_adapters marked with @hookimpl")
+            if any(isinstance(adapter, type) or not isinstance(adapter, Adapter) for adapter in adapters):
+                raise TypeError("an adapter must be an instance with name, accepts and load")
+        except (Exception, SystemExit) as error:
+            self.failures[f"{point.name} ({distribution})"] = f"{type(error).__name__}: {error}"
+        else:
+            self.installed += [Installed(adapter, distribution) for adapter in adapters]
+            self.installed.sort(key=lambda entry: entry.built_in)
+            self.trusted_types.update(types)
+
+    def choose(self, model: Any, wanted: str | Adapter | None) -> Adapter:
+        if wanted is not None:
+            adapter = self.named(wanted) if isinstance(wanted, str) else wanted
+            if not adapter.accepts(model):
+                raise UnsupportedModelError(f"The adapter {adapter.name!r} does not accept {_describe(model)}.")
+            return adapter
+        for built_in in (False, True):
+            standing = [entry.adapter for entry in self.installed if entry.built_in == built_in]
+            willing = [adapter for adapter in standing if _accepts(adapter, model)]
+            if len(willing) > 1:
+                raise UnsupportedModelError(
+                    f"The adapters {listing(adapter.name for adapter in willing)} all accept "
+                    f"{_describe(model)}. Choose one with adapter= in load_forest (--adapter)."
+                )
+            if willing:
+                return willing[0]
+        broken = "".join(f" The plugin {name} failed to load: {error}." for name, error in self.failures.items())
+        raise (UnreadableFileError if isinstance(model, Path) else UnsupportedModelError)(
+            f"No adapter reads {_describe(model)}. Pass a fitted random forest, or its whole file, that one of these "
+            f"can read: {listing(entry.adapter.name for entry in self.installed)}.{broken}"
+        )
+
+    def named(self, name: str) -> Adapter:
+        for entry in self.installed:
+            if entry.adapter.name == name:
+                return entry.adapter
+        raise unknown_choice("adapter", name, (entry.adapter.name for entry in self.installed))
+
+
+@cache
+def registry() -> Registry:
+    found = Registry()
+    for point in sorted(entry_points(group=PROJECT), key=lambda point: point.name):
+        found.add(point)
+    for name, error in found.failures.items():
+        warn(f"The plugin {name} failed to load and is left out. {error}")
+    return found
+
+
+def _accepts(adapter: Adapter, model: Any) -> bool:
+    try:
+        return adapter.accepts(model)
+    except Exception as error:
+        warn(f"The adapter {adapter.name!r} failed on {_describe(model)} and is passed over. {error!r}")
+        return False
+
+
+def _describe(model: Any) -> str:
+    return f"the file {model}" if isinstance(model, Path) else f"a {type(model).__name__}"

@@ -1,1 +1,0 @@
-"""Adapters: how they are declared, found and asked."""

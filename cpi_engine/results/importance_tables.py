@@ -1,0 +1,51 @@
+"""The numbers of an `Importance`, which its plots and its file are made from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.errors import CPIError
+from cpi_engine.results.inference import RowError, inference_table
+
+# The features that may be held fixed; and only the shares above 0, since wide data has too many pairs to hold them all.
+Conditioning = tuple[list[str], dict[str, dict[str, float]]]
+
+
+class ImportanceTables:
+    _warnings: Sequence[Warning] = ()
+
+    def __init__(
+        self,
+        *,
+        values: pd.Series,
+        mc_error: pd.Series,
+        per_tree: pd.DataFrame,
+        per_output: pd.DataFrame,
+        diagnostics: pd.DataFrame,
+        conditioning: Conditioning,
+        info: dict[str, Any],
+        per_row: pd.DataFrame | None = None,
+        row_error: RowError | None = None,
+    ) -> None:
+        self.values, self.mc_error, self.per_tree, self.per_output = values, mc_error, per_tree, per_output
+        self.per_row, self.diagnostics, self.info = per_row, diagnostics, info
+        self._conditioning, self._row_error = conditioning, row_error
+
+    @property
+    def _collapsed(self) -> pd.Series:
+        return self.diagnostics["status"] == "collapsed"
+
+    def _inference(self, alpha: float = 0.05) -> pd.DataFrame:
+        if self._row_error is None:
+            raise CPIError("Inference needs each row's contribution. Compute the importance with per_row=True.")
+        return inference_table(self.values, self._row_error, self._collapsed, alpha)
+
+    def _conditioning_of(self, features: pd.Index) -> pd.DataFrame:
+        columns = pd.Index(self._conditioning[0], name="given")
+        shares = np.zeros((len(features), len(columns)))
+        for row, name in zip(shares, features, strict=True):
+            given = self._conditioning[1].get(name, {})
+            row[columns.get_indexer(list(given))] = list(given.values())
+        return pd.DataFrame(shares, features, columns)

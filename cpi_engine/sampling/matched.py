@@ -1,0 +1,100 @@
+"""Cells of rows for which the other features predict the same distribution."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from cpi_engine.arrays import Ints
+from cpi_engine.data import Sample, Unit
+from cpi_engine.dependence import Design, ScoreModels
+from cpi_engine.errors import CPIError
+from cpi_engine.kernels.matching import labelled_cells, neighbourhoods
+from cpi_engine.parallel.workers import Workers
+from cpi_engine.pickles import public
+from cpi_engine.sampling.method import Method, Perturbation, Sampler, ScoredTree
+from cpi_engine.sampling.permutation import permute_within
+from cpi_engine.schema import Forest, split_counts
+
+
+@public
+@dataclass(frozen=True)
+class Matched(Method):
+    """Rows trade values where the other features predict the same mean and spread for them.
+
+    Cells keep their size however many rows there are and however deep the trees, so nothing collapses.
+
+    Parameters
+    ----------
+    cell_size
+        About how many of a tree's scored rows share a cell.
+    score_model
+        A scikit-learn regressor to predict each feature from the others, in place of the built-in linear
+        models and boosted trees. Copies of it are fitted on numbers without missing values.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn.linear_model import RidgeCV
+    >>> linear_only = cpi.Matched(score_model=RidgeCV())
+    """
+
+    cell_size: int = 8
+    score_model: Any = None
+    name = "matched"
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.cell_size, Integral) and self.cell_size >= 2):
+            raise CPIError(f"cell_size must be a whole number from 2, not {self.cell_size!r}.")
+        if self.score_model is not None and not _is_regressor(self.score_model):
+            raise CPIError(
+                f"score_model must be a regressor with fit and predict, such as Ridge(), not {self.score_model!r}. "
+                "It predicts categories too, through their indicators."
+            )
+
+    def _settings(self) -> dict[str, Any]:
+        model = None if self.score_model is None else " ".join(repr(self.score_model).split())
+        return {"cell_size": int(self.cell_size), "score_model": model}
+
+    def _prepare(self, forest: Forest, sample: Sample, units: Sequence[Unit], workers: Workers) -> Sampler:
+        n_splits = split_counts(forest)
+        design = Design(sample.columns, sample.features, np.argsort(-n_splits, kind="stable"))
+        used = [at for at, unit in enumerate(units) if np.take(n_splits, unit.features).any()]
+        size = self.cell_size if sample.held_out else self.cell_size / _out_of_bag_share(forest)
+        match = partial(_match, ScoreModels(design, self.score_model), float(size))
+        labels, r_squared = np.empty((len(used), sample.n_rows), np.uint32), [np.nan] * len(units)
+        for slot, found in enumerate(workers.map(match, [units[at] for at in used], "score models")):
+            labels[slot], r_squared[used[slot]] = found
+        note = f"Features were conditioned on only the {len(design.features)} that the forest splits on most."
+        return Sampler(
+            partial(_permute, labels, np.array(used)),
+            given=[design.features] * len(units),
+            diagnostics={"r_squared": r_squared},
+            notes=[note] if len(design.features) < len(sample.features) else [],
+        )
+
+
+def _is_regressor(model: Any) -> bool:
+    usable = hasattr(model, "fit") and hasattr(model, "predict") and not isinstance(model, type)
+    return usable and not (hasattr(model, "predict_proba") or hasattr(model, "decision_function"))
+
+
+def _out_of_bag_share(forest: Forest) -> float:
+    """Of all rows, in the average tree."""
+    return 1 - float(np.mean([np.mean(np.asarray(tree.in_bag) > 0) for tree in forest.trees]))
+
+
+def _match(models: ScoreModels, size: float, unit: Unit) -> tuple[Ints, float]:
+    """Each row's neighbourhood, and how well the other features predict the unit."""
+    design, score = models.design, models.score(unit.features)
+    labels = np.empty(len(design.rows), np.uint32)
+    labels[design.rows] = neighbourhoods(score.coordinates, min(size, len(labels)))
+    return labels, score.r_squared
+
+
+def _permute(labels: Ints, units: Ints, tree: ScoredTree) -> Perturbation:
+    cells = labelled_cells(labels, np.searchsorted(units, tree.units), tree.rows)
+    return permute_within(tree, cells, own_donor=False)

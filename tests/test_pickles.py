@@ -1,0 +1,60 @@
+"""Pickles outlive the layout of the package."""
+
+import io
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import cpi_engine as cpi
+from tests import release_work
+from tests.support import ROOT
+
+RELEASE = "7552b9c"
+
+
+def our_modules_in(thing):
+    found = set()
+
+    class Watcher(pickle.Unpickler):
+        def find_class(self, module, name):
+            found.add(module)
+            return super().find_class(module, name)
+
+    Watcher(io.BytesIO(pickle.dumps(thing))).load()
+    return {module for module in found if module.startswith("cpi_")}
+
+
+def test_new_pickles_name_public_paths_only():
+    assert our_modules_in(release_work.objects()) == {"cpi_engine", "cpi_adapters.sklearn"}
+
+
+@pytest.mark.slow
+def test_pickles_of_the_first_release_open_and_hold_todays_numbers(tmp_path):
+    source = subprocess.run(["git", "archive", RELEASE, "cpi_engine", "cpi_adapters"], cwd=ROOT, capture_output=True)
+    if source.returncode:
+        pytest.skip("it needs the history of the repository")
+    subprocess.run(["tar", "x"], input=source.stdout, cwd=tmp_path, check=True)
+    stored, environment = tmp_path / "stored.pickle", {**os.environ, "PYTHONPATH": str(tmp_path)}
+    subprocess.run([sys.executable, "-P", release_work.__file__, stored], env=environment, check=True)
+    assert b"cpi_engine.conditioning.grid" in stored.read_bytes()
+    # In a process that has not imported the package yet.
+    subprocess.run([sys.executable, "-c", f"import pickle; pickle.load(open({str(stored)!r}, 'rb'))"], check=True)
+
+    old, new, (X, y) = pickle.loads(stored.read_bytes()), release_work.objects(), release_work.rows()
+    assert old["plain"] == new["plain"] and type(old["error"]) is cpi.InBagError
+    assert all(repr(old[name]) == repr(new[name]) for name in ("result", "sweep", "comparison"))
+    assert old["selector"][-1].method == cpi.Grid(0.9)
+    for view in (
+        lambda made: made["selector"].predict(X),
+        lambda made: made["selector"][-1].importance_.conditioning,
+        lambda made: made["selector"][-1].feature_importances_,
+        lambda made: made["result"].inference(),
+        lambda made: cpi.importance(made["forest"], X, y, "marginal").values,
+    ):
+        np.testing.assert_allclose(view(old), view(new), rtol=1e-12, atol=1e-12)
+    old["result"].save(tmp_path / "result.json")
+    assert our_modules_in(old) == our_modules_in(new)
