@@ -1,6 +1,7 @@
 """What every loss offers."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,16 +41,19 @@ class Loss(ABC):
     ) -> dict[int, RowLosses]:
         """For each target among `outputs`, which the columns of `predictions` stand for: by default all.
 
-        A class that is not among them counts as a share of 0.
+        If they hold just one of a target's classes, the others count as shares of 0.
         """
         found, start = {}, 0
-        columns = np.arange(predictions.shape[1]) if outputs is None else np.array(outputs)
+        columns = range(predictions.shape[1]) if outputs is None else outputs
         for index, target in enumerate(sample.targets):
-            own = (columns >= start) & (columns < start + target.n_outputs)
-            if own.any():
-                whole = np.zeros((len(predictions), target.n_outputs))
-                whole[:, columns[own] - start] = predictions[:, own]
-                found[index] = self.of_target(sample, index, rows, whole)
+            first, end = bisect_left(columns, start), bisect_left(columns, start + target.n_outputs)
+            own = predictions[:, first:end]
+            if own.shape[1] == target.n_outputs:
+                found[index] = self.of_target(sample, index, rows, own)
+            elif own.shape[1]:
+                found[index] = self.of_target(
+                    sample, index, rows, own * (np.arange(target.n_outputs) == columns[first] - start)
+                )
             start += target.n_outputs
         return found
 

@@ -21,8 +21,8 @@ def permute_within(
     tree: ScoredTree, cells: Cells, *, own_donor: bool = True, given: Bools | None = None, left: Floats | None = None
 ) -> Perturbation:
     """With `own_donor` a row can draw its own value, as in a plain permutation. `left` spares `variance_left`."""
-    ends, n_cells = cells.starts[cells.first], np.diff(cells.first)
-    movable = (np.diff(ends) - (n_cells if own_donor else 0)) / len(tree.rows)
+    ends, n_cells = cells.starts[cells.first], cells.first[1:] - cells.first[:-1]
+    movable = (ends[1:] - ends[:-1] - (n_cells if own_donor else 0)) / len(tree.rows)
     if left is None:
         left = variance_left(tree.routing.bins, tree.binned.first, tree.routing.owner, cells)
     if tree.draws is None:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.engine.study import Study
+from cpi_engine.kernels.binning import take_rows
 from cpi_engine.kernels.losses import add_expected, add_weighted
 from cpi_engine.sampling import ScoredTree, Transitions
 from cpi_engine.schema import outputs_of
@@ -17,11 +18,11 @@ class TreeLosses:
         self.scored, self.is_mean, self.n_parts = scored, study.loss.is_mean, n_parts
         self.weights, is_leaf = sample.weight.take(rows), tree.is_leaf.take(origin)
         # Only leaves hold predictions, so the losses number them apart from the splits.
-        self.leaf_number: Ints = (np.cumsum(is_leaf) - is_leaf).astype(np.uint32)
+        self.leaf_numbers: Ints = is_leaf.cumsum(dtype=np.uint32)[None] - np.uint32(1)
         self.losses = study.loss.by_target(
             sample, rows, tree.value.take(origin.compress(is_leaf), axis=0), outputs_of(tree)
         )
-        self.own_leaves, every = self.leaf_number.take(scored.routing.leaves), np.arange(len(rows), dtype=np.uint32)
+        self.own_leaves, every = self._leaves(scored.routing.leaves), np.arange(len(rows), dtype=np.uint32)
         self.before: Floats = np.array([losses(every, self.own_leaves) for losses in self.losses.values()])
         by_class = n_parts > len(sample.targets)
         self.parts: Ints = np.array(
@@ -32,7 +33,7 @@ class TreeLosses:
         """Targets by units by rows: the expected rise in loss."""
         changes = np.zeros((len(self.before), len(self.scored.units), len(self.weights)))
         for units, rows, nodes, probabilities in transitions:
-            leaves = self.leaf_number.take(nodes)
+            leaves = self._leaves(nodes)
             for change, before, losses in zip(changes, self.before, self.losses.values(), strict=True):
                 if self.is_mean:
                     add_expected(change, before, units, rows, losses(rows, leaves), probabilities)
@@ -48,6 +49,9 @@ class TreeLosses:
         for of_target, parts in zip(changes, self.parts, strict=True):
             add_weighted(sums, of_target, self.weights, parts)
         return sums
+
+    def _leaves(self, nodes: Ints) -> Ints:
+        return take_rows(self.leaf_numbers, nodes, np.empty((1, len(nodes)), np.uint32))[0]
 
     def part_weights(self) -> Floats:
         return self.sums(np.ones_like(self.before)[:, None])[0]
