@@ -3,6 +3,6 @@
 from cpi_engine.models.hooks import Adapter, Training
 from cpi_engine.models.inspection import Finding, bags_finding, inspect_model, leaves_finding
 from cpi_engine.models.loading import adapt, forest_for, load_forest
-from cpi_engine.models.native import as_at_training, leaf_difference, native_leaves
+from cpi_engine.models.native import as_at_training, leaf_difference, native_leaves, native_predict
 from cpi_engine.models.opening import open_model, reading
 from cpi_engine.models.plugins import registry

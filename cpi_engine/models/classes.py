@@ -33,9 +33,8 @@ def _require_labels_fit(forest: Forest, X: Any, y: Any) -> None:
     """Without a record to confirm the labels, at least no other way to number them may predict better."""
     from scipy.optimize import linear_sum_assignment
 
-    truth, trees = forest.targets[0].encode(y).astype(np.intp), forest.trees
-    groups = [[tree for tree in trees if tree.outputs == outputs][:20] for outputs in {tree.outputs for tree in trees}]
-    shares = np.nanmean(forest.replace(trees=[tree for group in groups for tree in group]).predict_trees(X), axis=0)
+    truth = forest.targets[0].encode(y).astype(np.intp)
+    shares = forest.predict(X)
     if len(shares) == len(truth):
         credit = np.array([shares[truth == each].mean(axis=0) for each in range(forest.n_outputs)])
         if (np.diff(linear_sum_assignment(credit, maximize=True)[1]) != 1).any():

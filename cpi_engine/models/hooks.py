@@ -34,7 +34,8 @@ class Adapter(Protocol):
     """Turns one library's models into a `Forest`.
 
     An adapter may also have ``native_leaves(model, X)``, which returns the library's own leaf ids, rows by
-    trees, and a docstring, whose first line `cpi adapters` shows.
+    trees; ``native_predict(model, X)``, which returns its own prediction, rows by outputs; and a docstring,
+    whose first line `cpi adapters` shows.
 
     Methods
     -------

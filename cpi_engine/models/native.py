@@ -1,11 +1,11 @@
-"""The library's own routing, which is the oracle for ours."""
+"""The library's own routing and prediction, which are the oracle for ours."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cpi_engine.arrays import Ints
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import align, encode_labels
 from cpi_engine.models.hooks import Adapter
 from cpi_engine.models.loading import takes
@@ -28,11 +28,27 @@ def native_leaves(model: Any, X: Any, *, adapter: str | Adapter | None = None, *
     >>> native_leaves(model, X).shape
     (442, 30)
     """
-    ask = None if isinstance(model, Forest) else getattr(registry().choose(model, adapter), "native_leaves", None)
-    if ask is None:
-        return None
-    leaves = ask(model, X, **{name: value for name, value in options.items() if takes(ask, name)})
+    leaves = _ask("native_leaves", model, X, adapter, options)
     return None if leaves is None else np.asarray(leaves).astype(np.int64).reshape(len(leaves), -1)
+
+
+def native_predict(model: Any, X: Any, *, adapter: str | Adapter | None = None, **options: Any) -> Floats | None:
+    """The prediction of the model's own library, rows by outputs. None if its adapter cannot ask it.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from cpi_engine.testing import native_predict
+    >>> native_predict(DecisionTreeClassifier().fit([[1], [2]], ["no", "yes"]), [[2]]).tolist()
+    [[0.0, 1.0]]
+    """
+    predicted = _ask("native_predict", model, X, adapter, options)
+    return None if predicted is None else np.asarray(predicted, np.float64).reshape(len(predicted), -1)
+
+
+def _ask(method: str, model: Any, X: Any, adapter: str | Adapter | None, options: dict[str, Any]) -> Any:
+    ask = None if isinstance(model, Forest) else getattr(registry().choose(model, adapter), method, None)
+    return ask and ask(model, X, **{name: value for name, value in options.items() if takes(ask, name)})
 
 
 def as_at_training(forest: Forest, X: Any) -> Any:

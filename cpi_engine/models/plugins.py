@@ -14,6 +14,7 @@ from cpi_engine.models.hooks import PROJECT, Adapter
 from cpi_engine.text import listing, unknown_choice
 
 OWN_DISTRIBUTION = "cpi-engine"
+USE_EXPLAIN = "Use cpi.explain (cpi explain), which scores the whole prediction of any model."
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,10 @@ class Registry:
             if willing:
                 return willing[0]
         broken = "".join(f" The plugin {name} failed to load: {error}." for name, error in self.failures.items())
+        way_on = "" if isinstance(model, Path) else f" {USE_EXPLAIN}"
         raise (UnreadableFileError if isinstance(model, Path) else UnsupportedModelError)(
             f"No adapter reads {_describe(model)}. Pass a fitted random forest, or its whole file, that one of these "
-            f"can read: {listing(entry.adapter.name for entry in self.installed)}.{broken}"
+            f"can read: {listing(entry.adapter.name for entry in self.installed)}.{broken}{way_on}"
         )
 
     def named(self, name: str) -> Adapter:

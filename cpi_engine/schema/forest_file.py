@@ -16,13 +16,15 @@ from cpi_engine.limits import room_to_expand
 from cpi_engine.schema.record import Record
 from cpi_engine.schema.tree import Tree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = "cpi_forest"
 TREE_ARRAYS = (
     "left", "right", "feature", "threshold", "value", "missing_left", "in_bag", "row_count", "weight", "node_ids",
+    "raw_value",
 )  # fmt: skip
 RECORD_ARRAYS = ("fit_weight", "oob_prediction")
 PLAIN_FIELDS = ("leaves", "bag_advice", "notes", "adapter")
+SINCE_FORMAT_2 = ("link", "base_score", "prediction_note")
 
 
 def write_forest(forest: Mapping[str, Any], path: PathLike) -> None:
@@ -51,11 +53,13 @@ def write_forest(forest: Mapping[str, Any], path: PathLike) -> None:
             {
                 "shapes": shape,
                 "outputs": tree.outputs,
+                "raw_outputs": tree.raw_outputs,
                 "left_categories": {node: codes.tolist() for node, codes in tree.left_categories.items()},
             }
             for tree, shape in zip(trees, shapes, strict=True)
         ],
         **{name: forest[name] for name in PLAIN_FIELDS},
+        **{name: np.asarray(forest[name]).tolist() for name in SINCE_FORMAT_2},
     }
     arrays[HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with replacing(path) as file:
@@ -79,10 +83,10 @@ def read_forest(path: Path) -> dict[str, Any]:
     """The arguments of the `Forest` in the file."""
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         header = json.loads(archive[HEADER].tobytes())
-        if header["format_version"] != FORMAT_VERSION:
+        if header["format_version"] not in (1, FORMAT_VERSION):
             raise InvalidModelError(
-                f"{path} has forest format {header['format_version']!r}, and this release reads format "
-                f"{FORMAT_VERSION}. Upgrade cpi-engine."
+                f"{path} has forest format {header['format_version']!r}, and this release reads formats "
+                f"up to {FORMAT_VERSION}. Upgrade cpi-engine."
             )
         arrays: dict[str, Any] = dict(archive)
     trees, offsets = [], dict.fromkeys(TREE_ARRAYS, 0)
@@ -92,11 +96,14 @@ def read_forest(path: Path) -> dict[str, Any]:
             start, offsets[name] = offsets[name], offsets[name] + int(np.prod(shape))
             fields[name] = arrays[name][start : offsets[name]].reshape(shape)
         sets = {int(node): codes for node, codes in entry["left_categories"].items()}
-        trees.append(Tree(**fields, outputs=entry["outputs"], left_categories=sets))
+        trees.append(
+            Tree(**fields, outputs=entry["outputs"], raw_outputs=entry.get("raw_outputs"), left_categories=sets)
+        )
     return {
         "features": [Feature(**fields) for fields in header["features"]],
         "targets": [Target(**fields) for fields in header["targets"]],
         "trees": trees,
         "record": Record(**header["record"] | {name: arrays.get(name) for name in RECORD_ARRAYS}),
         **{name: header[name] for name in PLAIN_FIELDS},
+        **{name: header[name] for name in SINCE_FORMAT_2 if header["format_version"] > 1},
     }

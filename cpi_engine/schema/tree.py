@@ -36,14 +36,14 @@ class Tree(ReadOnly):
     threshold
         A value or category code goes left if ``x <= threshold`` in float64.
     value
-        Nodes by outputs, or one number per node: a leaf's mean, class shares or survival curve. Only leaves
-        are read.
+        Nodes by outputs, or one number per node: a leaf's mean, class shares or survival curve. In a boosted forest,
+        what it adds to the raw scores. Only leaves are read.
     missing_left
         Whether a missing value goes left. By default it goes right.
     left_categories
         For splits by category: the node, and the codes that go left. All other codes go right.
     outputs
-        The forest's outputs that the columns of `value` stand for. By default all of them.
+        The forest's outputs, or raw scores, that the columns of `value` stand for. By default all of them.
     in_bag
         How often each training row was drawn for this tree, or a mask. None if unknown.
     row_count
@@ -52,12 +52,18 @@ class Tree(ReadOnly):
         Each leaf's sum of draws times fit weights, in any unit, where the model recorded it.
     node_ids
         What the library calls each leaf. By default its position.
+    raw_value, raw_outputs
+        For a tree that predicts alone, in a forest with a `link`: what it adds to the raw scores, and to which.
 
     Examples
     --------
     >>> import cpi_engine as cpi
     >>> stump = cpi.Tree(left=[1, -1, -1], right=[2, -1, -1], feature=[0] * 3, threshold=[5] * 3, value=[0, 1, 9])
     """
+
+    # For pickles from before there were raw scores.
+    raw_value: Floats | None = None
+    raw_outputs: tuple[int, ...] | None = None
 
     def __init__(
         self,
@@ -74,6 +80,8 @@ class Tree(ReadOnly):
         row_count: ArrayLike | None = None,
         weight: ArrayLike | None = None,
         node_ids: ArrayLike | None = None,
+        raw_value: ArrayLike | None = None,
+        raw_outputs: Sequence[int] | None = None,
     ) -> None:
         self.left: Ints = frozen(left, np.int32, "left")
         n, self._is_leaf = len(self.left), frozen(self.left < 0, np.bool_, "left")
@@ -92,6 +100,8 @@ class Tree(ReadOnly):
         self.row_count = None if row_count is None else frozen(row_count, np.int32, "row_count", n)
         self.weight = None if weight is None else frozen(weight, np.float64, "weight", n)
         self.node_ids = None if node_ids is None else frozen(node_ids, np.int32, "node_ids", n)
+        self.raw_value = None if raw_value is None else frozen(raw_value, np.float64, "raw_value", n, matrix=True)
+        self.raw_outputs = None if raw_outputs is None else tuple(frozen(raw_outputs, np.int32, "raw_outputs").tolist())
         self._check_shape()
         self._check_nodes()
         self._sealed = True
@@ -144,8 +154,9 @@ class Tree(ReadOnly):
             needs_no_threshold[node] = True
         _require(needs_no_threshold | ~np.isnan(self.threshold), "has no threshold")
         _require(leaf | (self.feature >= 0), "splits on a negative feature")
-        if not np.isfinite(self.value).all():
-            _require(~leaf | np.isfinite(self.value).all(axis=1), "is a leaf without a finite value")
+        for value in (self.value, self.raw_value):
+            if value is not None and not np.isfinite(value).all():
+                _require(~leaf | np.isfinite(value).all(axis=1), "is a leaf without a finite value")
         for recorded in (self.row_count, self.weight):
             if recorded is not None:
                 _require(~leaf | (np.isfinite(recorded) & (recorded >= 0)), "has an impossible size")
@@ -157,6 +168,13 @@ def split_features(tree: Tree) -> Ints:
 
 def outputs_of(tree: Tree) -> tuple[int, ...]:
     return tuple(range(tree.value.shape[1])) if tree.outputs is None else tree.outputs
+
+
+def summands(tree: Tree) -> tuple[Floats, tuple[int, ...]]:
+    """What the tree adds to the forest's prediction, by node, and the outputs or raw scores that it adds to."""
+    if tree.raw_value is None:
+        return tree.value, outputs_of(tree)
+    return tree.raw_value, tuple(range(tree.raw_value.shape[1])) if tree.raw_outputs is None else tree.raw_outputs
 
 
 def frozen(values: ArrayLike, dtype: Any, name: str, n: int | None = None, matrix: bool = False) -> NDArray[Any]:
