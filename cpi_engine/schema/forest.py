@@ -228,7 +228,7 @@ class Forest(ReadOnly):
                 raise InvalidModelError("Either all trees have a raw_value, or none has.")
 
     def _check_parts(self) -> None:
-        if not all(isinstance(note, str) for note in (*self.notes, self.prediction_note or "")):
+        if not all(isinstance(note, str) for note in self.notes) or not isinstance(self.prediction_note, str | None):
             raise InvalidModelError("A forest's notes must be text.")
         for parts, kind in ((self.features, Feature), (self.trees, Tree), (self.targets, Target)):
             if not parts or not all(isinstance(part, kind) for part in parts):

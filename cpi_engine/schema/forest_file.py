@@ -25,6 +25,10 @@ TREE_ARRAYS = (
 RECORD_ARRAYS = ("fit_weight", "oob_prediction")
 PLAIN_FIELDS = ("leaves", "bag_advice", "notes", "adapter")
 SINCE_FORMAT_2 = ("link", "base_score", "prediction_note")
+FORMAT_1_NOTE = (
+    "The forest file has format 1, which does not say how the library combines its trees, so their mean is taken. "
+    "Convert the model again to be sure of its own prediction."
+)
 
 
 def write_forest(forest: Mapping[str, Any], path: PathLike) -> None:
@@ -99,11 +103,12 @@ def read_forest(path: Path) -> dict[str, Any]:
         trees.append(
             Tree(**fields, outputs=entry["outputs"], raw_outputs=entry.get("raw_outputs"), left_categories=sets)
         )
+    if header["format_version"] == 1:
+        header |= {"link": None, "base_score": None, "prediction_note": FORMAT_1_NOTE}
     return {
         "features": [Feature(**fields) for fields in header["features"]],
         "targets": [Target(**fields) for fields in header["targets"]],
         "trees": trees,
         "record": Record(**header["record"] | {name: arrays.get(name) for name in RECORD_ARRAYS}),
-        **{name: header[name] for name in PLAIN_FIELDS},
-        **{name: header[name] for name in SINCE_FORMAT_2 if header["format_version"] > 1},
+        **{name: header[name] for name in (*PLAIN_FIELDS, *SINCE_FORMAT_2)},
     }

@@ -22,7 +22,7 @@ def require_link(link: str, n_scores: int, targets: Sequence[Target]) -> None:
         "softmax": [n_outputs] if len(targets) == 1 and targets[0].classes else [],
         "ratio": [n_outputs + 1],
     }
-    if link not in allowed:
+    if not isinstance(link, str) or link not in allowed:
         raise InvalidModelError(f"link must be None or one of {listing(allowed)}, not {link!r}.")
     if n_scores not in allowed[link]:
         raise InvalidModelError(f"The link {link!r} cannot turn {n_scores} raw scores into these {n_outputs} outputs.")

@@ -154,6 +154,8 @@ class Tree(ReadOnly):
             needs_no_threshold[node] = True
         _require(needs_no_threshold | ~np.isnan(self.threshold), "has no threshold")
         _require(leaf | (self.feature >= 0), "splits on a negative feature")
+        if self.raw_value is None and self.raw_outputs is not None:
+            raise InvalidModelError("A tree with raw_outputs needs a raw_value.")
         for value in (self.value, self.raw_value):
             if value is not None and not np.isfinite(value).all():
                 _require(~leaf | np.isfinite(value).all(axis=1), "is a leaf without a finite value")
