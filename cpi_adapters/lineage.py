@@ -5,6 +5,8 @@ from types import ModuleType
 
 import cpi_engine as cpi
 
+USE_EXPLAIN = "Use cpi.explain (cpi explain), which scores the whole prediction of any model."
+
 
 def descends_from(model: object, package: str, *names: str) -> bool:
     """Whether the model is an instance of a class of the package with one of these names."""
@@ -24,8 +26,6 @@ def unfitted(model: object) -> cpi.UnsupportedModelError:
     return cpi.UnsupportedModelError(f"This {type(model).__name__} is not fitted. Call its fit(X, y) first.")
 
 
-def boosted(name: str, instead: str) -> cpi.UnsupportedModelError:
-    return cpi.UnsupportedModelError(
-        f"{name} is a boosted model: each tree corrects the ones before it, so none can be scored alone. "
-        f"Fit a random forest instead ({instead}), or use sklearn.inspection.permutation_importance on held-out rows."
-    )
+def unsupported(cause: str) -> cpi.UnsupportedModelError:
+    """For a fitted model that cannot be read as trees, but can still predict."""
+    return cpi.UnsupportedModelError(f"{cause} {USE_EXPLAIN}")

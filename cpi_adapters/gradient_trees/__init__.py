@@ -1,4 +1,5 @@
-"""What XGBoost's and LightGBM's forests have in common.
+"""What XGBoost and LightGBM have in common.
 
-Each leaf is one Newton step from a constant start, and the bags are not stored but can be replayed.
+In their random forests each leaf is one Newton step from a constant start, and the bags are not stored but can be
+replayed. Their boosted trees are only summed.
 """

@@ -39,6 +39,13 @@ class Rows:
         return list(in_bag > 0)
 
 
+def read_boosted_target(n_classes: int | None, model: Any, training: cpi.Training | None) -> cpi.Target:
+    """No bags will confirm the order of y's words, so they are left to the engine, which tests it on predictions."""
+    target = read_target(n_classes, model, training)
+    has_words = any(isinstance(label, str) for label in target.classes or ())
+    return read_target(n_classes, model, None) if has_words else target
+
+
 def read_target(n_classes: int | None, model: Any, training: cpi.Training | None) -> cpi.Target:
     """A model file numbers its classes from 0, and a wrapper may know their labels."""
     if n_classes is None:

@@ -1,4 +1,4 @@
-"""LightGBM's forests."""
+"""LightGBM's boosted trees and random forests."""
 
 import cpi_engine as cpi
 from cpi_adapters.lightgbm.adapter import LightGBMAdapter

@@ -10,13 +10,18 @@ import cpi_engine as cpi
 from cpi_adapters.gradient_trees.leaves import SHARES, leaf_fields, wants_shares, with_shares, with_training
 from cpi_adapters.gradient_trees.rows import Rows, read_target
 from cpi_adapters.lightgbm.bags import recover_bags, samples_rows
+from cpi_adapters.lightgbm.boosted import load_boosted
 from cpi_adapters.lightgbm.features import read_features
+from cpi_adapters.lightgbm.links import link_of
+from cpi_adapters.lightgbm.native import own_leaves, own_prediction
 from cpi_adapters.lightgbm.objective import Objective
+from cpi_adapters.lightgbm.source import text_of
 from cpi_adapters.lightgbm.text import TextModel
-from cpi_adapters.lineage import boosted, descends_from, import_backend, unfitted
+from cpi_adapters.lineage import descends_from, unsupported
 
 NO_BAGGING = "It was fitted without bagging: refit with subsample_freq=1 (bagging_freq) and subsample below 1."
 NEEDS_DATA = "They are replayed from the training data: pass it to load_forest, or to cpi convert --data."
+SQUARED_LATE = "With reg_sqrt, LightGBM squares the mean of its trees. This is the mean of their squares."
 UNWEIGHTED = (
     "The model was fitted with row weights that were not given, so its leaves hold unweighted class shares. "
     "Pass fit_weight to load_forest (--fit-weight) for the weighted ones."
@@ -24,7 +29,7 @@ UNWEIGHTED = (
 
 
 class LightGBMAdapter:
-    """LightGBM with boosting="rf", live or as a text file"""
+    """LightGBM's boosted trees and random forests, live or as a text file"""
 
     name = "lightgbm"
 
@@ -43,8 +48,11 @@ class LightGBMAdapter:
         categorical: Sequence[str | int] | str | None = None,
         in_bag: np.ndarray | None = None,
     ) -> cpi.Forest:
-        parsed = TextModel(_text(model))
-        _require_forest(parsed)
+        parsed = TextModel(text_of(model))
+        if any(tree.fields.get("is_linear") == "1" for tree in parsed.trees):
+            raise unsupported("The leaves of LightGBM's linear trees (linear_tree=True) hold no single value.")
+        if not parsed.is_forest:
+            return load_boosted(model, parsed, training, categorical)
         objective, indices = Objective(parsed, hasattr(model, "classes_")), range(len(parsed.trees))
         targets = [read_target(objective.n_classes, model, training)]
         steps = [objective.steps(index) for index in indices]
@@ -60,7 +68,7 @@ class LightGBMAdapter:
             targets=targets,
             bag_advice=NEEDS_DATA if samples_rows(parsed) else NO_BAGGING,
         )
-        shares = wants_shares(leaves, targets)
+        native, shares = _with_raw_scores(native, parsed), wants_shares(leaves, targets)
         if training is None:
             return with_shares(native, steps, [objective.inverted(index) for index in indices]) if shares else native
 
@@ -77,27 +85,23 @@ class LightGBMAdapter:
         )
 
     def native_leaves(self, model: Any, X: Any) -> Any:
-        lightgbm = import_backend("lightgbm", "Asking LightGBM for its leaves")
-        return lightgbm.Booster(model_str=_text(model)).predict(X, pred_leaf=True)
+        return own_leaves(model, X)
+
+    def native_predict(self, model: Any, X: Any) -> Any:
+        return own_prediction(model, X)
 
 
-def _text(model: Any) -> str:
-    if isinstance(model, Path):
-        return model.read_text(encoding="utf-8-sig")
-    if not descends_from(model, "lightgbm", "LGBMModel"):
-        return model.model_to_string()
-    if not model.__sklearn_is_fitted__():
-        raise unfitted(model)
-    return model.booster_.model_to_string()
-
-
-def _require_forest(model: TextModel) -> None:
-    if "average_output" not in model.header:
-        raise boosted("This LightGBM model", 'boosting_type="rf", subsample=0.632, subsample_freq=1')
-    if any(tree.fields.get("is_linear") == "1" for tree in model.trees):
-        raise cpi.UnsupportedModelError(
-            "The leaves of linear trees hold no single value. Refit with linear_tree=False."
-        )
+def _with_raw_scores(forest: cpi.Forest, model: TextModel) -> cpi.Forest:
+    """LightGBM applies the link to the mean of each class's raw scores."""
+    if model.on_roots:
+        return forest.replace(prediction_note=SQUARED_LATE)
+    n_scores = model.trees_per_round
+    factor = model.slope / (len(model.trees) // n_scores)
+    trees = [
+        tree.replace(raw_value=factor * stored.score, raw_outputs=[index % n_scores])
+        for index, (tree, stored) in enumerate(zip(forest.trees, model.trees, strict=True))
+    ]
+    return forest.replace(trees=trees, link=link_of(model.objective), base_score=np.zeros(n_scores))
 
 
 def _weights(model: TextModel, objective: Objective, rows: Rows, bags: list[np.ndarray]) -> list[np.ndarray] | None:

@@ -1,16 +1,14 @@
-"""What a LightGBM tree's raw score means."""
+"""What a tree's raw score means in a LightGBM random forest."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-import cpi_engine as cpi
 from cpi_adapters.gradient_trees.leaves import Steps, cannot_invert, nearly_equal, whole_rows
+from cpi_adapters.lightgbm.links import AS_IT_IS, FOR_CLASSES, LOGARITHMIC
 from cpi_adapters.lightgbm.text import TextModel, TextTree
+from cpi_adapters.lineage import unsupported
 
-AS_IT_IS = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
-LOGARITHMIC = ("poisson", "gamma", "tweedie")
-FOR_CLASSES = ("binary", "multiclass", "multiclassova")
 DISTORTING = ("lambda_l1", "max_delta_step", "path_smooth", "use_quantized_grad")
 
 
@@ -22,11 +20,11 @@ class Objective:
             "binary" if is_classifier and model.objective == "cross_entropy" else model.objective,
         )
         if self.name not in (*AS_IT_IS, *LOGARITHMIC, *FOR_CLASSES, "cross_entropy"):
-            raise cpi.UnsupportedModelError(
-                f"LightGBM's objective {self.name!r} cannot be scored. Use one for regression or classification."
+            raise unsupported(
+                f"LightGBM's objective {self.name!r} cannot be scored tree by tree. That takes one for regression or "
+                "classification."
             )
-        options = dict(option.partition(":")[::2] for option in model.objective_options)
-        self.slope, self.on_roots = float(options.get("sigmoid", 1)), "sqrt" in options
+        self.slope, self.on_roots = model.slope, model.on_roots
         self.n_classes = max(2, model.trees_per_round) if self.name in FOR_CLASSES else None
         self.even_hessians = self.n_classes is not None or (self.name == "regression" and not self.on_roots)
         constrained = model.parameters.get("monotone_constraints", "").strip("0,")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import cpi_engine as cpi
+from cpi_adapters.lineage import unsupported
 
 # LightGBM reads any number this close to 0 as 0.
 ZERO = float(np.float32(1e-35))
@@ -71,9 +72,14 @@ class TextModel:
         header, *blocks = re.split(r"\nTree=\d+\n", body)
         self.header, self.trees = _fields(header), [TextTree(block) for block in blocks]
         self.parameters = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE))
-        self.objective, *self.objective_options = self.header.get("objective", "custom").split()
+        self.objective, *words = self.header.get("objective", "custom").split()
+        options = dict(word.partition(":")[::2] for word in words)
+        self.slope, self.on_roots = float(options.get("sigmoid", 1)), "sqrt" in options
+        self.is_forest = "average_output" in self.header
         self.trees_per_round = int(self.header["num_tree_per_iteration"])
         claimed = len(self.header.get("tree_sizes", "").split() or blocks)
+        if not claimed:
+            raise unsupported("This LightGBM model was trained for no rounds, and so has no trees.")
         if not 0 < self.trees_per_round <= len(self.trees) == claimed:
             raise cpi.InvalidModelError("The LightGBM model does not hold the trees that it claims. Save it again.")
         self.names, self.ranges = self.header["feature_names"].split(" "), self.header["feature_infos"].split(" ")

@@ -17,6 +17,8 @@ EXPORT = (
     "Save the output of `python -m cpi_adapters.r` as export.R, and run in R:\n"
     '  source("export.R"); cpi_export(forest, "forest.json", data)'
 )
+BIAS_CORRECTED = "corr.bias rescales the forest's prediction but not its trees', so it plays no part here."
+POOLED_CURVE = "party estimates one curve from the rows of all trees' leaves. This is the mean of the trees' curves."
 
 
 class RandomForestAdapter:
@@ -43,8 +45,9 @@ class RandomForestAdapter:
             oob_prediction=predicted if len(predicted) else None,
             y=export.y,
         )
-        note = "corr.bias rescales the forest's prediction but not its trees', so it plays no part here."
-        return export.forest(trees, record, notes=[note] if export.content["bias_corrected"] else [])
+        if export.content["bias_corrected"]:
+            return export.forest(trees, record, notes=[BIAS_CORRECTED], prediction_note=BIAS_CORRECTED)
+        return export.forest(trees, record)
 
 
 class CforestAdapter:
@@ -71,7 +74,10 @@ class CforestAdapter:
                 node_ids=numbers(tree["ids"]),
             )
             trees.append(made)
-        return export.forest(trees, cpi.Record(leaf_rule="kaplan_meier" if export.target.times else "mean", y=export.y))
+        if outcome:
+            return export.forest(trees, cpi.Record(leaf_rule="kaplan_meier", y=export.y), prediction_note=POOLED_CURVE)
+        # party divides each tree's row weights by their sum in the leaf, so it predicts the mean of the trees.
+        return export.forest(trees, cpi.Record(leaf_rule="mean", y=export.y))
 
 
 class _Export:

@@ -35,6 +35,7 @@ class RangerAdapter:
         trees = [export.tree(index) for index in range(fit["forest"]["num.trees"])]
         values = [tree.threshold for tree in trees] + [tree.value.ravel() for tree in trees]
         require_all_digits(model, text, np.concatenate(values), EXPORT)
+        survival = export.kind == SURVIVAL
         return cpi.Forest(
             features=export.features,
             trees=trees,
@@ -43,6 +44,8 @@ class RangerAdapter:
             bag_advice="Fit it with keep.inbag = TRUE and export it again."
             if "inbag.counts" not in fit
             else "Fit it with replace = TRUE, or with sample.fraction below 1.",
+            link="exp" if survival else None,
+            base_score=np.zeros(export.target().n_outputs) if survival else None,
         )
 
 
@@ -129,7 +132,7 @@ class _Export:
             threshold=np.where(self.code_shift[feature] & ~leaf, np.floor(split_value) - 1, split_value),
             missing_left=missing_left,
             left_categories=sets,
-            value=self._leaf_values(index, split_value, leaf),
+            **self._leaves(index, split_value, leaf),
             in_bag=vector(self.fit["inbag.counts"][index]) if "inbag.counts" in self.fit else None,
         )
 
@@ -153,13 +156,17 @@ class _Export:
             oob_loss=numbers(self.fit["prediction.error"])[0] if recorded and not np.isnan(prediction).all() else None,
         )
 
+    def _leaves(self, index: int, split_value: np.ndarray, leaf: np.ndarray) -> dict[str, Any]:
+        if self.kind != SURVIVAL:
+            return {"value": self._leaf_values(index, split_value, leaf)}
+        hazard = np.zeros((len(leaf), len(vector(self.forest["unique.death.times"]))))
+        hazard[leaf] = [vector(self.forest["chf"][index][node]) for node in np.flatnonzero(leaf)]
+        # ranger averages the trees' cumulative hazards, and not their curves.
+        return {"value": np.exp(-hazard), "raw_value": -hazard / self.forest["num.trees"]}
+
     def _leaf_values(self, index: int, split_value: np.ndarray, leaf: np.ndarray) -> np.ndarray:
         if self.kind == REGRESSION:
             return split_value
-        if self.kind == SURVIVAL:
-            hazard = np.zeros((len(leaf), len(vector(self.forest["unique.death.times"]))))
-            hazard[leaf] = [vector(self.forest["chf"][index][node]) for node in np.flatnonzero(leaf)]
-            return np.exp(-hazard)
         value = np.zeros((len(leaf), len(self.class_values)))
         if self.kind == CLASSIFICATION:
             value[leaf] = split_value[leaf, None] == self.sorted_values

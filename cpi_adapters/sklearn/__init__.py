@@ -1,4 +1,4 @@
-"""scikit-learn's forests, and its wrappers around any forest."""
+"""scikit-learn's forests and boosted trees, and its wrappers around any forest."""
 
 import cpi_engine as cpi
 from cpi_adapters.sklearn.forests import SklearnAdapter, SurvivalAdapter

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 import cpi_engine as cpi
-from cpi_adapters.lineage import boosted, descends_from, unfitted
+from cpi_adapters.lineage import descends_from, unfitted, unsupported
 from cpi_adapters.sklearn.bags import read_bags, release
+from cpi_adapters.sklearn.boosted import load_boosted
+from cpi_adapters.sklearn.native import own_prediction
 from cpi_adapters.sklearn.trees import read_features, read_targets, read_tree, stored_categories
 
 TREES = ("DecisionTreeRegressor", "DecisionTreeClassifier")
@@ -15,7 +17,7 @@ BOOSTED = ("BaseGradientBoosting", "BaseHistGradientBoosting", "BaseWeightBoosti
 
 
 class SklearnAdapter:
-    """scikit-learn's random forests, extra trees, bagged trees and single trees"""
+    """scikit-learn's random forests, extra trees, bagged trees, single trees and gradient boosting"""
 
     name = "sklearn"
 
@@ -23,6 +25,8 @@ class SklearnAdapter:
         return descends_from(model, "sklearn", *TREES, *ENSEMBLES, *BOOSTED)
 
     def load(self, model: Any, training: cpi.Training | None) -> cpi.Forest:
+        if descends_from(model, "sklearn", *BOOSTED):
+            return load_boosted(model)
         members = _members(model)
         features, targets = read_features(model, _categories(model, members)), read_targets(model)
         bags, advice = read_bags(model, training)
@@ -36,8 +40,13 @@ class SklearnAdapter:
     def native_leaves(self, model: Any, X: Any) -> Any:
         if hasattr(model, "apply"):
             return model.apply(X)
+        if descends_from(model, "sklearn", *BOOSTED):
+            return None
         table = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
         return np.column_stack([member.apply(table[:, columns]) for member, columns in _members(model)])
+
+    def native_predict(self, model: Any, X: Any) -> Any:
+        return own_prediction(model, X)
 
 
 class SurvivalAdapter(SklearnAdapter):
@@ -56,15 +65,11 @@ class SurvivalAdapter(SklearnAdapter):
 
 def _members(model: Any) -> list[tuple[Any, Any]]:
     """Each tree, and the columns that it was given if it was not given all."""
-    if descends_from(model, "sklearn", *BOOSTED):
-        raise boosted(type(model).__name__, "RandomForestRegressor or RandomForestClassifier")
     trees = [model] if hasattr(model, "tree_") else getattr(model, "estimators_", None)
     if not trees:
         raise unfitted(model)
     if not hasattr(trees[0], "tree_"):
-        raise cpi.UnsupportedModelError(
-            f"This {type(model).__name__} is made of {type(trees[0]).__name__}s. Only decision trees can be scored."
-        )
+        raise unsupported(f"This {type(model).__name__} is made of {type(trees[0]).__name__}s, and not of trees.")
     return list(zip(trees, getattr(model, "estimators_features_", [None] * len(trees)), strict=True))
 
 
@@ -76,8 +81,8 @@ def _categories(model: Any, members: list[tuple[Any, Any]]) -> dict[int, tuple[A
     for member, columns in members:
         own = stored_categories(member)
         if any(found.setdefault(column, own.get(at)) != own.get(at) for at, column in enumerate(columns.tolist())):
-            raise cpi.UnsupportedModelError(
-                "These bagged trees disagree on which columns are categorical. Refit with max_features=1.0."
+            raise unsupported(
+                "These bagged trees disagree on which columns are categorical, which max_features=1.0 avoids."
             )
     return {column: labels for column, labels in found.items() if labels is not None}
 

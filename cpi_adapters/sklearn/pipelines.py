@@ -74,7 +74,7 @@ def load_pipeline(pipeline: Any, training: cpi.Training | None, options: dict[st
         forest = cpi.load_forest(
             last, transform.apply(training.X), training.y, fit_weight=training.fit_weight, **options
         )
-    if obstacle:
+    if obstacle and not forest.is_boosted:
         forest = forest.replace(trees=[tree.replace(in_bag=None) for tree in forest.trees], bag_advice=obstacle)
     if not steps.steps:
         return forest
@@ -82,7 +82,8 @@ def load_pipeline(pipeline: Any, training: cpi.Training | None, options: dict[st
     if names is not None and len(names) == len(features):
         features = tuple(dataclasses.replace(each, name=name) for each, name in zip(features, names, strict=True))
     whole = cpi.Transform(inputs=transform.inputs, function=Steps(pipeline, then=forest.transform))
-    notes = [FITTED_ON_Y.format(type(part).__name__) for part in steps.parts() if not obstacle and _sees_y(part)]
+    has_bags = not obstacle and not forest.is_boosted
+    notes = [FITTED_ON_Y.format(type(part).__name__) for part in steps.parts() if has_bags and _sees_y(part)]
     return forest.replace(features=features, transform=whole, notes=[*forest.notes, *dict.fromkeys(notes)])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import cpi_engine as cpi
+from cpi_adapters.lineage import unsupported
 
 BY_BITSET, BY_HASH = 1, 2
 
@@ -43,7 +44,6 @@ def read_tree(
 ) -> cpi.Tree:
     """`columns` are the model's features that the tree was given. Of `n_classes` it may have seen only some."""
     tree = estimator.tree_
-    feature = tree.feature if columns is None else np.asarray(columns)[np.maximum(tree.feature, 0)]
     value = tree.value[:, :, -1]  # a survival tree holds the hazard, and then the curve
     if hasattr(estimator, "classes_"):
         value = np.hstack([tree.value[:, target, :width] for target, width in enumerate(tree.n_classes)])
@@ -52,17 +52,25 @@ def read_tree(
     # A tree that was handed copies of a row counts each of them.
     counts_distinct = in_bag is not None and tree.n_node_samples[0] <= np.count_nonzero(in_bag)
     return cpi.Tree(
-        left=tree.children_left,
-        right=tree.children_right,
-        feature=feature,
-        threshold=cpi.float32_threshold(tree.threshold),
-        missing_left=tree.missing_go_to_left != 0,
-        left_categories=_left_categories(tree.__getstate__()["nodes"], feature, features),
+        **read_splits(tree, features, columns),
         value=value,
         in_bag=in_bag,
         row_count=tree.n_node_samples if counts_distinct else None,
         weight=tree.weighted_n_node_samples,
     )
+
+
+def read_splits(tree: Any, features: Sequence[cpi.Feature], columns: Any = None) -> dict[str, Any]:
+    """The arguments of a `Tree` that route rows, from an estimator's `tree_`."""
+    feature = tree.feature if columns is None else np.asarray(columns)[np.maximum(tree.feature, 0)]
+    return {
+        "left": tree.children_left,
+        "right": tree.children_right,
+        "feature": feature,
+        "threshold": cpi.float32_threshold(tree.threshold),
+        "missing_left": tree.missing_go_to_left != 0,
+        "left_categories": _left_categories(tree.__getstate__()["nodes"], feature, features),
+    }
 
 
 def _first_tree(model: Any) -> Any:
@@ -77,9 +85,7 @@ def _left_categories(nodes: np.ndarray, feature: np.ndarray, features: Sequence[
         codes = np.arange(len(features[feature[node]].categories or ()), dtype=np.uint32)
         kind, words = nodes["split_kind"][node], nodes["left_cat_bitset"][node]
         if kind not in (BY_BITSET, BY_HASH):
-            raise cpi.UnsupportedModelError(
-                "This scikit-learn has a kind of split that is new to us. Upgrade cpi-engine."
-            )
+            raise unsupported("This scikit-learn has a kind of split that is new to us. Upgrade cpi-engine.")
         bits = words[codes // 32] >> codes % 32 if kind == BY_BITSET else _lowbias32(words[0] ^ codes)
         sets[node] = codes[bits % 2 == 1].tolist()
     return sets

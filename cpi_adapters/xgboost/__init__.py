@@ -1,4 +1,4 @@
-"""XGBoost's forests."""
+"""XGBoost's boosted trees and random forests."""
 
 import cpi_engine as cpi
 from cpi_adapters.xgboost.adapter import XGBoostAdapter

@@ -2,7 +2,7 @@
 
 import json
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +11,25 @@ import numpy as np
 import cpi_engine as cpi
 from cpi_adapters.gradient_trees.leaves import SHARES, leaf_fields, wants_shares, with_shares, with_training
 from cpi_adapters.gradient_trees.rows import WAYS_OUT, Rows, UnverifiedBagsError, read_target
-from cpi_adapters.lineage import descends_from, import_backend, unfitted
+from cpi_adapters.lineage import descends_from
 from cpi_adapters.xgboost.bags import BagSearch
+from cpi_adapters.xgboost.boosted import load_boosted
 from cpi_adapters.xgboost.covers import Covers
-from cpi_adapters.xgboost.document import JsonModel, flattened
-from cpi_adapters.xgboost.features import possible_features
+from cpi_adapters.xgboost.document import UBJSON_START, JsonModel, flattened, read_document
+from cpi_adapters.xgboost.features import label_notes, possible_features
 from cpi_adapters.xgboost.gains import Gains
+from cpi_adapters.xgboost.links import base_margin, link_of
+from cpi_adapters.xgboost.native import Native
 from cpi_adapters.xgboost.objective import Objective
-from cpi_adapters.xgboost.ubjson import Ubjson
+from cpi_adapters.xgboost.source import booster_of, missing_value
 
-UBJSON_START = b"{L\0\0\0\0\0\0\0"
 NO_SAMPLING = "It was fitted with subsample=1: refit with a subsample below 1."
 NEEDS_DATA = "They are replayed from the training data: pass it to load_forest, or to cpi convert --data."
-NO_LABELS = (
-    "XGBoost before 3.1 stores no labels, so numbers in a categorical column are read as its codes 0, 1, ... "
-    "If they are labels, pass the training frame to load_forest, or to cpi convert --data."
-)
 USUAL_PENALTIES = (1e-5, 1.0, 0.0)
 
 
 class XGBoostAdapter:
-    """XGBoost with one round of parallel trees, live or as JSON or UBJ"""
+    """XGBoost's boosted trees and random forests, live or as JSON or UBJ"""
 
     name = "xgboost"
 
@@ -50,11 +48,15 @@ class XGBoostAdapter:
         seed: int | None = None,
         missing: float | None = None,
         leaves: str = SHARES,
+        rounds: str | None = None,
         in_bag: np.ndarray | None = None,
     ) -> cpi.Forest:
-        if not isinstance(seed, Integral | None) or not isinstance(missing, Real | None):
-            raise cpi.CPIError(f"seed must be a whole number and missing a number, not {seed!r} and {missing!r}.")
+        if not isinstance(seed, Integral | None):
+            raise cpi.CPIError(f"seed must be a whole number, not {seed!r}.")
         parsed, settings = _parse(model)
+        missing = missing_value(model, parsed.attributes, missing)
+        if not parsed.is_forest:
+            return load_boosted(model, parsed, training, missing, rounds)
         objective, indices = Objective(parsed), range(len(parsed.trees))
         targets = [read_target(objective.n_classes, model, training)] * objective.n_targets
         steps, counts = [objective.steps(index) for index in indices], objective.row_counts()
@@ -63,15 +65,23 @@ class XGBoostAdapter:
                 **parsed.trees[index].structure(),
                 **leaf_fields(objective.native(index), steps[index].outputs, targets),
                 row_count=counts and counts[index],
+                raw_value=parsed.summands(index),
+                raw_outputs=parsed.scores_of(index),
             )
             for index in indices
         ]
         shares = wants_shares(leaves, targets)
-        for features in possible_features(parsed, training, _missing(model, parsed, missing)):
-            native = cpi.Forest(features=features, trees=trees, targets=targets, bag_advice=NEEDS_DATA)
+        for features in possible_features(parsed, training, missing):
+            native = cpi.Forest(
+                features=features,
+                trees=trees,
+                targets=targets,
+                bag_advice=NEEDS_DATA,
+                link=link_of(objective.name),
+                base_score=base_margin(objective.name, parsed.base_score),
+            )
             if training is None:
-                if any(feature.coded for feature in features) and parsed.version < (3, 1):
-                    native = native.replace(notes=[NO_LABELS])
+                native = native.replace(notes=label_notes(parsed, features))
                 return with_shares(native, steps, objective.inverted(_penalties(settings))) if shares else native
             rows = Rows(native, training)
             covers = _covers(parsed, objective, rows)
@@ -93,34 +103,19 @@ class XGBoostAdapter:
             on_scale=partial(objective.on_scale, _penalties(settings)),
         )
 
-    def native_leaves(self, model: Any, X: Any, missing: float | None = None) -> Any:
-        xgboost = import_backend("xgboost", "Asking XGBoost for its leaves")
-        matrix = xgboost.DMatrix(X, missing=_missing(model, _parse(model)[0], missing), enable_categorical=True)
-        return _booster(model).predict(matrix, pred_leaf=True)
+    def native_leaves(self, model: Any, X: Any, missing: float | None = None, rounds: str | None = None) -> Any:
+        return Native(model, missing, rounds).leaves(X)
 
-
-def _booster(model: Any) -> Any:
-    if isinstance(model, Path):
-        return import_backend("xgboost", f"Reading {model}").Booster(model_file=bytearray(model.read_bytes()))
-    if not descends_from(model, "xgboost", "XGBModel"):
-        return model
-    if not model.__sklearn_is_fitted__():
-        raise unfitted(model)
-    return model.get_booster()
+    def native_predict(self, model: Any, X: Any, missing: float | None = None, rounds: str | None = None) -> Any:
+        return Native(model, missing, rounds).predict(X)
 
 
 def _parse(model: Any) -> tuple[JsonModel, dict[str, str]]:
     """The model, and the settings that it claims. A booster that was once saved claims mere defaults."""
     if isinstance(model, Path):
-        content = model.read_bytes()
-        return JsonModel(Ubjson(content).value() if content.startswith(UBJSON_START) else json.loads(content)), {}
-    booster = _booster(model)
+        return JsonModel(read_document(model.read_bytes())), {}
+    booster = booster_of(model)
     return JsonModel(json.loads(booster.save_raw("json"))), flattened(json.loads(booster.save_config()))
-
-
-def _missing(model: Any, parsed: JsonModel, given: float | None) -> float:
-    stated = (given, getattr(model, "missing", None), parsed.wrapper_settings.get("missing"), np.nan)
-    return float(next(each for each in stated if each is not None))
 
 
 def _penalties(settings: dict[str, str]) -> list[float]:

@@ -12,6 +12,10 @@ import cpi_engine as cpi
 from cpi_adapters.xgboost.document import JsonModel
 
 MOST_FEATURES = 1 << 22
+NO_LABELS = (
+    "XGBoost before 3.1 stores no labels, so numbers in a categorical column are read as its codes 0, 1, ... "
+    "If they are labels, pass the training frame to load_forest, or to cpi convert --data."
+)
 
 
 def possible_features(model: JsonModel, training: cpi.Training | None, missing: float) -> Iterator[list[cpi.Feature]]:
@@ -43,6 +47,11 @@ def possible_features(model: JsonModel, training: cpi.Training | None, missing: 
             else plain
             for index, name in enumerate(names)
         ]
+
+
+def label_notes(model: JsonModel, features: list[cpi.Feature]) -> list[str]:
+    """For a model that is read without its training data."""
+    return [NO_LABELS] if model.version < (3, 1) and any(feature.coded for feature in features) else []
 
 
 def _rounding_to(value: float) -> tuple[float, float]:

@@ -1,19 +1,15 @@
-"""What an XGBoost tree's leaves mean, and what each row adds to their cover."""
+"""What the leaves of an XGBoost random forest mean, and what each row adds to their cover."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-import cpi_engine as cpi
 from cpi_adapters.gradient_trees.leaves import Steps, cannot_invert, nearly_equal, whole_rows
+from cpi_adapters.lineage import unsupported
 from cpi_adapters.xgboost.document import JsonModel, flattened
 from cpi_adapters.xgboost.gains import Gains
+from cpi_adapters.xgboost.links import AS_IT_IS, BINARY, LOGARITHMIC, LOGISTIC, SOFTMAX, SQUARED
 
-SQUARED, BINARY = "reg:squarederror", "binary:logistic"
-AS_IT_IS = (SQUARED, "reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror", "reg:squaredlogerror")
-LOGARITHMIC = ("count:poisson", "reg:gamma", "reg:tweedie")
-LOGISTIC = (BINARY, "reg:logistic")
-SOFTMAX = ("multi:softprob", "multi:softmax")
 QUANTILE_WIDTH = 0.04
 
 
@@ -25,9 +21,9 @@ class Objective:
         self.settings, base = flattened(model.learner["objective"]), model.base_score
         several_quantiles = self.name == "reg:quantileerror" and model.n_scores > 1
         if self.name not in (*AS_IT_IS, *LOGARITHMIC, *LOGISTIC, *SOFTMAX) or several_quantiles:
-            raise cpi.UnsupportedModelError(
-                f"XGBoost's objective {self.name!r} cannot be scored. Use one that predicts a mean or class "
-                "probabilities, such as reg:squarederror, binary:logistic or multi:softprob."
+            raise unsupported(
+                f"XGBoost's objective {self.name!r} cannot be scored tree by tree. That takes one that predicts a "
+                "mean or class probabilities, such as reg:squarederror, binary:logistic or multi:softprob."
             )
         self.n_classes = model.n_scores if self.name in SOFTMAX else 2 if self.name == BINARY else None
         self.n_targets = 1 if self.name in SOFTMAX else model.n_scores

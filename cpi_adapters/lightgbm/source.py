@@ -1,0 +1,37 @@
+"""A LightGBM model as the user gave it: a wrapper, a Booster or a file."""
+
+from pathlib import Path
+from typing import Any
+
+from cpi_adapters.gradient_trees.native import read_once
+from cpi_adapters.lightgbm.text import TextModel
+from cpi_adapters.lineage import descends_from, import_backend, unfitted
+
+
+def text_of(model: Any) -> str:
+    """A Booster writes its rounds up to the best iteration, which are those that it predicts with."""
+    return model.read_text(encoding="utf-8-sig") if isinstance(model, Path) else booster_of(model).model_to_string()
+
+
+def booster_of(model: Any) -> Any:
+    if isinstance(model, Path):
+        return read_once(model, _read_booster)
+    if not descends_from(model, "lightgbm", "LGBMModel"):
+        return model
+    if not model.__sklearn_is_fitted__():
+        raise unfitted(model)
+    return model.booster_
+
+
+def has_two_classes(model: Any, objective: str, is_forest: bool) -> bool:
+    """Whether a model's single raw score stands for two classes. A random forest's is a logit if it does."""
+    is_classifier = descends_from(model, "lightgbm", "LGBMClassifier")
+    if is_forest:
+        return objective == "binary" or (is_classifier and objective == "cross_entropy")
+    return is_classifier or (objective == "binary" and not descends_from(model, "lightgbm", "LGBMRegressor"))
+
+
+def _read_booster(path: Path) -> Any:
+    lightgbm, text = import_backend("lightgbm", f"Predicting from {path}"), text_of(path)
+    TextModel(text)  # LightGBM's own reader can end the process on a file that is cut short
+    return lightgbm.Booster(model_str=text)

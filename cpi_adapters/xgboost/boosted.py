@@ -1,0 +1,72 @@
+"""XGBoost's boosted trees."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import cpi_engine as cpi
+from cpi_adapters.gradient_trees.rows import read_boosted_target
+from cpi_adapters.lineage import unsupported
+from cpi_adapters.xgboost.document import JsonModel, flattened
+from cpi_adapters.xgboost.features import label_notes, possible_features
+from cpi_adapters.xgboost.links import QUANTILE, RAW_LOGIT, SQUARED, Link, base_margin, has_two_classes, link_of
+from cpi_adapters.xgboost.source import rounds_used, wrapper_kind
+
+STOPPED_EARLY = (
+    "The file stores a best iteration, so the first {} of its {} rounds are used, as XGBoost's wrappers do. "
+    'For all of them, as a Booster does, pass rounds="all" to load_forest (--option rounds=all).'
+)
+FROM_LOGITS = "XGBoost's binary:logitraw predicts logits. They were turned into class probabilities."
+
+
+def load_boosted(
+    model: Any, parsed: JsonModel, training: cpi.Training | None, missing: float, rounds: str | None
+) -> cpi.Forest:
+    objective = parsed.learner["objective"]["name"]
+    two_classes = has_two_classes(objective, wrapper_kind(model, parsed.attributes))
+    link = _link(objective, two_classes)
+    if link == "softmax":
+        targets = [read_boosted_target(parsed.n_scores, model, training)]
+    else:
+        targets = [read_boosted_target(2 if two_classes else None, model, training)] * parsed.n_scores
+
+    ends, counts = parsed.round_ends(), _row_counts(parsed, objective)
+    n_rounds = rounds_used(model, parsed.attributes, len(ends), rounds)
+    trees = [
+        cpi.Tree(
+            **tree.structure(),
+            value=parsed.summands(index),
+            outputs=parsed.scores_of(index),
+            row_count=counts and counts[index],
+        )
+        for index, tree in enumerate(parsed.trees[: ends[n_rounds - 1]])
+    ]
+
+    features = next(possible_features(parsed, training, missing))
+    notes = label_notes(parsed, features) if training is None else []
+    if isinstance(model, Path) and rounds is None and n_rounds < len(ends):
+        notes.append(STOPPED_EARLY.format(n_rounds, len(ends)))
+    if objective == RAW_LOGIT and two_classes:
+        notes.append(FROM_LOGITS)
+    start = base_margin(objective, parsed.base_score)
+    return cpi.Forest(features=features, trees=trees, targets=targets, link=link, base_score=start, notes=notes)
+
+
+def _link(objective: str, two_classes: bool) -> Link:
+    link = "identity" if objective == RAW_LOGIT and not two_classes else link_of(objective)
+    if link is None:
+        raise unsupported(f"XGBoost's objective {objective!r} predicts neither a mean nor class probabilities.")
+    if two_classes and link != "logistic":
+        raise unsupported(f"This XGBoost classifier has the objective {objective!r}, which gives no probabilities.")
+    return link
+
+
+def _row_counts(model: JsonModel, objective: str) -> list[np.ndarray] | None:
+    """Covers count rows only where each row has a hessian of 1 and no weight."""
+    unweighted = float(flattened(model.learner["objective"]).get("scale_pos_weight", 1)) == 1
+    if objective not in (SQUARED, QUANTILE, "reg:absoluteerror") or not unweighted:
+        return None
+    counts = [tree.cover / tree.width for tree in model.trees if tree.cover is not None]
+    whole = len(counts) == len(model.trees) and not (np.concatenate(counts) % 1).any()
+    return counts if whole else None

@@ -1,0 +1,45 @@
+"""XGBoost's own leaves and predictions."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from cpi_adapters.gradient_trees.native import in_model_order, with_complements
+from cpi_adapters.lineage import import_backend
+from cpi_adapters.xgboost.document import flattened
+from cpi_adapters.xgboost.links import RAW_LOGIT, has_two_classes
+from cpi_adapters.xgboost.source import booster_of, missing_value, rounds_used, wrapper_kind
+
+
+class Native:
+    def __init__(self, model: Any, missing: float | None, rounds: str | None) -> None:
+        self.booster = booster_of(model)
+        attributes, learner = self.booster.attributes(), json.loads(self.booster.save_config())["learner"]
+        self.objective, self.missing = learner["objective"]["name"], missing_value(model, attributes, missing)
+        n_rounds = self.booster.num_boosted_rounds()
+        is_linear = learner["gradient_booster"]["name"] == "gblinear"  # it keeps only its last round
+        self.n_rounds = 0 if is_linear else rounds_used(model, attributes, n_rounds, rounds)
+        # A random forest's targets follow from its objective alone.
+        is_forest = n_rounds == 1 and int(flattened(learner).get("num_parallel_tree", 1)) > 1
+        self.two_classes = has_two_classes(self.objective, None if is_forest else wrapper_kind(model, attributes))
+
+    def leaves(self, X: Any) -> np.ndarray:
+        return self._ask(X, pred_leaf=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        from scipy.special import expit, softmax
+
+        if self.objective == "multi:softmax":  # it would name only the winner
+            return softmax(self._ask(X, output_margin=True), axis=1)
+        predicted = self._ask(X)
+        if not self.two_classes:
+            return predicted
+        return with_complements(expit(predicted) if self.objective == RAW_LOGIT else predicted)
+
+    def _ask(self, X: Any, **what: bool) -> np.ndarray:
+        xgboost, names = import_backend("xgboost", "Asking XGBoost"), self.booster.feature_names
+        matrix = xgboost.DMatrix(in_model_order(X, names), missing=self.missing, enable_categorical=True)
+        named = bool(names and matrix.feature_names)
+        answer = self.booster.predict(matrix, iteration_range=(0, self.n_rounds), validate_features=named, **what)
+        return np.asarray(answer, np.float64).reshape(matrix.num_row(), -1)
