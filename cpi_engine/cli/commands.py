@@ -147,14 +147,19 @@ def convert(
     if (first := forest.targets[0]).times:
         forest = forest.replace(targets=[replace(first, name=data.time or first.name, event=data.event or first.event)])
     forest.save(output)
-    bags = "without bags, so only held-out rows can be scored" if forest.in_bag is None else "with their bags"
-    say(f"Wrote {output}: {len(forest.trees)} trees {bags}.")
+    if forest.is_boosted:
+        trees = "boosted trees, for cpi explain"
+    elif forest.in_bag is None:
+        trees = "trees without bags, so only held-out rows can be scored"
+    else:
+        trees = "trees with their bags"
+    say(f"Wrote {output}: {len(forest.trees)} {trees}.")
 
 
 @app.command()
 @with_flag_groups
 def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: ModelFlags) -> None:
-    """Compare our leaves with the library's own on DATA, the training data, and verify the bags."""
+    """Compare our leaves and predictions with the library's own on DATA, the training data, and verify any bags."""
     from cpi_engine.cli.inputs import Model, Table
     from cpi_engine.models import inspect_model
     from cpi_engine.results import wrap

@@ -2,10 +2,15 @@
 
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from cpi_engine.arrays import Floats
 from cpi_engine.errors import DataMismatchError, InBagError
 from cpi_engine.models.loading import load_forest
-from cpi_engine.models.native import as_at_training, leaf_difference, native_leaves
+from cpi_engine.models.native import as_at_training, leaf_difference, native_leaves, native_predict
 from cpi_engine.schema import Forest
+
+NO_LIBRARY = "the library that grew this forest cannot be asked from here"
 
 
 class Finding(NamedTuple):
@@ -23,20 +28,46 @@ def inspect_model(model: Any, X: Any, y: Any, *, fit_weight: Any = None, **argum
         try:
             forest = load_forest(model, **arguments)
         except InBagError:
-            return [Finding("leaves", "skipped", "the model does not load without its training data"), bags]
-    return [leaves_finding(model, forest, X, **arguments), bags]
+            reason = "the model does not load without its training data"
+            return [Finding("leaves", "skipped", reason), Finding("prediction", "skipped", reason), bags]
+    return [leaves_finding(model, forest, X, **arguments), prediction_finding(model, forest, X, **arguments), bags]
 
 
 def leaves_finding(model: Any, forest: Forest, X: Any, **arguments: Any) -> Finding:
     ours, native = forest.apply(X), native_leaves(model, as_at_training(forest, X), **arguments)
     if native is None:
-        return Finding("leaves", "skipped", "the library that grew this forest cannot be asked from here")
+        return Finding("leaves", "skipped", NO_LIBRARY)
     if difference := leaf_difference(ours, native):
         return Finding("leaves", "FAILED", difference)
     return Finding("leaves", "ok", f"all {len(ours)} rows reach the library's own leaves in {ours.shape[1]} trees")
 
 
+def prediction_finding(model: Any, forest: Forest, X: Any, **arguments: Any) -> Finding:
+    if forest.prediction_note:
+        return Finding("prediction", "skipped", forest.prediction_note)
+    native = native_predict(model, as_at_training(forest, X), **arguments)
+    if native is None:
+        return Finding("prediction", "skipped", NO_LIBRARY)
+    ours = forest.predict(X)
+    if difference := prediction_difference(forest, ours, native):
+        return Finding("prediction", "FAILED", difference)
+    gap = np.abs(ours - native).max()
+    return Finding("prediction", "ok", f"all {len(ours)} rows get the library's own prediction, to within {gap:.1g}")
+
+
+def prediction_difference(forest: Forest, ours: Floats, native: Floats) -> str | None:
+    if ours.shape != native.shape:
+        return f"the library gives predictions of shape {native.shape}, and the forest {ours.shape}"
+    tolerance = 1e-5
+    if forest.link is not None:  # a library that adds in float32 may round once for each tree
+        tolerance = max(tolerance, len(forest.trees) * 2.0**-24)
+    gap = np.abs(ours - native).max()
+    return None if gap <= tolerance * np.abs(ours).max() else f"the forest's prediction is off by up to {gap:.3g}"
+
+
 def bags_finding(forest: Forest) -> Finding:
+    if forest.is_boosted:
+        return Finding("bags", "skipped", "boosted trees have none, since each depends on all training rows")
     if forest.in_bag is None:
         return Finding("bags", "skipped", f"unknown, so only held-out rows can be scored. {forest.bag_advice or ''}")
     share = f"{1 - forest.in_bag.mean():.0%} of rows are out of bag"

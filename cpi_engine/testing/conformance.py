@@ -22,9 +22,11 @@ from cpi_engine.models import (
     leaf_difference,
     load_forest,
     native_leaves,
+    native_predict,
     open_model,
     registry,
 )
+from cpi_engine.models.inspection import prediction_difference
 from cpi_engine.schema import Forest
 
 SPLITS_PROBED = 200
@@ -53,7 +55,7 @@ def check_adapter(
     model, X, y, fit_weight, **options
         As for `load_forest`.
     prediction
-        What the library predicts for X, if that is the mean of its trees: numbers or class shares.
+        What the library predicts for X: numbers or class shares. By default the adapter's `native_predict` is asked.
 
     Returns
     -------
@@ -188,6 +190,8 @@ def _leaves_match_on_thresholds(case: _Case) -> str | None:
 
 
 def _leaves_match_on_missing_values(case: _Case) -> str | None:
+    if all(feature.refuses_missing for feature in case.forest.features):
+        raise _Skipped("the library refuses missing values")
     numeric = [index for index, feature in enumerate(case.forest.features) if feature.categories is None]
     rows = case.rows_with(
         [(row, index, np.nan) for index in numeric[:50] for row in range(min(20, case.rows.shape[0]))]
@@ -200,16 +204,22 @@ def _leaves_match_on_missing_values(case: _Case) -> str | None:
 
 
 def _predicts_as_the_library(case: _Case) -> str | None:
-    if case.prediction is None:
-        raise _Skipped("no prediction was given")
-    ours = np.nanmean(case.forest.predict_trees(case.rows), axis=0)
-    gap = np.abs(ours - np.reshape(case.prediction, ours.shape)).max()
-    return None if gap <= 1e-5 * np.abs(ours).max() else f"the mean of the trees is off by up to {gap:.3g}"
+    ours = case.forest.predict(case.rows)
+    if case.prediction is not None:
+        return prediction_difference(case.forest, ours, np.reshape(np.asarray(case.prediction), ours.shape))
+    if case.forest.prediction_note:
+        raise _Skipped(case.forest.prediction_note)
+    native = native_predict(case.model, case.rows, adapter=case.adapter, **case.options)
+    if native is None:
+        raise _Skipped("no prediction was given, and the adapter has no native_predict")
+    return prediction_difference(case.forest, ours, native)
 
 
 def _holds_class_shares(case: _Case) -> str | None:
     if case.forest.classes is None:
         raise _Skipped("the model is for regression")
+    if case.forest.is_boosted:
+        raise _Skipped("boosted trees hold raw scores")
     for tree in case.forest.trees:
         shares = tree.value[tree.is_leaf]
         if shares.min() < -1e-9 or shares.max() > 1 + 1e-9:
@@ -247,6 +257,8 @@ def _survives_a_forest_file(case: _Case) -> str | None:
 def _forest_difference(case: _Case, other: Forest) -> str | None:
     if not np.array_equal(other.predict_trees(case.rows), case.forest.predict_trees(case.rows), equal_nan=True):
         return "the trees' predictions differ"
+    if not np.array_equal(other.predict(case.rows), case.forest.predict(case.rows), equal_nan=True):
+        return "the forests' predictions differ"
     return None if np.array_equal(np.asarray(other.in_bag), np.asarray(case.forest.in_bag)) else "the bags differ"
 
 
