@@ -24,7 +24,7 @@ def booster_of(model: Any) -> Any:
 
 
 def has_two_classes(model: Any, objective: str, is_forest: bool) -> bool:
-    """Whether a model's single raw score stands for two classes. A random forest's is a logit if it does."""
+    """Whether a model's single raw score stands for two classes. In a random forest, binary always does."""
     is_classifier = descends_from(model, "lightgbm", "LGBMClassifier")
     if is_forest:
         return objective == "binary" or (is_classifier and objective == "cross_entropy")

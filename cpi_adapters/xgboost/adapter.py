@@ -78,7 +78,7 @@ class XGBoostAdapter:
                 targets=targets,
                 bag_advice=NEEDS_DATA,
                 link=link_of(objective.name),
-                base_score=base_margin(objective.name, parsed.base_score),
+                base_score=base_margin(objective.name, parsed),
             )
             if training is None:
                 native = native.replace(notes=label_notes(parsed, features))

@@ -26,6 +26,8 @@ def load_boosted(
     objective = parsed.learner["objective"]["name"]
     two_classes = has_two_classes(objective, wrapper_kind(model, parsed.attributes))
     link = _link(objective, two_classes)
+    if objective == QUANTILE and parsed.n_scores > 1 and parsed.version >= (3, 4):
+        raise unsupported("From 3.4, XGBoost sorts each row's quantiles after it has summed their trees.")
     if link == "softmax":
         targets = [read_boosted_target(parsed.n_scores, model, training)]
     else:
@@ -49,7 +51,7 @@ def load_boosted(
         notes.append(STOPPED_EARLY.format(n_rounds, len(ends)))
     if objective == RAW_LOGIT and two_classes:
         notes.append(FROM_LOGITS)
-    start = base_margin(objective, parsed.base_score)
+    start = base_margin(objective, parsed)
     return cpi.Forest(features=features, trees=trees, targets=targets, link=link, base_score=start, notes=notes)
 
 

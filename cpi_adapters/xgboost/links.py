@@ -4,6 +4,8 @@ from typing import Literal
 
 import numpy as np
 
+from cpi_adapters.xgboost.document import JsonModel
+
 SQUARED, BINARY, RAW_LOGIT, QUANTILE = "reg:squarederror", "binary:logistic", "binary:logitraw", "reg:quantileerror"
 AS_IT_IS = (SQUARED, "reg:pseudohubererror", "reg:absoluteerror", QUANTILE, "reg:squaredlogerror")
 RANKING = ("rank:pairwise", "rank:ndcg", "rank:map")
@@ -25,15 +27,16 @@ def link_of(objective: str) -> Link | None:
     return "softmax" if objective in SOFTMAX else None
 
 
-def base_margin(objective: str, base_score: np.ndarray) -> np.ndarray:
+def base_margin(objective: str, model: JsonModel) -> np.ndarray:
     """The raw scores before any tree. The stored `base_score` is on the scale of the objective's prediction."""
     if objective in LOGARITHMIC:
-        return np.log(np.maximum(base_score, np.finfo(float).tiny))
-    if objective in LOGISTIC:
-        # In float32, whose rounding shows beside a dominant class.
-        share = np.clip(base_score.astype(np.float32), SMALLEST_SHARE, 1 - SMALLEST_SHARE)
-        return -np.log(1 / share - 1, dtype=np.float64)
-    return base_score
+        return np.log(np.maximum(model.base_score, np.finfo(float).tiny))
+    if objective not in LOGISTIC:
+        return model.base_score
+    share = model.base_score.astype(np.float32)  # the rounding shows beside a dominant class
+    if model.version >= (3, 2):
+        share = np.clip(share, SMALLEST_SHARE, 1 - SMALLEST_SHARE)
+    return -np.log(1 / share - 1, dtype=np.float64)
 
 
 def has_two_classes(objective: str, wrapper: str | None) -> bool:
