@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import cpi_engine as cpi
-from tests.adapters.oracles import mixed_frame
+from tests.adapters.oracles import boost, mixed_frame, save
 from tests.support import FROM_R, SAMPLES, exported_case, grow, reference_case
 
 ROUNDS = int(os.environ.get("CPI_FUZZ_ROUNDS", 40))
@@ -87,14 +87,16 @@ def sample(name, folder):
     if name.startswith("ranger"):
         path, X, y, _ = reference_case(name.removeprefix("ranger "))
         return path.read_bytes(), damage_json, X, y
+    if name == "boosted.v2.cpi":
+        X, signal = mixed_frame(120)
+        return (SAMPLES / name).read_bytes(), damage_archive, X, pd.qcut(signal, 3, labels=False)
     if name.endswith(".cpi"):
         return (SAMPLES / name).read_bytes(), damage_archive, *reference_case(name.partition(".")[0])[1:3]
     if not name.startswith(("xgboost", "lightgbm")):
         return (FROM_R / name / "forest.json").read_bytes(), damage_json, *exported_case(FROM_R / name)[1:]
-    (X, y), (backend, ending, n_classes) = mixed_frame(120), name.split()
+    (X, y), (backend, ending, n_classes, *boosted) = mixed_frame(120), name.split()
     y = pd.qcut(y, int(n_classes), labels=False) if int(n_classes) else y
-    model = grow(backend, X, y, 2, 3)
-    (model.get_booster() if backend == "xgboost" else model.booster_).save_model(path := folder / f"valid.{ending}")
+    path = save(boost(backend, X, y, 2) if boosted else grow(backend, X, y, 2, 3), folder / f"valid.{ending}")
     return path.read_bytes(), {"json": damage_json, "txt": damage_text, "ubj": damage_bytes}[ending], X, y
 
 
@@ -102,6 +104,8 @@ MODELS = [
     *("ranger factors_partition", "ranger iris", "ranger probability", "ranger survival"),
     *("randomForest_classes", "cforest_numbers", "cforest_survival", "factors_partition.v1.cpi", "survival.v1.cpi"),
     *("xgboost json 0", "xgboost json 3", "xgboost ubj 2", "lightgbm txt 0", "lightgbm txt 3"),
+    *("xgboost json 0 boosted", "xgboost json 3 boosted", "xgboost ubj 2 boosted"),
+    *("lightgbm txt 2 boosted", "lightgbm txt 3 boosted", "boosted.v2.cpi", "survival.v2.cpi"),
 ]
 
 
@@ -115,6 +119,7 @@ def test_a_damaged_model_is_refused_or_works(name, tmp_path):
         with warnings.catch_warnings(action="ignore"):
             try:
                 forest = cpi.load_forest(path, X, y) if seed % 2 else cpi.load_forest(path)
+                assert forest.predict(X).shape == (len(X), forest.n_outputs), seed
                 result = cpi.importance(forest, X, y, rng.choice(["grid", "marginal", "party", "matched"]))
             except cpi.CPIError:
                 continue

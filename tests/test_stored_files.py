@@ -1,9 +1,12 @@
 """Files written by a release open, whole, in every later one. A sample of each format version stays here."""
 
+import json
+
 import numpy as np
 import pytest
 
 import cpi_engine as cpi
+from tests.adapters.oracles import mixed_frame
 from tests.support import SAMPLES, reference_case
 
 
@@ -13,6 +16,7 @@ def test_a_forest_of_format_1_opens(name):
     stored, fresh = cpi.load_forest(SAMPLES / f"{name}.v1.cpi"), cpi.load_forest(path)
     assert np.array_equal(stored.predict_trees(X), fresh.predict_trees(X))
     assert (stored.features, stored.targets, stored.adapter) == (fresh.features, fresh.targets, "ranger")
+    assert stored.link is None and "format 1" in stored.prediction_note
     assert cpi.importance(stored, X, y).values.tolist() == pytest.approx(expected["importance"]["0.95"]["exact_in_bag"])
 
 
@@ -41,3 +45,24 @@ def test_an_r_export_of_format_1_opens():
     forest = cpi.load_forest(SAMPLES / "cforest.v1.json")
     assert (forest.adapter, forest.classes, forest.in_bag.shape) == ("cforest", ["b", "a", "c"], (3, 70))
     assert [feature.ordered for feature in forest.features] == [False, False, True, False, False]
+
+
+def test_boosted_trees_of_format_2_open():
+    """The predictions beside the sample are LightGBM's own."""
+    stored = cpi.load_forest(SAMPLES / "boosted.v2.cpi")
+    expected = json.loads((SAMPLES / "boosted.v2.json").read_text())
+    assert (stored.is_boosted, stored.link, stored.adapter, stored.classes) == (True, "softmax", "lightgbm", [0, 1, 2])
+    assert stored.features[3].categories == tuple(mixed_frame(1)[0]["soil"].cat.categories)
+    assert stored.prediction_note is None and all(tree.row_count.any() for tree in stored.trees)
+    assert stored.predict(expected["X"]) == pytest.approx(np.array(expected["predictions"]), abs=1e-12)
+
+
+def test_a_forest_of_format_2_keeps_its_leaves_beside_its_raw_scores():
+    path, X, _, _ = reference_case("survival")
+    stored, fresh = cpi.load_forest(SAMPLES / "survival.v2.cpi"), cpi.load_forest(path)
+    assert (stored.link, stored.is_boosted, stored.targets) == ("exp", False, fresh.targets)
+    n_trees = len(stored.trees)
+    curves = fresh.predict_trees(X)[:n_trees]
+    assert np.array_equal(stored.in_bag, fresh.in_bag[:n_trees])
+    assert stored.predict_trees(X) == pytest.approx(curves)
+    assert stored.predict(X) == pytest.approx(np.exp(np.log(curves).mean(axis=0)))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import cpi_engine as cpi
+from tests.support import grow
 
 
 def mixed_frame(n, seed=0, categories=True):
@@ -23,6 +24,19 @@ def mixed_frame(n, seed=0, categories=True):
         X["soil"] = pd.Categorical.from_codes(soil - (rng.random(n) < 0.05), ["None", "NA", "10", "z", "007", "b", "a"])
         X["grade"] = pd.Categorical.from_codes(grade, ["low", "mid", "high"], ordered=True)
     return X, signal
+
+
+def boost(backend, X, y, n_rounds=3):
+    """Small boosted trees from XGBoost or LightGBM."""
+    model = grow(backend, X, y, n_trees=n_rounds, depth=3)
+    changes = {"num_parallel_tree": 1, "n_estimators": n_rounds} if backend == "xgboost" else {"boosting_type": "gbdt"}
+    return model.set_params(learning_rate=0.3, **changes).fit(X, y)
+
+
+def save(model, path):
+    """The library's own file of an XGBoost or LightGBM wrapper."""
+    (model.get_booster() if hasattr(model, "get_booster") else model.booster_).save_model(path)
+    return path
 
 
 def assert_leaves_are_in_bag_means(forest, X, outcomes, weight=1, tolerance=1e-6):

@@ -9,10 +9,13 @@ import pandas as pd
 import pytest
 
 import cpi_engine as cpi
-from tests.adapters.oracles import mixed_frame
+from cpi_adapters import lineage
+from cpi_engine.models import plugins
+from tests.adapters.oracles import boost, mixed_frame, save
 from tests.support import ROOT, correlated, grow
 
 BACKENDS = ["xgboost", "lightgbm"]
+FILES = {"xgboost": "model.json", "lightgbm": "model.txt"}
 
 
 @pytest.fixture(scope="module", params=[(name, classes) for name in BACKENDS for classes in (0, 2, 3)], ids=str)
@@ -59,11 +62,10 @@ def test_columns_and_categories_may_come_in_any_order(backend, run_cpi, tmp_path
     expected = cpi.importance(model, X, y)
     turned = X.assign(soil=X["soil"].cat.reorder_categories(X["soil"].cat.categories[::-1]), extra=1).iloc[:, ::-1]
     assert cpi.importance(model, turned, y).values.equals(expected.values)
-    path = tmp_path / ("model.json" if backend == "xgboost" else "model.txt")
-    (model.get_booster() if backend == "xgboost" else model.booster_).save_model(path)
+    path = save(model, tmp_path / FILES[backend])
     X.assign(y=y).to_parquet(tmp_path / "data.parquet")
     assert run_cpi("importance", path, tmp_path / "data.parquet", "--target", "y").out.startswith(str(expected)[:400])
-    assert run_cpi("check", path, tmp_path / "data.parquet", "--target", "y").out.count("ok ") == 2
+    assert run_cpi("check", path, tmp_path / "data.parquet", "--target", "y").out.count("ok ") == 3
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -110,3 +112,23 @@ def test_y_is_verified_when_every_leaf_holds_one_row(backend):
     for shift in range(1, 6):
         with pytest.raises(cpi.DataMismatchError):
             cpi.load_forest(model, X, np.roll(y, shift))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_commands_check_and_convert_boosted_trees_and_importance_refuses_them(backend, run_cpi, tmp_path):
+    X, y = correlated(100)
+    model, data = boost(backend, X, y), (tmp_path / "data.csv", "--target", "y")
+    path = save(model, tmp_path / FILES[backend])
+    X.assign(y=y).to_csv(data[0], index=False)
+    checked = run_cpi("check", path, *data)
+    assert checked.code == 0 and "ok      prediction" in checked.out and "skipped bags: boosted" in checked.out
+    assert "3 boosted trees, for cpi explain" in run_cpi("convert", path, tmp_path / "forest.cpi").err
+    assert cpi.load_forest(tmp_path / "forest.cpi").predict(X).ravel() == pytest.approx(model.predict(X), abs=1e-5)
+    for file in (path, tmp_path / "forest.cpi"):
+        for flags in ([], ["--held-out"], ["--method", "mdi"]):
+            refused = run_cpi("importance", file, *data, *flags)
+            assert refused.code and "boosted" in refused.err and "explain" in refused.err
+
+
+def test_the_adapters_and_the_engine_name_the_way_on_in_the_same_words():
+    assert lineage.USE_EXPLAIN == plugins.USE_EXPLAIN

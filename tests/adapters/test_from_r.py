@@ -31,6 +31,9 @@ def assert_equals_r(folder):
         assert np.array(forest.classes)[predicted.argmax(axis=2)].tolist() == theirs.tolist()
     else:
         np.testing.assert_allclose(predicted.reshape(theirs.shape), theirs, rtol=0, atol=1e-12)
+    if "forest" in expected:
+        assert forest.prediction_note is None
+        np.testing.assert_allclose(forest.predict(X), np.reshape(expected["forest"], (len(X), -1)), rtol=0, atol=1e-12)
     if "leaves" in expected:
         assert forest.apply(X).T.tolist() == expected["leaves"]
     result = cpi.importance(forest, X, y, "party")
@@ -74,3 +77,10 @@ def test_a_random_forest_written_by_jsonlite_alone_is_pointed_to_the_script(tmp_
     (tmp_path / "rf.json").write_text('{"type": "regression", "forest": {"ndbigtree": [3]}}')
     with pytest.raises(cpi.InvalidModelError, match=r"python -m cpi_adapters\.r"):
         cpi.load_forest(tmp_path / "rf.json")
+
+
+def test_a_forest_that_r_combines_otherwise_says_so(tmp_path):
+    assert "one curve" in cpi.load_forest(FROM_R / "cforest_survival" / "forest.json").prediction_note
+    content = json.loads((FROM_R / "randomForest_numbers" / "forest.json").read_text("utf-8"))
+    (tmp_path / "forest.json").write_text(json.dumps(content | {"bias_corrected": True}, separators=(",", ":")))
+    assert "corr.bias" in cpi.load_forest(tmp_path / "forest.json").prediction_note

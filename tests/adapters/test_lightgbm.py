@@ -187,7 +187,7 @@ def test_bags_that_cannot_be_verified_raise_and_given_ones_are_checked():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"boosting_type": "gbdt"}, cpi.UnsupportedModelError, "boosted"),
+        ({"boosting_type": "gbdt"}, cpi.UnsupportedModelError, "boosted.*explain"),
         ({"linear_tree": True}, cpi.UnsupportedModelError, "linear"),
         ({"subsample_freq": 0, "colsample_bytree": 0.5}, cpi.InBagError, r"subsample_freq=1.*never saw"),
     ],

@@ -115,12 +115,20 @@ def test_a_skops_file_needs_no_trust(regression, tmp_path):
     ("model", "message"),
     [
         (ensemble.RandomForestRegressor(), "RandomForestRegressor is not fitted"),
-        (ensemble.GradientBoostingRegressor(), "GradientBoostingRegressor is a boosted model"),
-        (ensemble.HistGradientBoostingClassifier(), "boosted"),
-        (ensemble.AdaBoostClassifier(), "boosted"),
+        (ensemble.GradientBoostingRegressor(), "GradientBoostingRegressor is not fitted"),
+        (ensemble.HistGradientBoostingClassifier(), "HistGradientBoostingClassifier is not fitted"),
+        (ensemble.AdaBoostClassifier(), "boosted.*explain"),
         (ensemble.IsolationForest(), "IsolationForest"),
     ],
 )
 def test_other_models_are_refused_by_name(model, message):
     with pytest.raises(cpi.UnsupportedModelError, match=message):
         cpi.load_forest(model)
+
+
+@pytest.mark.parametrize("kind", [ensemble.GradientBoostingRegressor, ensemble.HistGradientBoostingRegressor])
+@pytest.mark.parametrize("rows", ["oob", "held_out"])
+def test_importance_refuses_boosted_trees_and_names_explain(regression, kind, rows):
+    _, X, y = regression
+    with pytest.raises(cpi.UnsupportedModelError, match=r"boosted.*cpi\.explain"):
+        cpi.importance(kind().fit(X[:30], y[:30]), X, y, rows=rows)

@@ -275,8 +275,8 @@ def test_approx_shares_one_bag_and_is_warned_of():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"n_estimators": 3}, cpi.UnsupportedModelError, "boosted"),
-        ({"n_estimators": 5, "num_parallel_tree": 1}, cpi.UnsupportedModelError, "boosted"),
+        ({"n_estimators": 3}, cpi.UnsupportedModelError, "boosted.*explain"),
+        ({"n_estimators": 5, "num_parallel_tree": 1}, cpi.UnsupportedModelError, "boosted.*explain"),
         ({"objective": "survival:cox"}, cpi.UnsupportedModelError, "survival:cox"),
         ({"subsample": 1}, cpi.InBagError, r"subsample=1.*never saw"),
     ],

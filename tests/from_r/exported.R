@@ -30,7 +30,8 @@ save_case <- function(name, model, expected, ...) {
 by_tree <- function(matrix) lapply(seq_len(ncol(matrix)), function(t) unname(matrix[, t]))
 random_forest <- function(name, model, data, seen = data) {
   trees <- predict(model, seen, predict.all = TRUE)$individual
-  save_case(paste0("randomForest_", name), model, list(predictions = by_tree(trees)), data = data)
+  whole <- unname(unclass(predict(model, seen, type = if (model$type == "regression") "response" else "prob")))
+  save_case(paste0("randomForest_", name), model, list(predictions = by_tree(trees), forest = whole), data = data)
 }
 grow <- function(...) randomForest(..., ntree = 3, keep.inbag = TRUE)
 random_forest("numbers", grow(log(y) ~ ., data = cbind(x, y = signal + 5)), cbind(x, y = signal + 5))
@@ -46,6 +47,7 @@ party_forest <- function(name, model, mincriterion = 0) {
   inputs <- initVariableFrame(model@data@get("input"), trafo = NULL)
   trees <- lapply(model@ensemble, function(tree) do.call(rbind, party:::.R_predict(tree, inputs, mincriterion, -1L)))
   expected <- list(predictions = trees, leaves = lapply(model@ensemble, party:::.R_get_nodeID, inputs, mincriterion))
+  if (mincriterion == 0) expected$forest <- unname(do.call(rbind, treeresponse(model)))
   save_case(paste0("cforest_", name), model, expected, mincriterion = mincriterion)
 }
 party_forest("numbers", cforest(y ~ ., cbind(x, y = signal), controls = small()))
@@ -61,7 +63,8 @@ curves <- sapply(treeresponse(model), function(curve) stepfun(curve$time, c(1, c
 save_case("cforest_survival", model, list(predictions = list(round(t(curves), 12))))
 model <- ranger(Surv(days, dead == 2) ~ ., lives, num.trees = 2, min.node.size = 25, keep.inbag = TRUE, seed = 1)
 curves <- predict(model, lives, predict.all = TRUE)$survival
-save_case("exported_ranger_survival", model, list(predictions = round(aperm(curves, c(3, 1, 2)), 12)), data = lives)
+expected <- list(predictions = round(aperm(curves, c(3, 1, 2)), 12), forest = round(predict(model, lives)$survival, 12))
+save_case("exported_ranger_survival", model, expected, data = lives)
 data <- cbind(gaps, y = signal + 5)
 model <- ranger(log(y) ~ ., data, num.trees = 3, keep.inbag = TRUE, na.action = "na.omit", seed = 1)
 trees <- predict(model, na.omit(data), predict.all = TRUE)$predictions

@@ -118,7 +118,19 @@ def test_cpi_check_passes_a_sound_model_and_exits_one_on_other_leaves_or_rows(
         run = run_cpi("check", tmp_path / "model.joblib", tmp_path / data, "--trust", "--target", "y")
         return run.code, [line.split()[0] for line in run.out.splitlines() if line[0] != " "]
 
-    assert outcomes("train.csv") == (0, ["ok", "ok"])
-    assert outcomes("reversed.csv") == (1, ["ok", "FAILED"])
+    assert outcomes("train.csv") == (0, ["ok", "ok", "ok"])
+    assert outcomes("reversed.csv") == (1, ["ok", "ok", "FAILED"])
     monkeypatch.setattr(SklearnAdapter, "native_leaves", lambda self, model, X: model.apply(X + 0.1))
-    assert outcomes("train.csv") == (1, ["FAILED", "ok"])
+    assert outcomes("train.csv") == (1, ["FAILED", "ok", "ok"])
+    monkeypatch.setattr(SklearnAdapter, "native_predict", lambda self, model, X: model.predict(X) + 0.001)
+    assert outcomes("train.csv") == (1, ["FAILED", "FAILED", "ok"])
+
+
+def test_native_predict_is_the_oracle_where_no_prediction_is_given(stumps):
+    adapter, model, X, y = stumps
+    assert check_adapter(*stumps)["predicts_as_the_library"].startswith("skipped")
+    adapter.native_predict = lambda model, X: model.predict(X)
+    assert check_adapter(*stumps)["predicts_as_the_library"] == "passed"
+    adapter.native_predict = lambda model, X: model.predict(X) + 0.001
+    with pytest.raises(AssertionError, match="predicts_as_the_library"):
+        check_adapter(adapter, model, X, y)
