@@ -119,6 +119,8 @@ def test_several_quantiles_are_several_targets_unless_xgboost_sorts_them():
 @pytest.mark.parametrize("objective", ["binary:logistic", "count:poisson"])
 @pytest.mark.parametrize("rare", [0, 1, 149])
 def test_a_start_at_the_edge_of_its_range(objective, rare):
+    if (objective, rare) == ("binary:logistic", 0) and (3, 0) <= RELEASE < (3, 2):
+        pytest.skip("these releases refuse to train on one class")
     X, _, rows = drawn("two", 0, categories=False)
     booster = train(objective, X, np.arange(150) < rare)
     assert cpi.load_forest(booster).predict(rows)[:, -1] == pytest.approx(booster.predict(matrix(rows)), rel=1e-5)
