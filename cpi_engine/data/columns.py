@@ -41,6 +41,15 @@ class Columns:
         column[self.rows[stored]] = values
         return column
 
+    def distinct(self, feature: int) -> tuple[Ints, Ints]:
+        """Each row's position among the feature's rising distinct values, with NaN last, and how often each occurs."""
+        stored = slice(self.starts[feature], self.starts[feature + 1])
+        values = self.values[stored]
+        if len(values) < self.n_rows:
+            return np.unique(self.dense(feature), return_inverse=True, return_counts=True)[1:]
+        kind = np.append(0, ((values[1:] != values[:-1]) & ~np.isnan(values[:-1])).cumsum())
+        return kind.take(self.ranks[stored]), np.bincount(kind)
+
     def extreme_rows(self) -> Ints:
         """The rows that hold each feature's first and last value."""
         stored = [(start, end) for start, end in pairwise(self.starts) if start < end]

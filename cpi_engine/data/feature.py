@@ -64,6 +64,9 @@ class Feature:
         if self.missing_range is not None:
             low, high = self.missing_range
             object.__setattr__(self, "missing_range", (float(low), float(high)))
+        flags = (self.ordered, self.coded, self.refuses_missing, self.absent_is_missing, self.rounds_integer_arrays)
+        if any(flag not in (True, False, None) for flag in flags):
+            raise InvalidModelError(f"The flags of feature {self.name!r} must be True or False, not {listing(flags)}.")
         if self.unknown not in ("error", "missing", "extra"):
             raise InvalidModelError(f"unknown must be 'error', 'missing' or 'extra', not {self.unknown!r}.")
 

@@ -11,6 +11,7 @@ import pandas as pd
 from cpi_engine.arrays import Bools, Ints
 from cpi_engine.data.alignment import align, is_sparse
 from cpi_engine.data.columns import Columns
+from cpi_engine.data.tables import by_rows, rows_of, with_donors
 from cpi_engine.data.transform import Transform
 
 ROWS_TRIED = 300
@@ -18,29 +19,17 @@ ROWS_TRIED = 300
 
 def dependence_on_inputs(transform: Transform, X: Any, features: Columns) -> Bools:
     """Raw columns by features: whether the feature changes when that column alone moves to other rows."""
-    table, rows = align(X, transform.inputs)[0], _telling_rows(features)
-    if not isinstance(table, pd.DataFrame):
-        table = table.tocsr() if is_sparse(table) else table
-    probe = table.iloc[rows].reset_index(drop=True) if isinstance(table, pd.DataFrame) else table[rows]
-    before = transform.apply(probe)
-    return np.array([_differs(before, transform.apply(_moved(probe, column))) for column in range(probe.shape[1])])
+    probe = rows_of(by_rows(align(X, transform.inputs)[0]), _telling_rows(features))
+    rows = np.arange(probe.shape[0])
+    before = transform.apply(with_donors(probe, rows, {}))
+    moved = (with_donors(probe, rows, {column: np.roll(rows, 1)}) for column in range(probe.shape[1]))
+    return np.array([_differs(before, transform.apply(each)) for each in moved])
 
 
 def _telling_rows(features: Columns) -> Ints:
     """A random few, and each feature's extremes, so that a rare category is among them."""
     rng = np.random.default_rng(0)
     return rng.permutation(np.union1d(rng.permutation(features.n_rows)[:ROWS_TRIED], features.extreme_rows()))
-
-
-def _moved(probe: Any, column: int) -> Any:
-    donors = np.roll(np.arange(probe.shape[0]), 1)
-    if isinstance(probe, pd.DataFrame):
-        moved = probe.copy()
-        moved.isetitem(column, probe.iloc[donors, column].reset_index(drop=True))
-        return moved
-    moved = probe.tolil() if is_sparse(probe) else probe.copy()
-    moved[:, [column]] = probe[donors][:, [column]]
-    return moved.tocsr() if is_sparse(probe) else moved
 
 
 def _differs(before: Any, after: Any) -> Bools:

@@ -73,8 +73,8 @@ def make_sample(model: Signature, X: Any, y: Any, sample_weight: Any = None, *, 
     outcome = Outcome(model.targets, y)
     if outcome.values.shape[1] != columns.n_rows:
         raise DataMismatchError(f"X has {columns.n_rows} rows, but y has {outcome.values.shape[1]}.")
-    _require_same_order(X, y, "y")
-    _require_same_order(X, sample_weight, "sample_weight")
+    require_same_order(X, y, "y")
+    require_same_order(X, sample_weight, "sample_weight")
     weight = row_weights(sample_weight, columns.n_rows, "sample_weight")
     return Sample(columns, model.features, names, outcome, weight, sample_weight is not None, held_out)
 
@@ -104,7 +104,7 @@ def row_weights(given: Any, n_rows: int, name: str) -> Floats:
     return weight
 
 
-def _require_same_order(X: Any, other: Any, name: str) -> None:
+def require_same_order(X: Any, other: Any, name: str) -> None:
     if not (isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame)):
         return
     fresh = pd.RangeIndex(len(X))  # an index that was reset says nothing about the rows

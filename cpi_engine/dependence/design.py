@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import Columns, Feature
+from cpi_engine.data import Columns, Feature, mid_ranks
 
 N_FOLDS = 5
 MOST_COLUMNS = 1000
@@ -85,14 +85,6 @@ class Design:
         values = self._columns.dense(feature)[self.rows]
         _, first, kind, counts = np.unique(values, return_index=True, return_inverse=True, return_counts=True)
         return np.argsort(np.lexsort((first, -counts)))[kind]
-
-
-def mid_ranks(values: Floats) -> Floats:
-    """Between 0 and 1. Missing values stay NaN."""
-    known, ranks = ~np.isnan(values), np.full(len(values), np.nan)
-    _, kind, counts = np.unique(values[known], return_inverse=True, return_counts=True)
-    ranks[known] = ((np.cumsum(counts) - counts / 2) / max(known.sum(), 1))[kind]
-    return ranks
 
 
 def stepped(ranks: Floats) -> Ints:

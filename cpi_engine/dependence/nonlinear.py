@@ -3,7 +3,8 @@
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.dependence.design import Design, mid_ranks, stepped
+from cpi_engine.data import mid_ranks
+from cpi_engine.dependence.design import Design, stepped
 from cpi_engine.dependence.products import product_fit
 from cpi_engine.dependence.screen import Screen
 from cpi_engine.kernels.boosting import boost

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.dependence.design import Design, mid_ranks, stepped
+from cpi_engine.data import mid_ranks
+from cpi_engine.dependence.design import Design, stepped
 from cpi_engine.dependence.linear import LinearModels
 from cpi_engine.dependence.nonlinear import refined_prediction
 from cpi_engine.dependence.screen import Screen

@@ -17,6 +17,8 @@ from cpi_engine.kernels.jit import inlined, kernel
 NODE = np.dtype([(field, np.uint32) for field in ("column", "low", "span", "left")], align=True)
 BY_SET, EVERY_BIN = 1 << 31, (1 << 32) - 1
 BLOCK = 512
+# A set of this many donors fits the bits of one word.
+LANES = 32
 Listed = Ints | None
 
 
@@ -41,23 +43,38 @@ def is_split(nodes: Records, node: int) -> bool:
 
 
 @kernel
-def is_listed(listed: Ints, low: int, high: int, bin_: int) -> bool:
+def find_rising(rising: Ints, low: int, high: int, wanted: int) -> int:
+    """Its position among `rising[low:high]`, or -1."""
     end = high
     while low < high:
         middle = (low + high) // 2
-        if listed[middle] < bin_:
+        if rising[middle] < wanted:
             low = middle + 1
         else:
             high = middle
-    return low < end and listed[low] == bin_
+    return low if low < end and rising[low] == wanted else -1
 
 
 @inlined
 def goes_left(listed: Listed, low: int, span: int, bin_: int) -> bool:
     if listed is not None:  # noqa: SIM102  numba drops the branch only in this form
         if low >= BY_SET:
-            return is_listed(listed, low - BY_SET, low - BY_SET + span, bin_)
+            return find_rising(listed, low - BY_SET, low - BY_SET + span, bin_) >= 0
     return np.uint32(bin_ - low) <= span  # type: ignore[return-value]
+
+
+@inlined
+def donors_sent_left(listed: Listed, low: int, span: int, bins: Ints, start: int, donors: int) -> np.uint32:
+    """Those of the `donors` that a split sends left. Bit b stands for `bins[start + b]`."""
+    left = np.uint32(0)
+    if listed is not None and low >= BY_SET:
+        for bit in range(np.uint64(LANES)):
+            if donors >> bit & 1:
+                left = np.uint32(left | np.uint32(goes_left(listed, low, span, bins[start + bit])) << bit)
+        return left
+    for bit in range(np.uint64(LANES)):  # all bits cost only a few vector instructions
+        left = np.uint32(left | np.uint32(goes_left(None, low, span, bins[start + bit])) << bit)
+    return np.uint32(left & donors)
 
 
 @inlined

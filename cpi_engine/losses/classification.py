@@ -21,7 +21,8 @@ class ClassLoss(Loss):
         """From predictions by classes to the loss of each prediction under each true class."""
 
     def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
-        table = self._table(predictions, sample.targets[target])
+        table, known = np.zeros(predictions.shape), ~np.isnan(predictions[:, 0])
+        table[known] = self._table(predictions[known], sample.targets[target])
         return partial(look_up, sample.y[target].take(rows).astype(np.uint32), table)
 
     def _of_best_constant(self, sample: Sample, target: int, rows: Ints, share: Floats) -> float:

@@ -25,7 +25,8 @@ class Loss(ABC):
 
     @abstractmethod
     def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
-        """`predictions` has a column for each of the target's outputs. Row numbers are positions in `rows`."""
+        """`predictions` has a column for each of the target's outputs; one that is NaN will not be asked for. Row
+        numbers are positions in `rows`."""
 
     @abstractmethod
     def _of_best_constant(self, sample: Sample, target: int, rows: Ints, share: Floats) -> float:

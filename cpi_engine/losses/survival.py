@@ -14,14 +14,15 @@ class IntegratedBrier(Loss):
         """Running sums over time make a row's score two look-ups."""
         times, spans, at_risk, n_passed, event_weight = sample.censoring
         steps = np.searchsorted(np.array(sample.targets[0].times), times, side="right") - 1
-        curves = np.where(steps < 0, 1.0, predictions[:, steps])
+        known = ~np.isnan(predictions[:, 0])
+        curves, place = np.where(steps < 0, 1.0, predictions[np.ix_(known, steps)]), known.cumsum() - 1
         before, after = np.zeros((2, len(curves), len(times) + 1))
         before[:, 1:] = (at_risk * (1 - curves) ** 2).cumsum(axis=1)
         after[:, -2::-1] = (spans * curves**2)[:, ::-1].cumsum(axis=1)
         n_passed, event_weight = n_passed[rows], event_weight[rows]
 
         def losses(rows: Ints, chosen: Ints) -> Floats:
-            cells = chosen, n_passed[rows]
+            cells = place[chosen], n_passed[rows]
             return before[cells] + event_weight[rows] * after[cells]
 
         return losses

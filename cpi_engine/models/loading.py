@@ -75,12 +75,16 @@ def load_forest(
 def forest_for(model: Any, X: Any, y: Any, held_out: bool, fit_weight: Any = None, **arguments: Any) -> Forest:
     """The forest whose single trees are to score these rows. `arguments` are the keywords of `load_forest`."""
     forest = adapt(open_model(model, trust=False), None if held_out else Training(X, y, fit_weight), **arguments)
+    require_separate_trees(forest)
+    return with_labels(forest, X, y, on_record=False) if held_out else forest
+
+
+def require_separate_trees(forest: Forest) -> None:
     if forest.is_boosted:
         raise UnsupportedModelError(
             "This is a boosted model: each tree corrects the ones before it, so none can be scored alone. "
             + USE_EXPLAIN
         )
-    return with_labels(forest, X, y, on_record=False) if held_out else forest
 
 
 def adapt(

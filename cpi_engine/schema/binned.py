@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cpi_engine.arrays import Bools, Floats, Ints
+from cpi_engine.arrays import Bools, Floats, Ints, Records
 from cpi_engine.data import Columns
 from cpi_engine.kernels.binning import bin_rows, lay_out, number_bins, take_rows
 from cpi_engine.kernels.routing import BY_SET, Listed, add_up, route, sort_by_leaf
@@ -23,24 +23,13 @@ class BinnedTree:
     def __init__(self, tree: Tree, columns: Columns) -> None:
         self.tree, self._has_missing = tree, columns.has_missing
         self.splits = np.flatnonzero(~tree.is_leaf)
-        features, cuts = tree.feature[self.splits], tree.threshold[self.splits]
-        if tree.left_categories:
-            # A listed code gets a bin of its own, between cuts at the code and at the one before it.
-            sets = np.fromiter(tree.left_categories, np.intp)
-            sizes = np.array([len(codes) for codes in tree.left_categories.values()])
-            codes, owners = np.concatenate(list(tree.left_categories.values())), np.repeat(tree.feature[sets], sizes)
-            cuts[np.searchsorted(self.splits, sets)] = np.inf
-            features, cuts = np.concatenate([features, owners, owners]), np.concatenate([cuts, codes, codes - 1])
+        features, cuts = cuts_of(tree, self.splits)
         self.features, self.first, edges, column, bin_ = number_bins(
             features, cuts, cuts.argsort(), len(columns.absent)
         )
-        self.nodes, self.origin, self.depth = lay_out(
-            tree.left, tree.right, tree.missing_left, self.first, column, bin_
-        )
+        self.nodes, self.origin, self.depth, listed = laid_out(tree, self.first, column, bin_)
         self.split_columns = column[: len(self.splits)]
-        self.listed: Listed = np.empty(0, np.int64) if columns.has_categories else None
-        if tree.left_categories:
-            self.listed = self._list_sets(sets, sizes, bin_[len(self.splits) :][: len(codes)])
+        self.listed: Listed = listed if columns.has_categories else None
         self.bins = self._table(columns.n_rows)
         stored = columns.starts, columns.rows, columns.ranks, columns.values, columns.absent
         bin_rows(*stored, self.features, self.first, edges, self.bins)
@@ -85,7 +74,7 @@ class BinnedTree:
         return np.empty((len(self.features), n_rows), np.uint32)
 
     def _merged_bins(self, counted: Bools) -> Ints:
-        splits = self.nodes[self._positions(self.splits[counted])]
+        splits = self.nodes[np.argsort(self.origin)[self.splits[counted]]]
         is_set, low = np.divmod(splits["low"].astype(np.int64), BY_SET)
         high = low + splits["span"]
         # Every split and every column has a random key. A bin's signature sums those of its column and of
@@ -102,12 +91,32 @@ class BinnedTree:
         _, from_end, kind = np.unique(signature[::-1], return_index=True, return_inverse=True)
         return (self.n_bins - 1 - from_end)[kind][::-1].astype(np.uint32)
 
-    def _list_sets(self, sets: Ints, sizes: Ints, code_bins: Ints) -> Ints:
-        with_missing, positions = self.tree.missing_left[sets], self._positions(sets)
-        spans = sizes + with_missing
-        self.nodes["low"][positions], self.nodes["span"][positions] = BY_SET + np.cumsum(spans) - spans, spans
-        starts = (np.cumsum(sizes) - sizes)[with_missing]
-        return np.insert(code_bins, starts, self.first[self.nodes["column"][positions[with_missing]]])
 
-    def _positions(self, tree_nodes: Ints) -> Ints:
-        return np.argsort(self.origin)[tree_nodes]
+def cuts_of(tree: Tree, splits: Ints) -> tuple[Ints, Floats]:
+    """The features and values at which bins must end: one for each split, and then those for the sets of codes."""
+    features, cuts = tree.feature[splits], tree.threshold[splits]
+    if not tree.left_categories:
+        return features, cuts
+    # A listed code gets a bin of its own, between cuts at the code and at the one before it.
+    sets, sizes = _sets(tree)
+    codes, owners = np.concatenate(list(tree.left_categories.values())), np.repeat(tree.feature[sets], sizes)
+    cuts[np.searchsorted(splits, sets)] = np.inf
+    return np.concatenate([features, owners, owners]), np.concatenate([cuts, codes, codes - 1])
+
+
+def laid_out(tree: Tree, first: Ints, column: Ints, bin_: Ints) -> tuple[Records, Ints, Ints, Ints]:
+    """The nodes, their origin and depth, and the listed bins. The last two arguments follow `cuts_of`."""
+    nodes, origin, depth = lay_out(tree.left, tree.right, tree.missing_left, first, column, bin_)
+    if not tree.left_categories:
+        return nodes, origin, depth, np.empty(0, np.int64)
+    sets, sizes = _sets(tree)
+    with_missing, positions = tree.missing_left[sets], np.argsort(origin)[sets]
+    spans = sizes + with_missing
+    nodes["low"][positions], nodes["span"][positions] = BY_SET + np.cumsum(spans) - spans, spans
+    code_bins, starts = bin_[len(nodes) // 2 :][: sizes.sum()], (np.cumsum(sizes) - sizes)[with_missing]
+    return nodes, origin, depth, np.insert(code_bins, starts, first[nodes["column"][positions[with_missing]]])
+
+
+def _sets(tree: Tree) -> tuple[Ints, Ints]:
+    """The nodes that split by a set, and the sizes of these."""
+    return np.fromiter(tree.left_categories, np.intp), np.array([len(codes) for codes in tree.left_categories.values()])

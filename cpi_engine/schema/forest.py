@@ -47,9 +47,8 @@ class Forest(ReadOnly):
         The name of the adapter that read the model. `load_forest` sets it.
     link, base_score
         Without a link, the forest predicts the mean of its trees. With one, the trees add to *raw scores*, which start
-        at `base_score` and then pass through ``"identity"``, ``"exp"``, ``"logistic"`` or ``"softmax"``; or
-        ``"ratio"``, which divides the others by the last. Under ``"logistic"``, two classes may share one raw score:
-        that of the second.
+        at `base_score` and then pass through ``"identity"``, ``"exp"``, ``"logistic"`` or ``"softmax"``.
+        Under ``"logistic"``, two classes may share one raw score: that of the second.
     prediction_note
         Why `predict` is not the library's own prediction, if it is not.
 

@@ -10,7 +10,7 @@ from cpi_engine.data import Target
 from cpi_engine.errors import InvalidModelError
 from cpi_engine.text import listing
 
-Link = Literal["identity", "exp", "logistic", "softmax", "ratio"]
+Link = Literal["identity", "exp", "logistic", "softmax"]
 
 
 def require_link(link: str, n_scores: int, targets: Sequence[Target]) -> None:
@@ -20,7 +20,6 @@ def require_link(link: str, n_scores: int, targets: Sequence[Target]) -> None:
         "exp": [n_outputs],
         "logistic": [n_outputs, len(targets)] if in_pairs else [n_outputs],
         "softmax": [n_outputs] if len(targets) == 1 and targets[0].classes else [],
-        "ratio": [n_outputs + 1],
     }
     if not isinstance(link, str) or link not in allowed:
         raise InvalidModelError(f"link must be None or one of {listing(allowed)}, not {link!r}.")
@@ -36,8 +35,6 @@ def apply_link(link: Link | None, raw: Floats, n_outputs: int) -> Floats:
         return np.exp(raw)
     if link == "softmax":
         return softmax(raw, axis=1)
-    if link == "ratio":
-        return raw[:, :-1] / raw[:, -1:]
     if link != "logistic":
         return raw
     share = expit(raw)

@@ -25,8 +25,8 @@ def test_two_classes_share_a_logit_and_more_take_a_raw_score_each():
 
 
 def test_raw_values_leave_the_single_trees_as_they_are_and_survive_a_file(tmp_path):
-    raw = {"raw_value": [[0, 0], [6, 2], [2, 4]], "in_bag": [1, 0]}
-    stump_forest(raw, link="ratio", base_score=[0, 0], prediction_note="Noted.").save(tmp_path / "forest.cpi")
+    raw = {"raw_value": [0, 3, 0.5], "in_bag": [1, 0]}
+    stump_forest(raw, link="identity", base_score=[0], prediction_note="Noted.").save(tmp_path / "forest.cpi")
     forest = cpi.load_forest(tmp_path / "forest.cpi")
     assert not forest.is_boosted and forest.prediction_note == "Noted."
     assert forest.predict(ROWS).tolist() == [[3], [0.5]] and forest.predict_trees(ROWS).tolist() == [[[1], [2]]]
@@ -43,7 +43,7 @@ def test_raw_values_leave_the_single_trees_as_they_are_and_survive_a_file(tmp_pa
         ({}, SUMMED | {"link": "probit"}, "link must be"),
         ({}, SUMMED | {"link": ["exp"]}, "link must be"),
         ({}, SUMMED | {"link": "softmax"}, "cannot turn"),
-        ({}, SUMMED | {"link": "ratio"}, "cannot turn"),
+        ({}, SUMMED | {"link": "exp", "base_score": [0, 0]}, "cannot turn"),
         ({}, SUMMED | {"link": "logistic", "targets": [THREE]}, "cannot turn"),
         ({"outputs": [1]}, SUMMED, "adjacent raw scores"),
         ({"outputs": []}, SUMMED, "adjacent raw scores"),

@@ -6,7 +6,6 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.engine.study import Study
-from cpi_engine.kernels.binning import take_rows
 from cpi_engine.kernels.losses import add_expected, add_weighted
 from cpi_engine.sampling import ScoredTree, Transitions
 from cpi_engine.schema import outputs_of
@@ -16,14 +15,11 @@ class TreeLosses:
     def __init__(self, study: Study, scored: ScoredTree, n_parts: int) -> None:
         sample, tree, origin, rows = study.sample, scored.binned.tree, scored.binned.origin, scored.rows
         self.scored, self.is_mean, self.n_parts = scored, study.loss.is_mean, n_parts
-        self.weights, is_leaf = sample.weight.take(rows), tree.is_leaf.take(origin)
-        # Only leaves hold predictions, so the losses number them apart from the splits.
-        self.leaf_numbers: Ints = is_leaf.cumsum(dtype=np.uint32)[None] - np.uint32(1)
-        self.losses = study.loss.by_target(
-            sample, rows, tree.value.take(origin.compress(is_leaf), axis=0), outputs_of(tree)
-        )
-        self.own_leaves, every = self._leaves(scored.routing.leaves), np.arange(len(rows), dtype=np.uint32)
-        self.before: Floats = np.array([losses(every, self.own_leaves) for losses in self.losses.values()])
+        self.weights = sample.weight.take(rows)
+        predictions = np.where(tree.is_leaf[:, None], tree.value, np.nan).take(origin, axis=0)
+        self.losses = study.loss.by_target(sample, rows, predictions, outputs_of(tree))
+        every = np.arange(len(rows), dtype=np.uint32)
+        self.before: Floats = np.array([losses(every, scored.routing.leaves) for losses in self.losses.values()])
         by_class = n_parts > len(sample.targets)
         self.parts: Ints = np.array(
             [sample.y[0].take(rows) if by_class else np.full(len(rows), target) for target in self.losses], np.uint32
@@ -32,13 +28,12 @@ class TreeLosses:
     def changes(self, transitions: Iterator[Transitions]) -> Floats:
         """Targets by units by rows: the expected rise in loss."""
         changes = np.zeros((len(self.before), len(self.scored.units), len(self.weights)))
-        for units, rows, nodes, probabilities in transitions:
-            leaves = self._leaves(nodes)
+        for units, rows, leaves, probabilities in transitions:
             for change, before, losses in zip(changes, self.before, self.losses.values(), strict=True):
                 if self.is_mean:
                     add_expected(change, before, units, rows, losses(rows, leaves), probabilities)
                 elif len(rows):  # a batch is one whole permutation
-                    after = np.tile(self.own_leaves, (len(change), 1))
+                    after = np.tile(self.scored.routing.leaves, (len(change), 1))
                     after[units, rows] = leaves
                     change += (losses(rows, after) - before) * probabilities[0]
         return changes
@@ -49,9 +44,6 @@ class TreeLosses:
         for of_target, parts in zip(changes, self.parts, strict=True):
             add_weighted(sums, of_target, self.weights, parts)
         return sums
-
-    def _leaves(self, nodes: Ints) -> Ints:
-        return take_rows(self.leaf_numbers, nodes, np.empty((1, len(nodes)), np.uint32))[0]
 
     def part_weights(self) -> Floats:
         return self.sums(np.ones_like(self.before)[:, None])[0]

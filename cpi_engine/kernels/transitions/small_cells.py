@@ -9,10 +9,10 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints, Records
 from cpi_engine.kernels.cells import Cells
 from cpi_engine.kernels.jit import inlined, kernel
-from cpi_engine.kernels.routing import BY_SET, EVERY_BIN, Listed, Routing, descend, goes_left, is_split
+from cpi_engine.kernels.routing import EVERY_BIN, LANES, Listed, Routing, descend, donors_sent_left, is_split
 from cpi_engine.kernels.transitions import LEAF, ROW, UNIT
 
-LARGEST_SMALL_CELL = 32
+LARGEST_SMALL_CELL = LANES
 MOST_PATHS = 1 << 12
 # A path's row, its node, where its cell starts among the batch's rows, and the set of donors that go its way.
 WHO, AT, START, DONORS = range(4)
@@ -87,27 +87,13 @@ def _fork(nodes: Records, listed: Listed, offered: Ints, paths: Ints, n_paths: i
     for index in range(n_forks):
         path, new = forks[index], np.uint64(n_paths + n_new)
         split = nodes[at[path]]
-        left = _sent_left(listed, split.low, split.span, offered[split.column], start[path], donors[path])
+        left = donors_sent_left(listed, split.low, split.span, offered[split.column], start[path], donors[path])
         right = np.uint32(donors[path] ^ left)
         at[path], donors[path] = split.left + (left == 0), left if left else right
         who[new], at[new], start[new], donors[new] = who[path], split.left + 1, start[path], right
         forks[np.uint64(n_forks + n_new)] = new
         n_new += (left != 0) & (right != 0)
     return n_new
-
-
-@inlined
-def _sent_left(listed: Listed, low: int, span: int, bins: Ints, start: int, donors: int) -> np.uint32:
-    """Those of the `donors` that a split sends left. Bit b stands for `bins[start + b]`."""
-    left = np.uint32(0)
-    if listed is not None and low >= BY_SET:
-        for bit in range(np.uint64(LARGEST_SMALL_CELL)):
-            if donors >> bit & 1:
-                left = np.uint32(left | np.uint32(goes_left(listed, low, span, bins[start + bit])) << bit)
-        return left
-    for bit in range(np.uint64(LARGEST_SMALL_CELL)):  # all bits cost only a few vector instructions
-        left = np.uint32(left | np.uint32(goes_left(None, low, span, bins[start + bit])) << bit)
-    return np.uint32(left & donors)
 
 
 @inlined

@@ -1,0 +1,1 @@
+"""The loop that scores a whole model's prediction, for `explain`."""

@@ -1,0 +1,48 @@
+"""Predictions from a function of the user's own table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import Unit, is_sparse, with_donors
+from cpi_engine.engine.whole_model.predictor import Donors
+
+# Of the table that the model is given at once.
+MOST_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class ThroughPredict:
+    """`function` takes a table, and the rows of the sample that it was made from."""
+
+    function: Callable[[Any, Ints], Floats]
+    table: Any
+
+    def reads(self, unit: Unit) -> bool:
+        return True
+
+    def width(self, units: Sequence[Unit]) -> int:
+        return 1
+
+    def predict(self, rows: Ints) -> Floats:
+        return self._predict(rows, {})
+
+    def predict_replaced(self, rows: Ints, donors: Donors) -> Floats:
+        repeated = np.repeat(rows, donors.rows.shape[2])
+        by_unit = [
+            self._predict(repeated, {column: donors.rows[table].ravel() for column, table in tables.items()})
+            for tables in donors.tables
+        ]
+        return np.reshape(by_unit, (len(by_unit), *donors.rows.shape[1:], -1))
+
+    def _predict(self, rows: Ints, donors: dict[int, Ints]) -> Floats:
+        cells_per_row = self.table.nnz / self.table.shape[0] if is_sparse(self.table) else self.table.shape[1]
+        step, parts = max(int(MOST_CELLS / (cells_per_row + 1)), 1), []
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            table = with_donors(self.table, rows[part], {column: givers[part] for column, givers in donors.items()})
+            parts.append(self.function(table, rows[part]))
+        return np.concatenate(parts)
