@@ -14,6 +14,7 @@ from .errors import InBagError as InBagError
 from .errors import InvalidModelError as InvalidModelError
 from .errors import UnsupportedModelError as UnsupportedModelError
 from .estimator import ImportanceEstimator as ImportanceEstimator
+from .measures.explain import explain as explain
 from .measures.importance import importance as importance
 from .measures.importance import noising_importance as noising_importance
 from .measures.structure import structure_importance as structure_importance
@@ -21,6 +22,7 @@ from .models.hooks import Adapter as Adapter
 from .models.hooks import Training as Training
 from .models.hooks import hookimpl as hookimpl
 from .models.loading import load_forest as load_forest
+from .results.explanation import Explanation as Explanation
 from .results.importance import Importance as Importance
 from .results.loading import load_result as load_result
 from .sampling.grid import Grid as Grid

@@ -1,7 +1,6 @@
 """A pipeline as a forest with a transform."""
 
 import dataclasses
-from collections.abc import Iterator
 from inspect import signature
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from, unfitted
+from cpi_engine.testing import native_inputs
 
 FITTED_ON_Y = (
     "The pipeline's {} was given the y of every training row. Out of bag, what it chose by y can look more "
@@ -66,7 +66,7 @@ def load_pipeline(pipeline: Any, training: cpi.Training | None, options: dict[st
             check_is_fitted(last)
     except NotFittedError:
         raise unfitted(pipeline) from None
-    transform = cpi.Transform(inputs=_inputs(steps, training), function=steps)
+    transform = cpi.Transform(inputs=native_inputs(pipeline) or _inputs(training), function=steps)
     obstacle = _obstacle_to_bags(steps)
     if training is None or obstacle:
         forest = cpi.load_forest(last, **options)
@@ -87,34 +87,17 @@ def load_pipeline(pipeline: Any, training: cpi.Training | None, options: dict[st
     return forest.replace(features=features, transform=whole, notes=[*forest.notes, *dict.fromkeys(notes)])
 
 
-def _inputs(steps: Steps, training: cpi.Training | None) -> tuple[cpi.Feature, ...]:
-    names, width = steps.names, steps.width
-    if width is None:  # a step of the user's own need not record its input
-        if training is None:
-            raise cpi.InBagError("The pipeline does not record its columns. Pass its training data to load_forest.")
-        if np.ndim(training.X) != 2:
-            raise cpi.UnsupportedModelError(
-                "The pipeline takes one sequence, such as texts, and so has no columns to compare. Pass its last step "
-                "with the transformed X."
-            )
-        names, width = getattr(training.X, "columns", None), np.shape(training.X)[1]
-    if names is None:
-        return (cpi.Feature(),) * width
-    labels = dict(_labels(steps.steps, list(names)))
-    return tuple(cpi.Feature(name=name, categories=labels.get(name)) for name in names)
-
-
-def _labels(steps: list[Any], columns: list[Any]) -> Iterator[tuple[Any, tuple[str, ...]]]:
-    """The text labels that an encoder among these steps knows for each column."""
-    for step in steps:
-        if len(getattr(step, "categories_", ())) == len(columns):
-            for name, labels in zip(getattr(step, "feature_names_in_", columns), step.categories_, strict=True):
-                if words := tuple(label for label in labels if isinstance(label, str)):
-                    yield name, words
-        yield from _labels([part for _, part in getattr(step, "steps", ())], columns)
-        for _, part, chosen in getattr(step, "transformers_", ()):
-            if isinstance(chosen, list | tuple | pd.Index) and len(chosen):
-                yield from _labels([part], list(getattr(part, "feature_names_in_", chosen)))
+def _inputs(training: cpi.Training | None) -> tuple[cpi.Feature, ...]:
+    """A step of the user's own need not record its input."""
+    if training is None:
+        raise cpi.InBagError("The pipeline does not record its columns. Pass its training data to load_forest.")
+    if np.ndim(training.X) != 2:
+        raise cpi.UnsupportedModelError(
+            "The pipeline takes one sequence, such as texts, and so has no columns to compare. Pass its last step "
+            "with the transformed X."
+        )
+    names = getattr(training.X, "columns", [None] * np.shape(training.X)[1])
+    return tuple(cpi.Feature(name=name) for name in names)
 
 
 def _obstacle_to_bags(steps: Steps) -> str | None:

@@ -44,8 +44,7 @@ def _rows_grown_on(tree: Tree) -> float:
 
 
 def _loss(study: Study, rows: Ints, predictions: Floats) -> float:
-    weight, own = study.sample.weight[rows], np.arange(len(rows), dtype=np.uint32)
+    weight = study.sample.weight[rows]
     if not weight.any():
         return np.nan
-    by_target = study.loss.by_target(study.sample, rows, predictions).values()
-    return float(np.mean([np.average(losses(own, own), weights=weight) for losses in by_target]))
+    return float(np.average(study.loss.of_rows(study.sample, rows, predictions[:, None])[:, 0], weights=weight))

@@ -1,34 +1,18 @@
 """One model of an audit, with its features under the names that X gives them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cpi_engine.data import align, as_table, row_weights
+from cpi_engine.data import align, as_table
 from cpi_engine.errors import CPIError, MissingColumnsError
-from cpi_engine.models import forest_for
+from cpi_engine.models import Source, forest_for
 from cpi_engine.schema import Forest
 
 MOST_DUMMIES = 1000
-
-
-@dataclass(frozen=True)
-class Source:
-    """An opened model, and the keywords of `load_forest` for it."""
-
-    model: Any
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    fit_weight: Any = None
-
-    def __str__(self) -> str:
-        given = {**self.arguments, "fit_weight": self.fit_weight}
-        return ", ".join(
-            f"{key}={'given' if np.ndim(value) else value}" for key, value in given.items() if value is not None
-        )
 
 
 @dataclass(frozen=True)
@@ -67,8 +51,7 @@ def load_audited(source: Source, X: Any, y: Any, held_out: bool) -> AuditedModel
 
 
 def _load(source: Source, X: Any, y: Any, held_out: bool, origins: dict[str, str]) -> AuditedModel:
-    weight = None if source.fit_weight is None else row_weights(source.fit_weight, len(y), "fit_weight")
-    forest = forest_for(source.model, X, y, held_out, weight, **source.arguments)
+    forest = forest_for(source, X, y, held_out)
     table, own_names = align(X, forest.inputs)
     given = list(getattr(table, "columns", []))
     columns: dict[str, list[str]] = {}

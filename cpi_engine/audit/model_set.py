@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cpi_engine.audit.model import AuditedModel, Source, blaming, load_audited
+from cpi_engine.audit.model import AuditedModel, blaming, load_audited
 from cpi_engine.data import UNKNOWN, Unit, arrange_units, as_table, meaning, name_finder
 from cpi_engine.engine import TreeLoop
 from cpi_engine.errors import CPIError, DataMismatchError
 from cpi_engine.losses import loss_for_decisions
 from cpi_engine.measures.options import Options
 from cpi_engine.measures.preparation import prepare_trees
-from cpi_engine.models import open_model
+from cpi_engine.models import as_source
 from cpi_engine.results import Importance
 from cpi_engine.sampling import Method
 from cpi_engine.text import listing
@@ -27,8 +27,7 @@ class ModelSet:
         self.models: dict[str, AuditedModel] = {}
         for name, model in models.items():
             with self.about(str(name)):
-                source = model if isinstance(model, Source) else Source(open_model(model, trust=False))
-                self.models[str(name)] = load_audited(source, X, y, options.held_out)
+                self.models[str(name)] = load_audited(as_source(model), X, y, options.held_out)
         _require_one_target(self.models, options.held_out)
         if not any(isinstance(name, str) for name in getattr(as_table(X), "columns", [])):
             self.models = _named_by_position(self.models)

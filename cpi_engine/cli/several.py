@@ -4,10 +4,11 @@ import dataclasses
 from collections import Counter
 from pathlib import Path
 
-from cpi_engine.audit.model import Source, blaming
+from cpi_engine.audit.model import blaming
 from cpi_engine.cli.inputs import Model, Table, options_by_model
 from cpi_engine.cli.options import DataFlags, ModelFlags
 from cpi_engine.errors import CPIError
+from cpi_engine.models import Source
 
 
 def named_paths(arguments: list[str]) -> dict[str, Path]:

@@ -2,11 +2,15 @@
 
 from cpi_engine.data.alignment import align, as_table, default_names, is_sparse
 from cpi_engine.data.columns import Columns
+from cpi_engine.data.description import described_sample
 from cpi_engine.data.feature import Feature
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, name_finder
+from cpi_engine.data.outcome import Outcome
+from cpi_engine.data.pipeline_inputs import dependence_on_inputs
 from cpi_engine.data.ranks import mid_ranks
-from cpi_engine.data.sample import Sample, code_columns, make_sample, row_weights
-from cpi_engine.data.tables import with_donors
+from cpi_engine.data.row_structure import RowStructure, Split, design_effect, row_structure
+from cpi_engine.data.sample import Sample, code_columns, make_sample, require_same_order, row_weights
+from cpi_engine.data.tables import by_rows, like, rows_of, with_donors
 from cpi_engine.data.target import Target
 from cpi_engine.data.transform import Transform
 from cpi_engine.data.units import Names, Unit, arrange_units, input_units, unit_positions

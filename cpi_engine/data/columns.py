@@ -12,6 +12,7 @@ import pandas as pd
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data.alignment import is_sparse
 from cpi_engine.data.feature import Feature
+from cpi_engine.data.ranks import ranks_from_counts
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class Columns:
             return np.unique(self.dense(feature), return_inverse=True, return_counts=True)[1:]
         kind = np.append(0, ((values[1:] != values[:-1]) & ~np.isnan(values[:-1])).cumsum())
         return kind.take(self.ranks[stored]), np.bincount(kind)
+
+    def mid_ranks(self, feature: int) -> Floats:
+        """As the function `mid_ranks`, without sorting again."""
+        kind, counts = self.distinct(feature)
+        return ranks_from_counts(counts, np.isnan(self.dense(feature)[kind.argmax()]))[kind]
 
     def extreme_rows(self) -> Ints:
         """The rows that hold each feature's first and last value."""

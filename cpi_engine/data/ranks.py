@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Floats, Ints
 
 
 def mid_ranks(values: Floats) -> Floats:
     """Between 0 and 1. Missing values stay NaN."""
-    known, ranks = ~np.isnan(values), np.full(len(values), np.nan)
-    _, kind, counts = np.unique(values[known], return_inverse=True, return_counts=True)
-    ranks[known] = ((np.cumsum(counts) - counts / 2) / max(known.sum(), 1))[kind]
+    distinct, kind, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ranks_from_counts(counts, np.isnan(distinct[-1]))[kind]
+
+
+def ranks_from_counts(counts: Ints, last_is_missing: bool) -> Floats:
+    """The mid-rank of each of the rising distinct values."""
+    known = counts[:-1] if last_is_missing else counts
+    ranks = np.full(len(counts), np.nan)
+    ranks[: len(known)] = (np.cumsum(known) - known / 2) / max(known.sum(), 1)
     return ranks

@@ -45,6 +45,12 @@ class RowStructure:
             found.append(np.unique((self.times * TIME_BLOCKS).astype(int), return_inverse=True)[1])
         return found
 
+    def parts(self, n_parts: int) -> Ints:
+        """By row: a part to hold back from a fit, of whole clusters or else of one run of time."""
+        if self.clusters is None and self.times is not None:
+            return (self.times * n_parts).astype(int)
+        return self.dealt(n_parts)
+
     def splits(self, n_folds: int, strata: Ints | None = None) -> list[Split]:
         """Each row is tested once. With both clusters and times, training rows differ from it in both."""
         rows = self.shuffled
@@ -66,6 +72,15 @@ class RowStructure:
         sizes = np.bincount(cluster)
         stratum = np.zeros(len(sizes)) if strata is None else np.bincount(cluster, strata) / sizes
         return (np.argsort(np.lexsort((sizes, stratum))) % n_folds)[cluster]
+
+
+def design_effect(values: Floats, groupings: Sequence[Ints]) -> float:
+    """How many rows say as much about the mean of these values as one independent row would (Kish 1965)."""
+    if not groupings:
+        return 1.0
+    centred = values - values.mean()
+    between = max((np.bincount(sets, centred) ** 2).sum() for sets in groupings)
+    return max(float(between / (centred @ centred or 1)), 1.0)
 
 
 def row_structure(sample: Sample, seed: int = 0, clusters: Any = None, order: Any = None) -> RowStructure:

@@ -1,4 +1,5 @@
-"""What the other features predict about a feature. y is never used."""
+"""What the other features predict: of a feature, or of y."""
 
-from cpi_engine.dependence.design import Design
-from cpi_engine.dependence.scores import ScoreModels
+from cpi_engine.dependence.cross_fitting import CrossFitting, describe_regressor, require_regressor
+from cpi_engine.dependence.design import MOST_COLUMNS, MOST_INDICATORS, Design
+from cpi_engine.dependence.scores import ColumnScore, score_of

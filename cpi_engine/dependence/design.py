@@ -1,23 +1,32 @@
 """The features as the score models see them: by rank, so that neither skew nor outliers matter."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import Columns, Feature, mid_ranks
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import RowStructure, Sample, design_effect
 
 N_FOLDS = 5
 MOST_COLUMNS = 1000
 MOST_INDICATORS = 32
-STEPS = 96
-MOST_BINS = 256
+# A category with more levels than that has indicators only for those with this many rows.
+FREQUENT = 100
+# Models are fitted on the first positions only. More rows would hardly improve them.
+MOST_FITTED = 40_000
+
+
+class Fold(NamedTuple):
+    """Positions. Of those in `train`, the ones after the first `n_inner` can be held back to validate a fit."""
+
+    train: Ints
+    n_inner: int
+    test: Ints
 
 
 class Design:
-    """The predictors, with their rows in a fixed random order in which each fold is a slice.
+    """The predictors, with their rows in a random order. A row's place in it is its *position*.
 
     Attributes
     ----------
@@ -26,68 +35,77 @@ class Design:
     features
         The predictors: as many of the candidates as `MOST_COLUMNS` has room for.
     matrix, owner
-        Columns by positions for linear models, and the feature that each column codes.
-    bins, is_nominal
-        Predictors by positions for trees, and whether a predictor's bins have no order.
+        Columns by positions, and the feature that each column codes.
+    levels
+        For each predictor whose values repeat, its level by position. A number may be a category in disguise.
+    folds, fold_of
+        The folds, and by position the one that tests it.
+    parts, groupings
+        By position, as in `RowStructure`.
     """
 
-    def __init__(self, columns: Columns, features: Sequence[Feature], candidates: Ints) -> None:
-        self._columns, self._features = columns, features
-        self.rows = np.random.default_rng(0).permutation(columns.n_rows)
-        ends = np.unique(np.linspace(0, columns.n_rows, N_FOLDS + 1).astype(int)).tolist()
-        self.folds = [slice(start, stop) for start, stop in pairwise(ends)]
+    def __init__(self, sample: Sample, structure: RowStructure, candidates: Ints) -> None:
+        self._sample, self.rows = sample, structure.shuffled
+        self.parts = structure.parts(N_FOLDS)[self.rows]
+        self.groupings = [sets[self.rows] for sets in structure.groupings]
+        position = np.argsort(self.rows)
+        self.folds = [self._fold(position[train], position[test]) for train, test in structure.splits(N_FOLDS)]
+        self.fold_of = np.empty(len(position), np.uint8)
+        for index, fold in enumerate(self.folds):
+            self.fold_of[fold.test] = index
 
         blocks: dict[int, Floats] = {}
+        self.levels: dict[int, Ints] = {}
         room = MOST_COLUMNS
         for feature in candidates.tolist():
-            blocks[feature] = self.coded(feature)
+            kind, counts = sample.columns.distinct(feature)
+            blocks[feature] = self.coded(feature).astype(np.float32)
+            if 2 < len(counts) <= 0.75 * len(kind):
+                self.levels[feature] = kind[self.rows].astype(np.min_scalar_type(len(counts)))
             room -= len(blocks[feature])
             if room <= 0:
                 break
         self.features = np.sort(list(blocks))
         self.owner = np.repeat(self.features, [len(blocks[feature]) for feature in self.features])
-        self.matrix = np.concatenate([blocks.pop(feature) for feature in self.features])
-        self.bins = np.array([self._binned(feature) for feature in self.features])
-        self.is_nominal = np.array([features[feature].is_categorical for feature in self.features])
+        self.matrix = np.empty((len(self.owner), len(position)), np.float32)
+        for feature in self.features:
+            self.matrix[self.owner == feature] = blocks.pop(feature)
+
+    def is_nominal(self, feature: int) -> bool:
+        return self._sample.features[feature].is_categorical
 
     def coded(self, feature: int) -> Floats:
         """Centred columns: a number's normal score and whether it is missing, or a category's indicators."""
-        if self._features[feature].is_categorical:
-            levels = self._levels(feature) % MOST_INDICATORS
-            coded = (levels == np.arange(levels.max() + 1)[:, None]).astype(np.float64)
-            coded = coded[:1] if len(coded) == 2 else coded
+        if self.is_nominal(feature):
+            levels = self.by_frequency(feature)
+            counts = np.bincount(levels)
+            n_shown = len(counts) if len(counts) <= MOST_INDICATORS else (counts[:MOST_INDICATORS] >= FREQUENT).sum()
+            coded = (levels == np.arange(1 if len(counts) == 2 else n_shown)[:, None]).astype(np.float64)
         else:
-            quantile = self._quantiles(feature)
-            missing = np.isnan(quantile)
-            score = ndtri(np.where(missing, 0.5, quantile))
+            score = self.normal_scores(feature)
+            missing = np.isnan(score)
+            score[missing] = 0
             coded = np.array([score / (score.std() or 1), missing])
         coded = coded[np.ptp(coded, axis=1) > 0]
         return coded - coded.mean(axis=1, keepdims=True)
 
-    def outside(self, fold: slice) -> Bools:
-        others = np.ones(len(self.rows), bool)
-        others[fold] = False
-        return others
+    def normal_scores(self, feature: int) -> Floats:
+        """By position. Missing values stay NaN."""
+        return ndtri(self._sample.columns.mid_ranks(feature)[self.rows])
 
-    def _binned(self, feature: int) -> Ints:
-        if self._features[feature].is_categorical:
-            return (self._levels(feature) % MOST_BINS).astype(np.uint8)
-        return stepped(self._quantiles(feature))
-
-    def _quantiles(self, feature: int) -> Floats:
-        return mid_ranks(self._columns.dense(feature)[self.rows])
-
-    def _levels(self, feature: int) -> Ints:
-        """Numbered from the most frequent, so that libraries that order labels differently get the same.
+    def by_frequency(self, feature: int) -> Ints:
+        """Levels numbered from the most frequent, so that libraries that order labels differently get the same.
 
         Missing is a level like any other.
         """
-        values = self._columns.dense(feature)[self.rows]
-        _, first, kind, counts = np.unique(values, return_index=True, return_inverse=True, return_counts=True)
-        return np.argsort(np.lexsort((first, -counts)))[kind]
+        kind, counts = self._sample.columns.distinct(feature)
+        first = np.unique(kind[self.rows], return_index=True)[1]
+        return np.argsort(np.lexsort((first, -counts)))[kind[self.rows]]
 
+    def design_effect(self, values: Floats, positions: Ints) -> float:
+        return design_effect(values, [sets[positions] for sets in self.groupings])
 
-def stepped(ranks: Floats) -> Ints:
-    """Bins of equal width in the normal score. They keep the tails fine, where a curve is steepest."""
-    score = ndtri(ranks) / -ndtri(0.25 / len(ranks))
-    return np.nan_to_num((score + 1) / 2 * STEPS, nan=STEPS).astype(np.uint8)
+    def _fold(self, train: Ints, test: Ints) -> Fold:
+        train = train[train < MOST_FITTED]
+        held_back = self.parts[train] == self.parts[train[:1]]
+        return Fold(np.concatenate([train[~held_back], train[held_back]]), int((~held_back).sum()), test)

@@ -1,38 +1,51 @@
-"""Linear predictions out of fold. All targets share each fold's cross-products of the design."""
+"""Linear models of any target. All share each fold's cross-products of the design."""
 
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.dependence.design import Design
+from cpi_engine.dependence.design import MOST_FITTED, Design
+from cpi_engine.kernels.regression import forward_selection
 
 PENALTIES = np.array([1.0, 30.0, 300.0, 3000.0])
 MOST_STEPS = 30
 
 
 class LinearModels:
-    """Forward selection suits a feature with a few relatives, and ridge regression one with many."""
+    """Forward selection suits a target with a few relatives, and ridge regression one with many."""
 
     def __init__(self, design: Design) -> None:
-        self.design = design
-        inside = [design.matrix[:, fold] @ design.matrix[:, fold].T for fold in design.folds]
-        total = np.sum(inside, axis=0)
-        self.folds = [_Fold(total - gram) for gram in inside]
+        self.design, self.fitted = design, design.matrix[:, :MOST_FITTED].astype(np.float64)
+        self.trains = np.zeros((len(design.folds), self.fitted.shape[1]))
+        for trains, fold in zip(self.trains, design.folds, strict=True):
+            trains[fold.train] = 1
+        self.folds = [Regressions(own @ own.T) for own in (self.fitted[:, fold.train] for fold in design.folds)]
 
-    def predict(self, target: Floats, barred: Ints) -> Floats:
-        """By whichever model does best out of fold. It uses none of the `barred` columns."""
-        matrix, folds = self.design.matrix, self.design.folds
-        inside = np.array([matrix[:, fold] @ target[fold] for fold in folds])
-        squares = np.array([target[fold] @ target[fold] for fold in folds])
-        predictions = np.empty((len(PENALTIES) + 1, len(target)))
-        for fold, model, cross, square in zip(folds, self.folds, inside, squares, strict=True):
-            cross, n_rows = inside.sum(axis=0) - cross, len(target) - len(target[fold])
-            chosen = model.forward(cross, squares.sum() - square, n_rows, barred)
-            predictions[:, fold] = np.vstack([chosen, model.ridges(cross, barred)]) @ matrix[:, fold]
-        return predictions[np.argmin([((each - target) ** 2).sum() for each in predictions])].copy()
+    def coefficients(self, target: Floats, barred: Ints) -> Floats:
+        """Folds by columns, with 0 for the `barred` ones. The target is centred."""
+        known = self.trains * target[:MOST_FITTED]
+        found = []
+        for fold, regressions, own, cross in zip(
+            self.design.folds, self.folds, known, known @ self.fitted.T, strict=True
+        ):
+            n_rows = (
+                len(fold.train) / self.design.design_effect(target[fold.train], fold.train) if len(fold.train) else 0
+            )
+            found.append(regressions.best(cross, own @ own, n_rows, barred))
+        return np.array(found)
+
+    def out_of_fold(self, coefficients: Floats) -> Floats:
+        """By position."""
+        matrix, predictions = self.design.matrix, np.empty(len(self.design.rows))
+        for start in range(0, len(predictions), MOST_FITTED):
+            part = slice(start, start + MOST_FITTED)
+            by_fold = coefficients @ (matrix[:, part] if start else self.fitted)
+            predictions[part] = np.take_along_axis(by_fold, self.design.fold_of[None, part], axis=0)
+        return predictions
 
 
-class _Fold:
-    """Regressions from the cross-products of the rows outside one fold."""
+class Regressions:
+    """From the cross-products of one fold's training rows. `cross` holds those of the columns with the target, and
+    `squares` that of the target with itself."""
 
     def __init__(self, gram: Floats) -> None:
         self.gram = gram
@@ -40,6 +53,16 @@ class _Fold:
         kept = spectrum > 1e-9 * spectrum.max(initial=0)
         self.vectors = np.ascontiguousarray(vectors[:, kept])
         self.shrinkage = spectrum[kept] / (spectrum[kept] + PENALTIES[:, None])
+
+    def best(self, cross: Floats, squares: float, n_rows: float, barred: Ints) -> Floats:
+        """By generalized cross-validation, which needs no row outside the fold's own."""
+        selected = forward_selection(self.gram, cross, squares, n_rows, barred, MOST_STEPS)
+        models = np.vstack([selected, self.ridges(cross, barred)])
+        # A selected column counts twice, and ridge must win by more than chance.
+        freedom = np.append(2 * np.count_nonzero(selected), self.shrinkage.sum(axis=1) + 2)
+        errors = squares + ((models @ self.gram - 2 * cross) * models).sum(axis=1)
+        left = n_rows - freedom
+        return models[np.where(left > n_rows / 10, errors / np.maximum(left, 1) ** 2, np.inf).argmin()]
 
     def ridges(self, cross: Floats, barred: Ints) -> Floats:
         """Coefficients for each penalty.
@@ -55,25 +78,4 @@ class _Fold:
         amounts = np.linalg.solve(block, (along @ own.T)[:, :, None])[:, :, 0]
         coefficients = (cross - (along + self.shrinkage * (amounts @ own)) @ vectors.T) / PENALTIES[:, None]
         coefficients[:, barred] = 0
-        return coefficients
-
-    def forward(self, cross: Floats, squares: float, n_rows: int, barred: Ints) -> Floats:
-        """Least squares on columns added one at a time, while the best explains more than chance would."""
-        gram, chosen = self.gram, list[int]()
-        left, unexplained, basis = cross.copy(), np.diag(gram).copy(), np.empty((MOST_STEPS, len(cross)))
-        unexplained[barred] = 0
-        floor, price = 1e-8 * np.diag(gram) + 1e-12, 2 * np.log(len(cross) + 5)
-        for step in range(min(MOST_STEPS, n_rows // 4, len(cross))):
-            gains = np.where(unexplained > floor, left**2 / np.maximum(unexplained, floor), 0)
-            best = int(gains.argmax())
-            if gains[best] <= price * max(squares / (n_rows - step), 1e-9):
-                break
-            length = np.sqrt(unexplained[best])
-            basis[step] = (gram[best] - basis[:step, best] @ basis[:step]) / length
-            left -= basis[step] * (left[best] / length)
-            unexplained -= basis[step] ** 2
-            squares -= gains[best]
-            chosen.append(best)
-        coefficients = np.zeros(len(cross))
-        coefficients[chosen] = np.linalg.solve(gram[np.ix_(chosen, chosen)], cross[chosen])
         return coefficients

@@ -1,50 +1,63 @@
-"""What a linear model has left, out of fold: products of the most promising predictors, then small boosted trees."""
+"""What a linear model has left: the means of levels, then selected terms, then small boosted trees."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import mid_ranks
-from cpi_engine.dependence.design import Design, stepped
-from cpi_engine.dependence.products import product_fit
-from cpi_engine.dependence.screen import Screen
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.dependence.design import Design, Fold
+from cpi_engine.dependence.levels import level_means
+from cpi_engine.dependence.screen import MOST_SCREENED, Leads
+from cpi_engine.dependence.terms import N_CURVES, Factor, select_terms, term_values
 from cpi_engine.kernels.boosting import boost
 
-MOST_PREDICTORS = 12
-MOST_TRAINING_ROWS = 30_000
+MOST_PREDICTORS = 14
+MOST_LEVELLED = 3
+N_BINS = 64
 
 
-def refined_prediction(design: Design, target: Floats, linear: Floats, usable: Bools) -> Floats:
-    """`usable` marks the predictors that may be used."""
-    plain, with_products, residuals = linear.copy(), linear.copy(), target - linear
-    screen = Screen(design.bins, design.is_nominal, residuals)
-    if usable.sum() > 3 * MOST_PREDICTORS and not screen.finds_any(usable):
-        return linear
-    for fold in design.folds:
-        sums = screen.sums_outside(fold)
-        ranked = screen.ranking(sums)
-        chosen = np.sort(ranked[usable[ranked]][:MOST_PREDICTORS])
-        training = np.flatnonzero(design.outside(fold))[:MOST_TRAINING_ROWS]
-        rows = np.concatenate([training, np.arange(fold.start, fold.stop)])
-        numbers = np.isin(design.owner, design.features[chosen[~design.is_nominal[chosen]]])
-        products = product_fit(design.matrix[np.ix_(numbers, rows)], residuals[rows], len(training))
-        bins = [_ordered(design, predictor, sums)[rows] for predictor in chosen]
-        plain[fold] = with_products[fold] = _boosted(linear[rows], bins, target[rows], len(training))
-        if products.any():
-            with_products[fold] = _boosted(linear[rows] + products, bins, target[rows], len(training))
-    # Products help a smooth surface, and blur a step.
-    gap = with_products - plain
-    return plain + gap * np.clip(gap @ (target - plain) / (gap @ gap or 1), 0, 1)
+def predictors(design: Design, fold: Fold, columns: Ints, levels: Sequence[int], residuals: Floats) -> Floats:
+    """Columns by the fold's training and then its test rows. `residuals` are those of the training rows."""
+    means = []
+    for feature in levels[:MOST_LEVELLED]:
+        means.append(level_means(design, fold, feature, residuals))
+        residuals = residuals - means[-1][: len(residuals)]
+    rows = np.concatenate([fold.train, fold.test])
+    return np.array(
+        [
+            *(_standardized(each, len(residuals)) for each in means),
+            *(design.matrix[each].take(rows) for each in columns),
+        ],
+        np.float32,
+    ).reshape(-1, len(rows))
 
 
-def _boosted(start: Floats, bins: list[Ints], target: Floats, n_training: int) -> Floats:
-    # With the prediction so far as a predictor, trees can bend it without relearning it.
-    table = np.column_stack([stepped(mid_ranks(start)), *bins])
-    return start[n_training:] + boost(table, target - start, n_training)
+def refined_prediction(design: Design, fold: Fold, target: Floats, linear: Floats, leads: Leads) -> Floats:
+    """For the fold's test rows. `target` is that of its training rows, and `linear` the fit for both."""
+    n_train, scale = len(target), target.std()
+    target, linear = target / scale, linear / scale
+    residuals = target - linear[:n_train]
+    others = predictors(design, fold, leads.columns[:MOST_PREDICTORS], leads.levels, residuals)
+    columns = np.vstack([_standardized(linear, n_train), others], dtype=np.float32)
+    searched = np.argsort(fold.train)[:MOST_SCREENED]
+    terms = select_terms(columns[:, searched], target[searched], design.design_effect(residuals, fold.train))
+    fit = _least_squares(term_values(terms, columns), target)
+    if len(terms) > 2:  # normal scores bend a sum of terms
+        curves = [(), *((Factor(0, curve),) for curve in range(N_CURVES))]
+        fit = _least_squares(term_values(curves, _standardized(fit, n_train)[None]), target)
+    # With the fit so far as a predictor, trees can bend it without relearning it.
+    columns[0] = _standardized(fit, n_train)
+    table = np.ascontiguousarray(((columns.T / 6 + 0.5) * N_BINS).clip(0, N_BINS - 1), np.uint8)
+    boosted = fit[n_train:] + boost(table, target - fit[:n_train], fold.n_inner)
+    return boosted.clip(target.min(), target.max()) * scale
 
 
-def _ordered(design: Design, predictor: int, sums: Floats) -> Ints:
-    """A category's levels are put in the order of their mean residual, so that a cut can part them."""
-    if not design.is_nominal[predictor]:
-        return design.bins[predictor]
-    counts, totals, _ = sums[predictor, : int(design.bins[predictor].max()) + 1].T
-    return np.argsort(np.argsort(totals / (counts + 1), kind="stable")).astype(np.uint8)[design.bins[predictor]]
+def _least_squares(values: Floats, target: Floats) -> Floats:
+    """Fitted on the first rows of the terms by rows, and predicted for all."""
+    known = values[:, : len(target)].astype(np.float64)
+    coefficients = np.linalg.lstsq(known @ known.T, known @ target, rcond=1e-9)[0]
+    return (coefficients.astype(np.float32) @ values).clip(target.min(), target.max())
+
+
+def _standardized(values: Floats, n_train: int) -> Floats:
+    return (values - values[:n_train].mean()) / max(values[:n_train].std(), 1e-9)

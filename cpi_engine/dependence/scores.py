@@ -1,87 +1,83 @@
 """A unit's balancing score: the mean and the spread that the other features predict for each of its columns."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import mid_ranks
-from cpi_engine.dependence.design import Design, stepped
-from cpi_engine.dependence.linear import LinearModels
-from cpi_engine.dependence.nonlinear import refined_prediction
-from cpi_engine.dependence.screen import Screen
-from cpi_engine.errors import CPIError
+from cpi_engine.dependence.cross_fitting import CrossFitting
+from cpi_engine.dependence.design import MOST_FITTED, Design
 
-MOST_TARGETS = 16
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)
+# A category with more levels is predicted through a few summaries of them.
+MOST_LEVELS, N_SUMMARIES = 8, 5
+
+
+class ColumnScore(NamedTuple):
+    """By position: one coded column of a `feature`, its predicted mean, and its spread where that varies."""
+
+    feature: int
+    values: Floats
+    mean: Floats
+    spread: Floats | None
 
 
 class Score(NamedTuple):
-    """`coordinates` is coordinates by the design's positions, all on the scale of the unit's own columns."""
+    """`r_squared` is the share of the columns' variance that their means explain. `nonlinear_share` is the largest
+    share of what a linear model leaves of a column, or of its deviations, that the other models explain. It
+    `is_linear` if those found nothing to try."""
 
-    coordinates: Floats
+    columns: list[ColumnScore]
     r_squared: float
+    nonlinear_share: float
+    is_linear: bool
+
+    def coordinates(self, n_rows: int) -> Floats:
+        """Coordinates by positions, all on the scale of the unit's own columns."""
+        found = [part for column in self.columns for part in (column.mean, column.spread) if part is not None]
+        return np.array(found, np.float64).reshape(-1, n_rows)
 
 
-class ScoreModels:
-    """Every prediction is made out of fold, so that a row's score knows nothing of its own value.
-
-    Leaving out single rows would not do: among rows with equal predictors, that ranks them by their own value.
-    """
-
-    def __init__(self, design: Design, regressor: Any = None) -> None:
-        self.design, self.regressor = design, regressor
-        self.linear = LinearModels(design) if regressor is None else None
-
-    def score(self, members: tuple[int, ...]) -> Score:
-        targets = self._targets(members)
-        coordinates, errors = [], 0.0
-        for target in targets:
-            coordinates.append(self._predict(target, members))
-            deviation = np.abs(target - coordinates[-1])
-            errors += deviation @ deviation
-            deviation -= deviation.mean()
+def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
+    columns, shares, errors, total = [], [0.0], 0.0, 0.0
+    is_linear = True
+    for feature in members:
+        for target in _targets(models.design, feature, members):
+            mean, spread = models.predict(target, members), None
+            deviation = np.abs(target - mean.values)
+            errors, total = errors + deviation @ deviation, total + target @ target
+            shares.append(_explained(target - mean.linear, deviation))
+            is_linear &= mean.is_linear
             two_valued = not ((target > target.min()) & (target < target.max())).any()  # then the mean says it all
-            if not two_valued and self._varies(deviation, coordinates[-1], members):
-                coordinates.append(SD_PER_MEAN_DEVIATION * self._predict(deviation, members))
-        total = (targets**2).sum()
-        return Score(
-            np.array(coordinates).reshape(-1, targets.shape[1]), max(1 - errors / total, 0) if total else np.nan
-        )
+            if not mean.is_linear and not two_valued:
+                centred = deviation - deviation.mean()
+                varying = models.predict(centred, members).values
+                shares.append(_explained(centred, centred - varying))
+                # A model of a constant spread would only add noise.
+                spread = SD_PER_MEAN_DEVIATION * (deviation.mean() + varying) if shares[-1] > 0 else None
+            columns.append(ColumnScore(feature, target, mean.values, spread))
+    return Score(columns, max(1 - errors / total, 0) if total else np.nan, max(shares), is_linear)
 
-    def _varies(self, deviation: Floats, mean: Floats, members: tuple[int, ...]) -> bool:
-        """Whether the spread follows a predictor or the mean. A model of a constant spread would only add noise."""
-        bins = np.vstack([self.design.bins, stepped(mid_ranks(mean))])
-        usable = np.append(~np.isin(self.design.features, members), True)
-        return Screen(bins, np.append(self.design.is_nominal, False), deviation).finds_any(usable)
 
-    def _targets(self, members: tuple[int, ...]) -> Floats:
-        """The members' columns. Past `MOST_TARGETS`, they are added up in turn."""
-        targets, n_columns = np.zeros((MOST_TARGETS, len(self.design.rows))), 0
-        for member in members:
-            for column in self.design.coded(member):
-                targets[n_columns % MOST_TARGETS] += column
-                n_columns += 1
-        return targets[:n_columns]
+def _explained(before: Floats, after: Floats) -> float:
+    return float(1 - (after @ after + 1e-9) / (before @ before + 1e-9))
 
-    def _predict(self, target: Floats, members: tuple[int, ...]) -> Floats:
-        design = self.design
-        own = np.isin(design.owner, members)
-        if own.all() or len(design.folds) < 2:
-            return np.zeros(len(target))
-        if self.linear is None:
-            return self._by_regressor(target, np.flatnonzero(~own))
-        linear = self.linear.predict(target, np.flatnonzero(own))
-        return refined_prediction(design, target, linear, ~np.isin(design.features, members))
 
-    def _by_regressor(self, target: Floats, columns: Ints) -> Floats:
-        from sklearn.base import clone
+def _targets(design: Design, feature: int, members: Sequence[int]) -> Floats:
+    if design.is_nominal(feature) and (levels := design.by_frequency(feature)).max() >= MOST_LEVELS:
+        return _summaries(levels, design.matrix[~np.isin(design.owner, members), :MOST_FITTED])
+    return design.coded(feature)
 
-        table, prediction = self.design.matrix[columns].T, np.empty(len(target))
-        for fold in self.design.folds:
-            model, training = clone(self.regressor, safe=False), self.design.outside(fold)
-            model.fit(table[training], target[training])
-            prediction[fold] = np.ravel(model.predict(table[fold]))
-        if not np.isfinite(prediction).all():
-            raise CPIError("The score_model predicted NaN or infinity. Choose another, or leave it out.")
-        return prediction
+
+def _summaries(levels: Ints, others: Floats) -> Floats:
+    """The few numberings of the levels that go most with the other columns and their squares."""
+    known, n_levels = levels[: others.shape[1]], levels.max() + 1
+    counts = np.bincount(known, minlength=n_levels)
+    centred = (each - each.mean() for column in others for each in (column, column**2 / 2))
+    sums = np.array([np.bincount(known, each, n_levels) for each in centred]).reshape(-1, n_levels)
+    _, lengths, directions = np.linalg.svd(sums / np.sqrt(counts + 1), full_matrices=False)
+    directions = directions[lengths > 1e-4 * np.sqrt(len(known))][:N_SUMMARIES]
+    found = (directions / np.sqrt(counts + 1))[:, levels] * np.sqrt(len(known))
+    found *= np.where((found**3).sum(axis=1, keepdims=True) < 0, -1, 1)  # the decomposition leaves the signs open
+    return found - found.mean(axis=1, keepdims=True)

@@ -1,48 +1,77 @@
-"""A cheap look at which predictors have anything to say about residuals."""
+"""A cheap look at whether a linear model has left anything to find, and in which predictors."""
 
-from functools import partial
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
-from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.dependence.design import STEPS
-from cpi_engine.kernels.boosting import bin_sums
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.dependence.design import Design
+from cpi_engine.kernels.regression import explained_by_sets
 
 FALSE_ALARMS = 0.01
-# Where the coarse bins of a number start. The last holds its missing values.
-COARSE = np.array([0, *(STEPS // 2 + np.array([-18, -11, -5, 0, 5, 11, 18])), STEPS])
+# What this many rows cannot show is too small to matter.
+MOST_SCREENED = 4000
+MOST_PAIRED = 16
+# Where the coarse bins of a normal score end.
+EDGES = np.array([-1.5, -0.9, -0.4, 0, 0.4, 0.9, 1.5])
+
+
+class Leads(NamedTuple):
+    """The design's `columns`, the most promising first; and the features whose `levels` differ in the residuals."""
+
+    columns: Ints
+    levels: list[int]
 
 
 class Screen:
-    """It looks at the residuals and at their size, since an interaction may show only there."""
+    """It compares residuals, and their sizes, between the bins of each column and the levels of each feature. Then it
+    tries the products of the most promising columns, since an interaction may show in no single one."""
 
-    def __init__(self, bins: Ints, is_nominal: Bools, residuals: Floats) -> None:
-        self.is_nominal, self.variances = is_nominal, np.array([residuals.var(), np.abs(residuals).var()])
-        n_bins = max(int(bins[is_nominal].max(initial=0)), STEPS) + 1
-        self._sums = partial(bin_sums, bins, residuals, n_bins)
-        self._total = self._sums(0, len(residuals))
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.rows = [np.sort(fold.train)[:MOST_SCREENED] for fold in design.folds]
+        end = max(rows.max(initial=0) for rows in self.rows) + 1
+        groupings = [*np.searchsorted(EDGES, design.matrix[:, :end]), *(each[:end] for each in design.levels.values())]
+        self.first = np.cumsum([0, *(int(sets.max()) + 1 for sets in groupings)])
+        self.table = np.ascontiguousarray(np.reshape(groupings, (-1, end)).T + self.first[:-1], np.uint32)
+        self.owner = np.append(design.owner, list(design.levels)).astype(int)
 
-    def finds_any(self, usable: Bools) -> bool:
-        return bool(self._chances(self._total)[0][usable].min() < FALSE_ALARMS / usable.sum())
+    def leads(self, fold: int, target: Floats, fit: Floats, members: Sequence[int]) -> Leads | None:
+        """None if nothing is found. `target` and `fit` are by position, and only the fold's training rows are read."""
+        design, rows, usable = self.design, self.rows[fold], ~np.isin(self.owner, members)
+        fit = fit[rows]
+        residuals = target[rows] - fit
+        if len(rows) < 20 or not usable.any() or residuals.std() <= 1e-5 * fit.std():
+            return None
+        inflation = design.design_effect(residuals, rows)
+        chances = self._chances(rows, (residuals - residuals.mean()) / (residuals.std() or 1), inflation)
+        n_columns, level = len(design.owner), FALSE_ALARMS / usable.sum()
+        columns = np.argsort(chances[:, :n_columns].min(axis=0), kind="stable")
+        columns = columns[usable[columns]]
+        if chances[:, usable].min() >= level / 2:
+            factors = np.vstack(
+                [fit / (fit.std() or 1), design.matrix[:, : len(self.table)][columns[:MOST_PAIRED]].take(rows, axis=1)],
+                dtype=np.float32,
+            )
+            if not _has_interaction(factors, residuals, inflation):
+                return None
+        by_level = n_columns + np.argsort(chances[0, n_columns:], kind="stable")
+        return Leads(columns, [self.owner[each] for each in by_level if usable[each] and chances[0, each] < level])
 
-    def sums_outside(self, fold: slice) -> Floats:
-        """Predictors by bins by the count, the sum of residuals and the sum of their sizes."""
-        return self._total - self._sums(fold.start, fold.stop)
+    def _chances(self, rows: Ints, residuals: Floats, inflation: float) -> Floats:
+        """The p-values of the analysis of variance: for the residuals and for their sizes, by groupings."""
+        n_sets, *between = explained_by_sets(self.table, self.first, rows, residuals)
+        within = len(rows) * np.array([[1], [np.abs(residuals).var()]]) - between
+        n_free, n_left = np.maximum(n_sets - 1, 1), np.maximum(len(rows) - n_sets, 1)
+        ratio = np.maximum(between, 0) / n_free / (np.maximum(within, 1e-6 * len(rows)) / n_left) / inflation
+        # The second term ranks those whose p-value is too small for a float.
+        return np.maximum(fdtrc(n_free, n_left, ratio), 1e-290 / (1 + ratio * n_free))
 
-    def ranking(self, sums: Floats) -> Ints:
-        """The predictors, the most promising first."""
-        chance, statistic = self._chances(sums)
-        return np.lexsort((-statistic, chance))
 
-    def _chances(self, sums: Floats) -> tuple[Floats, Floats]:
-        statistic, freedom = self._between_bins(np.add.reduceat(sums, COARSE, axis=1))
-        statistic[self.is_nominal], freedom[self.is_nominal] = self._between_bins(sums[self.is_nominal])
-        return chdtrc(np.maximum(freedom, 1), np.maximum(statistic, 0)), statistic
-
-    def _between_bins(self, sums: Floats) -> tuple[Floats, Ints]:
-        """Per predictor, the larger χ² of the two means by bin, and its degrees of freedom."""
-        counts, totals = sums[:, :, :1], sums[:, :, 1:]
-        squares = (totals**2 / np.maximum(counts, 1)).sum(axis=1)
-        squares -= totals.sum(axis=1) ** 2 / np.maximum(counts.sum(axis=1), 1)
-        return (squares / np.maximum(self.variances, 1e-12)).max(axis=1, initial=0), (counts > 0).sum(axis=(1, 2)) - 1
+def _has_interaction(factors: Floats, residuals: Floats, inflation: float) -> bool:
+    """A score test of each product of two factors, which allows the residuals' spread to vary."""
+    weighted = factors * (residuals - residuals.mean()).astype(np.float32)
+    statistics = (weighted @ factors.T) ** 2 / (weighted**2 @ (factors**2).T + 1e-20)
+    return bool(chdtrc(1, statistics.max() / inflation) < FALSE_ALARMS / (len(factors) ** 2 / 2))

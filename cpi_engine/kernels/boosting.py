@@ -5,22 +5,9 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.jit import kernel
 
-DEPTH, SMALLEST_LEAF, RATE, MOST_TREES, PATIENCE = 4, 5, 0.15, 400, 12
+DEPTH, SMALLEST_LEAF, RATE, MOST_TREES, PATIENCE = 4, 5, 0.2, 300, 8
 DAMPING = 5.0  # rows of residual 0 that every leaf is imagined to hold
 NO_CUT = 255
-
-
-@kernel
-def bin_sums(bins: Ints, values: Floats, n_bins: int, start: int, stop: int) -> Floats:
-    """Predictors by bins by the count, sum and absolute sum of `values`, over the rows from `start` to `stop`."""
-    sums = np.zeros((len(bins), n_bins, 3))
-    for predictor in range(len(bins)):
-        for row in range(np.uint64(start), np.uint64(stop)):
-            bin_, value = bins[predictor, row], values[row]
-            sums[predictor, bin_, 0] += 1
-            sums[predictor, bin_, 1] += value
-            sums[predictor, bin_, 2] += abs(value)
-    return sums
 
 
 @kernel
@@ -63,35 +50,35 @@ def grow(table: Ints, n_bins: int, residuals: Floats, rows: Ints) -> Ints:
 
 
 @kernel
-def boost(table: Ints, target: Floats, n_training: int) -> Floats:
-    """Fit the first `n_training` rows, which are in random order, and predict the rest with the number of
-    trees that suits these best."""
-    residuals, n_bins = target.copy(), int(table.max()) + 1
-    rest = range(n_training, len(target))
-    fitted, best, least, since = np.zeros(len(rest)), np.zeros(len(rest)), 0.0, 0
-    for row in rest:
+def boost(table: Ints, target: Floats, n_fitted: int) -> Floats:
+    """Predict the rows of the table that come after the target's. Trees are fitted to the first `n_fitted` rows, which
+    are in random order. The target's other rows say how many trees to keep."""
+    residuals, n_bins, n_known = target.copy(), int(table.max()) + 1, len(target)
+    predicted, best = np.zeros(len(table) - n_known), np.zeros(len(table) - n_known)
+    least, since = 0.0, 0
+    for row in range(n_fitted, n_known):
         least += target[row] ** 2
-    half = np.empty(n_training // 2, np.uint32)
-    for tree in range(MOST_TREES):
-        start = int(tree * 0.618034 * n_training)  # each tree is grown on another half
+    half = np.empty(n_fitted // 2, np.uint32)
+    for tree in range(MOST_TREES if len(half) else 0):
+        start = int(tree * 0.618034 * n_fitted)  # each tree is grown on another half
         for position in range(len(half)):
-            half[position] = (start + position) % n_training
+            half[position] = (start + position) % n_fitted
         leaves = grow(table, n_bins, residuals, half)
         counts, steps = np.full(2**DEPTH, DAMPING), np.zeros(2**DEPTH)
-        for row in range(n_training):
+        for row in range(n_fitted):
             counts[leaves[row]] += 1
             steps[leaves[row]] += residuals[row]
         for leaf in range(2**DEPTH):
             steps[leaf] *= RATE / counts[leaf]
-        for row in range(n_training):
-            residuals[row] -= steps[leaves[row]]
         error = 0.0
-        for position, row in enumerate(rest):
-            fitted[position] += steps[leaves[row]]
-            error += (target[row] - fitted[position]) ** 2
-        since = 0 if error < least * (1 - 1e-4) else since + 1
+        for row in range(n_known):
+            residuals[row] -= steps[leaves[row]]
+            error += residuals[row] ** 2 * (row >= n_fitted)
+        for row in range(len(predicted)):
+            predicted[row] += steps[leaves[n_known + row]]
+        since = 0 if error < least * (1 - 1e-3) else since + 1
         if since == 0:
-            best, least = fitted.copy(), error
+            best, least = predicted.copy(), error
         elif since == PATIENCE:
             break
     return best

@@ -35,7 +35,7 @@ class ClassLoss(Loss):
 
 
 class ErrorRate(ClassLoss):
-    name = "error_rate"
+    name, reads_labels = "error_rate", True
 
     def _table(self, shares: Floats, target: Target) -> Floats:
         return 1 - np.eye(target.n_outputs)[shares.argmax(axis=1)]

@@ -14,14 +14,17 @@ from cpi_engine.errors import CPIError
 UserLoss = Callable[[Any, Any], Any]
 # From row numbers, and for each the number of a prediction, to the row's loss under that prediction.
 RowLosses = Callable[[Ints, Ints], Floats]
+ONLY_EXPLAIN = "scikit-learn's scorers and metrics judge a whole model, so only cpi.explain takes them."
 
 
 class Loss(ABC):
     """A loss that `is_mean` over rows can score any row alone. Any other must be given all rows at once, and then
-    takes several sets of predictions, one above the other."""
+    takes several sets of predictions, one above the other. Without `has_row_values`, every row then gets the loss of
+    the whole set. One that `reads_labels` needs only the predicted class."""
 
     name: str
-    is_mean = True
+    is_mean = has_row_values = True
+    reads_labels = is_negated_score = False
 
     @abstractmethod
     def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
@@ -36,6 +39,15 @@ class Loss(ABC):
         """The loss of the best prediction that ignores X, as the mean over targets."""
         share = sample.weight[rows] / sample.weight[rows].sum()
         return float(np.mean([self._of_best_constant(sample, at, rows, share) for at in range(len(sample.targets))]))
+
+    def of_rows(self, sample: Sample, rows: Ints, predictions: Floats) -> Floats:
+        """From rows by lanes by outputs to rows by lanes, as the mean over targets."""
+        n_lanes, own = predictions.shape[1], np.arange(len(rows), dtype=np.uint32)
+        if n_lanes > 1 and not self.is_mean:
+            return np.hstack([self.of_rows(sample, rows, predictions[:, [lane]]) for lane in range(n_lanes)])
+        by_target = self.by_target(sample, rows, predictions.reshape(len(rows) * n_lanes, -1)).values()
+        pairs = np.repeat(own, n_lanes), np.arange(len(rows) * n_lanes, dtype=np.uint32)
+        return np.mean([losses(*pairs) for losses in by_target], axis=0).reshape(len(rows), n_lanes)
 
     def by_target(
         self, sample: Sample, rows: Ints, predictions: Floats, outputs: Sequence[int] | None = None
@@ -66,11 +78,16 @@ def function_name(function: object) -> str:
 def call_user_loss(function: UserLoss, y_true: np.ndarray, prediction: Floats) -> Floats:
     if not len(y_true):
         return np.empty(0)
-    losses = np.array(function(y_true, prediction), dtype=np.float64)
+    try:
+        losses = np.array(function(y_true, prediction), dtype=np.float64)
+    except ValueError as error:
+        if getattr(function, "__module__", "").startswith("sklearn.metrics"):
+            raise CPIError(ONLY_EXPLAIN) from error
+        raise
     if losses.shape != y_true.shape:
         raise CPIError(
             f"The loss function must return one loss per row, shape {y_true.shape}, but returned shape "
-            f"{losses.shape}. Leave out the mean, as in: lambda y, prediction: abs(y - prediction)"
+            f"{losses.shape}. Leave out the mean, as in: lambda y, prediction: abs(y - prediction). {ONLY_EXPLAIN}"
         )
     if not np.isfinite(losses).all():
         raise CPIError("The loss function returned NaN or infinity. Clip the predictions that it cannot score.")

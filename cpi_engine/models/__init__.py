@@ -1,8 +1,13 @@
 """From a model or its file to a `Forest`: finding the adapter, and asking it. Formats are read in `cpi_adapters`."""
 
+from cpi_engine.models.answers import sorted_labels
+from cpi_engine.models.fitted import FittedModel, columns_of
 from cpi_engine.models.hooks import Adapter, Training
+from cpi_engine.models.inputs import native_inputs
 from cpi_engine.models.inspection import Finding, bags_finding, inspect_model, leaves_finding
-from cpi_engine.models.loading import adapt, forest_for, load_forest
+from cpi_engine.models.loading import adapt, load_forest
 from cpi_engine.models.native import as_at_training, leaf_difference, native_leaves, native_predict
 from cpi_engine.models.opening import open_model, reading
+from cpi_engine.models.own_prediction import is_estimator, recorded_targets
 from cpi_engine.models.plugins import registry
+from cpi_engine.models.source import Source, as_source, forest_for

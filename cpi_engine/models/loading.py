@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from cpi_engine.data import make_sample, row_weights
-from cpi_engine.errors import CPIError, InBagError, InvalidModelError, UnsupportedModelError
+from cpi_engine.errors import CPIError, InBagError, InvalidModelError
 from cpi_engine.models.classes import with_labels
 from cpi_engine.models.hooks import Adapter, Training
 from cpi_engine.models.opening import open_model, reading
-from cpi_engine.models.plugins import USE_EXPLAIN, registry
+from cpi_engine.models.plugins import registry
 from cpi_engine.schema import Forest
 from cpi_engine.text import listing
 from cpi_engine.verify import TrainingCheck
@@ -70,21 +70,6 @@ def load_forest(
     sample = make_sample(forest, X, y)
     notes = dict.fromkeys([*forest.notes, *TrainingCheck(forest, sample).run()])
     return forest.replace(record=dataclasses.replace(forest.record, y=sample.y), notes=notes)
-
-
-def forest_for(model: Any, X: Any, y: Any, held_out: bool, fit_weight: Any = None, **arguments: Any) -> Forest:
-    """The forest whose single trees are to score these rows. `arguments` are the keywords of `load_forest`."""
-    forest = adapt(open_model(model, trust=False), None if held_out else Training(X, y, fit_weight), **arguments)
-    require_separate_trees(forest)
-    return with_labels(forest, X, y, on_record=False) if held_out else forest
-
-
-def require_separate_trees(forest: Forest) -> None:
-    if forest.is_boosted:
-        raise UnsupportedModelError(
-            "This is a boosted model: each tree corrects the ones before it, so none can be scored alone. "
-            + USE_EXPLAIN
-        )
 
 
 def adapt(

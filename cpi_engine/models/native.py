@@ -7,6 +7,7 @@ import pandas as pd
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import align, encode_labels
+from cpi_engine.errors import UnsupportedModelError
 from cpi_engine.models.hooks import Adapter
 from cpi_engine.models.loading import takes
 from cpi_engine.models.plugins import registry
@@ -44,6 +45,13 @@ def native_predict(model: Any, X: Any, *, adapter: str | Adapter | None = None, 
     """
     predicted = _ask("native_predict", model, X, adapter, options)
     return None if predicted is None else np.asarray(predicted, np.float64).reshape(len(predicted), -1)
+
+
+def has_native_predict(model: Any, adapter: str | Adapter | None) -> bool:
+    try:
+        return hasattr(registry().choose(model, adapter), "native_predict")
+    except UnsupportedModelError:
+        return False
 
 
 def _ask(method: str, model: Any, X: Any, adapter: str | Adapter | None, options: dict[str, Any]) -> Any:

@@ -5,7 +5,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.plots.canvas import COLOURS, GREY, Canvas, axes_on, caption, label_inches, marked_label, name_ticks
+from cpi_engine.plots.canvas import (
+    COLOURS,
+    GREY,
+    VERDICT_COLOURS,
+    Canvas,
+    axes_on,
+    caption,
+    label,
+    label_inches,
+    marked_label,
+    name_ticks,
+)
 
 
 def draw_values(
@@ -36,4 +47,28 @@ def draw_values(
         ax.locator_params("x" if horizontal else "y", integer=True)
     name_ticks(ax, "y" if horizontal else "x", labels)
     caption(ax, "x" if horizontal else "y", quantity, title)
+    return ax
+
+
+def draw_verdicts(table: pd.DataFrame, kind: str, canvas: Canvas, *, quantity: str, title: str) -> Any:
+    """`table` has the columns of an `Explanation`. The verdict shows in the colour, and in words beside the bar."""
+    labels, words = [label(name) for name in table.index], table["verdict"].where(table["verdict"].notna(), "")
+    ax = axes_on(canvas, (6.5 + label_inches(labels), max(1.3 + 0.27 * len(table), 2.2)))
+    at, colours = np.arange(len(table)), [VERDICT_COLOURS.get(word, GREY) for word in words]
+    if kind == "dot":
+        ax.scatter(table["importance"], at, color=colours, zorder=3)
+    else:
+        ax.barh(at, table["importance"], 0.7, color=colours)
+    ax.hlines(at, table["ci_low"], table["ci_high"], color="black", linewidth=1)
+    if kind == "marginal":
+        ax.plot(table["marginal"], at, "D", color="black", markerfacecolor="white", markersize=5)
+        title += ". Diamonds: exchanged freely"
+    ax.use_sticky_edges = False
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    name_ticks(ax, "y", labels)
+    size = ax.get_yticklabels()[0].get_fontsize()
+    for row, word in enumerate(words):
+        weight = "bold" if word == "needed" else "normal"
+        ax.text(1.02, row, word, transform=ax.get_yaxis_transform(), va="center", fontsize=size, fontweight=weight)
+    caption(ax, "x", quantity, title)
     return ax

@@ -47,7 +47,10 @@ def footnotes(table: pd.DataFrame, info: dict[str, Any]) -> list[str]:
     present = set(table["status"])
     legend = [f"{status}: {meaning}" for status, meaning in STATUS_MEANINGS.items() if status in present]
     if "p_value" in table:
-        legend.append("p_value is one-sided, for a value above 0. p_adjusted is Holm's correction over the features.")
+        legend.append(
+            "p_value is one-sided, for a value above 0. p_adjusted is Holm's correction over the features. Neither "
+            "shows that a feature is needed, since a noisy copy of a real signal often passes: cpi explain tests that."
+        )
     return legend + info["notes"] + info["warnings"]
 
 

@@ -57,7 +57,10 @@ class Importance(ImportanceTables):
 
         By feature: `ci_low` and `ci_high`, a two-sided interval at level 1 − `alpha`; `p_value`, one-sided
         for a value above 0; and `p_adjusted`, by Holm's method over the features in this result. All are NaN
-        where the feature collapsed. The test is about this forest and these cells, not about causes.
+        where the feature collapsed.
+
+        It tests whether the trees' loss rises under this method's exchanges, and takes the rows to be independent. It
+        does not show that a feature is needed: a noisy copy of a real signal often passes. `explain` tests that.
 
         Examples
         --------
@@ -67,6 +70,8 @@ class Importance(ImportanceTables):
         tests = self._inference(alpha)
         if "threshold" in self.info["settings"]:
             warn(GRID_CAUTION)
+        for doubt in self.info.get("dependent_rows", ()):
+            warn(doubt)
         return tests
 
     def to_frame(self) -> pd.DataFrame:

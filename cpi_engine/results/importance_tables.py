@@ -40,7 +40,8 @@ class ImportanceTables:
     def _inference(self, alpha: float = 0.05) -> pd.DataFrame:
         if self._row_error is None:
             raise CPIError("Inference needs each row's contribution. Compute the importance with per_row=True.")
-        return inference_table(self.values, self._row_error, self._collapsed, alpha)
+        errors, n_rows = self._row_error
+        return inference_table(self.values, (errors.mask(self._collapsed), n_rows), alpha)
 
     def _conditioning_of(self, features: pd.Index) -> pd.DataFrame:
         columns = pd.Index(self._conditioning[0], name="given")

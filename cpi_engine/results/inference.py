@@ -1,6 +1,6 @@
 """Intervals and one-sided tests from the rows' standard error."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Real
 
 import numpy as np
@@ -11,7 +11,7 @@ from cpi_engine.errors import CPIError
 
 GRID_CAUTION = (
     "A grid leaves some dependence within its cells, so a small p-value does not show that a feature adds to the "
-    'others. For tests, use method="matched" (--method matched).'
+    'others. method="matched" (--method matched) leaves less, and cpi.explain tests whether it is needed.'
 )
 
 
@@ -21,12 +21,29 @@ SHARED_TRAINING = 2.0
 RowError = tuple[pd.Series, float]
 
 
-def variance_over_rows(by_row: Iterable[Floats], weight: Floats, held_out: bool) -> tuple[Floats, float]:
-    """The variance of each weighted mean, without Bessel's correction, and the effective number of rows."""
+def variance_over_rows(
+    by_row: Iterable[Floats], weight: Floats, held_out: bool, groupings: Sequence[Ints] = ()
+) -> tuple[Floats, float]:
+    """The variance of each weighted mean, and the effective number of independent rows.
+
+    Each of the `groupings` numbers sets of rows that may depend on one another. The sets then count in place of rows,
+    and only then is Bessel's correction made. Two groupings are combined as by Cameron, Gelbach and Miller (2011).
+    """
     counted = weight > 0
-    share = weight[counted] / weight.sum()
-    squares = [((share * (rows[counted] - (share * rows[counted]).sum())) ** 2).sum() for rows in by_row]
-    return np.array(squares) * (1 if held_out else SHARED_TRAINING), 1 / ((share**2).sum() or 1)
+    share, sets = weight[counted] / weight.sum(), [each[counted] for each in groupings]
+    n_independent = 1 / (max([(each**2).sum() for each in [share, *(np.bincount(own, share) for own in sets)]]) or 1)
+    if len(sets) == 2:
+        sets.append(np.unique(sets[0] * (sets[1].max() + 1) + sets[1], return_inverse=True)[1])
+
+    def variance(rows: Floats) -> float:
+        parts = share * (rows[counted] - (share * rows[counted]).sum())
+        if not sets:
+            return (parts**2).sum()
+        squares = [(np.bincount(each, parts) ** 2).sum() for each in sets]
+        both = squares[0] + squares[1] - squares[2] if len(sets) > 1 else 0
+        return max(*squares[:2], both) * n_independent / max(n_independent - 1, 1e-9)
+
+    return np.array(list(map(variance, by_row))) * (1 if held_out else SHARED_TRAINING), n_independent
 
 
 def variance_over_trees(per_tree: Floats, groups: Ints) -> Floats:
@@ -37,11 +54,11 @@ def variance_over_trees(per_tree: Floats, groups: Ints) -> Floats:
     return np.sum(spreads, axis=0) / len(groups) ** 2
 
 
-def inference_table(values: pd.Series, error: RowError, collapsed: pd.Series, alpha: float) -> pd.DataFrame:
+def inference_table(values: pd.Series, error: RowError, alpha: float) -> pd.DataFrame:
     from scipy.special import stdtr, stdtrit
 
     require_level(alpha)
-    standard_error, freedom = error[0].mask(collapsed), max(error[1] - 1, 1)
+    standard_error, freedom = error[0], max(error[1] - 1, 1)
     margin = stdtrit(freedom, 1 - alpha / 2) * standard_error
     p_value = stdtr(freedom, -values / standard_error).mask((values == 0) & (standard_error == 0), 1.0)
     columns = {"ci_low": values - margin, "ci_high": values + margin, "p_value": p_value}

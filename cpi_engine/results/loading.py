@@ -1,12 +1,18 @@
 """Reading a result file."""
 
+from collections.abc import Callable
+from typing import Any
+
 from cpi_engine.files import PathLike
+from cpi_engine.results.explanation import Explanation
+from cpi_engine.results.explanation_file import EXPLANATION_FORMAT, explanation_fields
 from cpi_engine.results.importance import Importance
-from cpi_engine.results.importance_file import read_importance
+from cpi_engine.results.importance_file import IMPORTANCE_FORMAT, importance_fields
+from cpi_engine.results.result_file import read_result
 
 
-def load_result(path: PathLike) -> Importance:
-    """Read a result that `Importance.save` or ``cpi importance --format json`` wrote.
+def load_result(path: PathLike) -> Any:
+    """Read an `Importance` or an `Explanation` that its `save`, or a command with ``--format json``, wrote.
 
     Examples
     --------
@@ -18,4 +24,8 @@ def load_result(path: PathLike) -> Importance:
     >>> cpi.load_result("result.json").info["method"]
     'grid'
     """
-    return read_importance(path, Importance)
+    readers: dict[tuple[str, int], Callable[[dict[str, Any]], Any]] = {
+        IMPORTANCE_FORMAT: lambda content: Importance(**importance_fields(content)),
+        EXPLANATION_FORMAT: lambda content: Explanation(**explanation_fields(content)),
+    }
+    return read_result(path, readers)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cpi_engine.arrays import Ints
-from cpi_engine.data import Sample, Unit
-from cpi_engine.dependence import Design, ScoreModels
+from cpi_engine.data import Sample, Unit, row_structure
+from cpi_engine.dependence import CrossFitting, Design, describe_regressor, require_regressor, score_of
 from cpi_engine.errors import CPIError
 from cpi_engine.kernels.matching import labelled_cells, neighbourhoods
 from cpi_engine.parallel.workers import Workers
@@ -49,22 +49,17 @@ class Matched(Method):
     def __post_init__(self) -> None:
         if not (isinstance(self.cell_size, Integral) and self.cell_size >= 2):
             raise CPIError(f"cell_size must be a whole number from 2, not {self.cell_size!r}.")
-        if self.score_model is not None and not _is_regressor(self.score_model):
-            raise CPIError(
-                f"score_model must be a regressor with fit and predict, such as Ridge(), not {self.score_model!r}. "
-                "It predicts categories too, through their indicators."
-            )
+        require_regressor(self.score_model)
 
     def _settings(self) -> dict[str, Any]:
-        model = None if self.score_model is None else " ".join(repr(self.score_model).split())
-        return {"cell_size": int(self.cell_size), "score_model": model}
+        return {"cell_size": int(self.cell_size), "score_model": describe_regressor(self.score_model)}
 
     def _prepare(self, forest: Forest, sample: Sample, units: Sequence[Unit], workers: Workers) -> Sampler:
         n_splits = split_counts(forest)
-        design = Design(sample.columns, sample.features, np.argsort(-n_splits, kind="stable"))
+        design = Design(sample, row_structure(sample), np.argsort(-n_splits, kind="stable"))
         used = [at for at, unit in enumerate(units) if np.take(n_splits, unit.features).any()]
         size = self.cell_size if sample.held_out else self.cell_size / _out_of_bag_share(forest)
-        match = partial(_match, ScoreModels(design, self.score_model), float(size))
+        match = partial(_match, CrossFitting(design, self.score_model), float(size))
         labels, r_squared = np.empty((len(used), sample.n_rows), np.uint32), [np.nan] * len(units)
         for slot, found in enumerate(workers.map(match, [units[at] for at in used], "score models")):
             labels[slot], r_squared[used[slot]] = found
@@ -77,21 +72,16 @@ class Matched(Method):
         )
 
 
-def _is_regressor(model: Any) -> bool:
-    usable = hasattr(model, "fit") and hasattr(model, "predict") and not isinstance(model, type)
-    return usable and not (hasattr(model, "predict_proba") or hasattr(model, "decision_function"))
-
-
 def _out_of_bag_share(forest: Forest) -> float:
     """Of all rows, in the average tree."""
     return 1 - float(np.mean([np.mean(np.asarray(tree.in_bag) > 0) for tree in forest.trees]))
 
 
-def _match(models: ScoreModels, size: float, unit: Unit) -> tuple[Ints, float]:
+def _match(models: CrossFitting, size: float, unit: Unit) -> tuple[Ints, float]:
     """Each row's neighbourhood, and how well the other features predict the unit."""
-    design, score = models.design, models.score(unit.features)
+    design, score = models.design, score_of(models, unit.features)
     labels = np.empty(len(design.rows), np.uint32)
-    labels[design.rows] = neighbourhoods(score.coordinates, min(size, len(labels)))
+    labels[design.rows] = neighbourhoods(score.coordinates(len(labels)), min(size, len(labels)))
     return labels, score.r_squared
 
 

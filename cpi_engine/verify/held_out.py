@@ -12,17 +12,21 @@ LIKELY_OVERLAP = (
 )
 
 
-def require_new_rows(forest: Forest, sample: Sample) -> list[str]:
-    """Training rows make noise look important. Refuse them, and return a warning if some may be present."""
+def overlap_with_training(forest: Forest, sample: Sample) -> Overlap:
     bag, match = forest.trees[0].in_bag, None
     if bag is not None and len(bag) == sample.n_rows and any(len(tree.left) > 1 for tree in forest.trees):
         match = match_with_record(forest, sample)
     counted = forest.trees[0].row_count is not None
-    found = find_overlap(forest, sample)
     if match is Match.EXACT or (match is Match.LOOSE and counted):
-        found = Overlap.CERTAIN
-    elif match is Match.Y_DIFFERS and counted:  # a fixed design, measured again
-        found = Overlap.LIKELY
+        return Overlap.CERTAIN
+    if match is Match.Y_DIFFERS and counted:  # a fixed design, measured again
+        return Overlap.LIKELY
+    return find_overlap(forest, sample)
+
+
+def require_new_rows(forest: Forest, sample: Sample) -> list[str]:
+    """Training rows make noise look important. Refuse them, and return a warning if some may be present."""
+    found = overlap_with_training(forest, sample)
     if found is Overlap.CERTAIN:
         raise DataMismatchError(
             "These rows are, or include, the model's training rows, so they cannot be scored as held-out: "

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from sklearn.datasets import load_breast_cancer
 
 
@@ -84,6 +85,56 @@ categorical = _with_null(lambda X: X["x1"], _six_levels)
 shape = _with_null(
     lambda X: np.sign(X["x1"]), lambda X, scatter: np.where(X["x1"] > 0, 0.8 * np.sign(scatter), scatter)
 )
+
+
+def _noisy_copy(effect):
+    return _with_null(effect, lambda X, scatter: effect(X) + 0.3 * scatter)
+
+
+step = _noisy_copy(lambda X: 1.0 * (X["x1"] > 0))
+three = _noisy_copy(lambda X: X["x1"] * X["x2"] * X["x4"])
+wave = _noisy_copy(lambda X: np.sin(2 * X["x1"] + X["x2"]))
+largest = _noisy_copy(lambda X: X[["x1", "x2", "x4"]].max(axis=1))
+distance = _noisy_copy(lambda X: np.hypot(X["x1"], X["x2"]))
+
+
+def many_levels(n_rows, seed, n_levels=300):
+    """x2 is a noisy copy of the effect that the category x1 has."""
+    rng = np.random.default_rng(seed)
+    level, effect, (scatter, x3, noise) = (
+        rng.integers(0, n_levels, n_rows),
+        rng.normal(size=n_levels),
+        rng.normal(size=(3, n_rows)),
+    )
+    X = pd.DataFrame({"x1": pd.Categorical(level), "x2": effect[level] + 0.3 * scatter, "x3": x3})
+    return Data(X, 2 * effect[level] + x3 + 0.5 * noise, ["x2"])
+
+
+def _dependent(shared, rng):
+    """Rows share the five series of `shared`. x1 varies by row and x2 is shared, and both are real. x3 and x4 are
+    shared noise, x5 is partly shared noise, and x6 is noise by row. y also has a shared part that no feature tells."""
+    own = rng.normal(size=(4, shared.shape[1]))
+    X = _frame(np.column_stack([own[0], *shared[:3], (shared[3] + own[1]) / np.sqrt(2), own[2]]))
+    return Data(X, own[0] + 1.5 * shared[0] + shared[4] + 0.5 * own[3], ["x3", "x4", "x5"])
+
+
+def clustered(n_rows, seed):
+    """Clusters of 12 rows, one after the other."""
+    rng = np.random.default_rng(seed)
+    return _dependent(rng.normal(size=(5, n_rows))[:, np.arange(n_rows) // 12], rng)
+
+
+def drifting(n_rows, seed):
+    """Series in which a row has correlation 0.9 with the one before."""
+    rng = np.random.default_rng(seed)
+    return _dependent(lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], rng.normal(size=(5, n_rows + 100)))[:, 100:], rng)
+
+
+def keywords(design, n_rows):
+    """What `explain` must be told about the design's rows."""
+    return {"clustered": {"clusters": np.arange(n_rows) // 12}, "drifting": {"order": np.arange(n_rows)}}.get(
+        design, {}
+    )
 
 
 def breast_cancer(n_rows, seed):

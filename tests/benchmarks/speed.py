@@ -23,7 +23,6 @@ from xgboost import XGBRegressor
 import cpi_engine as cpi
 from cpi_engine.data.sample import make_sample
 from cpi_engine.dependence.design import Design
-from cpi_engine.dependence.scores import ScoreModels
 from tests.benchmarks import resources
 from tests.benchmarks.common import correlated_blocks, fitted, in_turn, row, seconds
 from tests.benchmarks.designs import strobl

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from sklearn.linear_model import Ridge
 
-from cpi_engine.dependence.linear import PENALTIES, _Fold
-from cpi_engine.dependence.products import product_fit
+from cpi_engine.dependence.linear import PENALTIES
 from cpi_engine.kernels import boosting
 from cpi_engine.kernels.matching import labelled_cells, neighbourhoods
 from tests.support import seeds

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cpi_engine.data import Sample
+from cpi_engine.engine.cautions import other_scale, unscored_classes
 from cpi_engine.engine.study import Study
 from cpi_engine.results import Importance
 from cpi_engine.sampling import Method
-from cpi_engine.schema import BinnedTree, Forest, Tree, outputs_of
+from cpi_engine.schema import BinnedTree, Forest, outputs_of
 
 
 def cautions(forest: Forest, study: Study, method: Method, result: Importance) -> Iterator[Warning]:
@@ -34,7 +34,14 @@ def cautions(forest: Forest, study: Study, method: Method, result: Importance) -
             )
 
     if study.sample.held_out and not study.sample.is_survival and study.sample.targets[0].classes is None:
-        yield from _other_scale(trees[0], study.sample)
+        y, leaves = (
+            study.sample.outcome.by_output[outputs_of(trees[0])[0]],
+            BinnedTree(trees[0], study.sample.columns).leaves,
+        )
+        yield from map(UserWarning, other_scale(y, trees[0].value[leaves, 0]))
+
+    if not study.sample.held_out and forest.classes and forest.in_bag is not None:
+        yield from map(UserWarning, unscored_classes(study.sample, ~forest.in_bag.all(axis=0)))
 
     bags = forest.trees[0].in_bag
     group = [tree for tree in forest.trees if tree.outputs == forest.trees[0].outputs]
@@ -47,14 +54,4 @@ def cautions(forest: Forest, study: Study, method: Method, result: Importance) -
         yield UserWarning(
             f"All trees share one bag, so they are all scored on the same {np.count_nonzero(bags == 0)} rows and "
             "the other rows are never out of bag. Treat the values as those of a single hold-out set."
-        )
-
-
-def _other_scale(tree: Tree, sample: Sample) -> Iterator[Warning]:
-    """No record can confirm a held-out y, but one on another scale lies far from the predictions."""
-    y, predicted = sample.outcome.by_output[outputs_of(tree)[0]], tree.value[BinnedTree(tree, sample.columns).leaves, 0]
-    if len(y) >= 20 and abs(y.mean() - predicted.mean()) > max(predicted.std(), y.std() * (0.5 + 3 / len(y) ** 0.5)):
-        yield UserWarning(
-            f"y averages {y.mean():.3g} on these rows, but the model predicts about {predicted.mean():.3g}. If it was "
-            "fitted to a transformed y, such as its logarithm, pass y transformed alike."
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from cpi_engine.data import default_names
 from cpi_engine.engine.per_tree.cautions import cautions
 from cpi_engine.engine.per_tree.scoring import TreeScorer
 from cpi_engine.engine.per_tree.totals import Totals
@@ -15,7 +16,7 @@ from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Importance
 from cpi_engine.sampling import Method
 from cpi_engine.schema import Forest
-from cpi_engine.verify import TrainingCheck
+from cpi_engine.verify import TrainingCheck, signs_of_dependent_rows
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,19 @@ class TreeLoop:
             for position, total in enumerate(totals):
                 total.add(score, score.methods[position] if score.methods else None)
         checked, results = check.finish() if check else [], []
+        tested = self.scorer.per_row
+        doubts = list(signs_of_dependent_rows(study.sample, self._feature_names())) if tested else []
         for method, sampler, total in zip(methods, samplers, totals, strict=True):
             result = total.result(self._info(method, [*forest.notes, *sampler.notes, *checked]), self.row_labels)
             result._warnings = [*map(UserWarning, self.warnings), *cautions(forest, study, method, result)]
             result.info["warnings"] = list(map(str, result._warnings))
+            if doubts:
+                result.info["dependent_rows"] = doubts
             results.append(result)
         return results
+
+    def _feature_names(self) -> list[str]:
+        return self.study.sample.names if self.forest.transform is None else default_names(self.forest.features)
 
     def _info(self, method: Method, notes: list[str]) -> dict[str, Any]:
         scorer, sample = self.scorer, self.study.sample

@@ -1,0 +1,112 @@
+"""From one unit's changes to its estimates and their standard errors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cpi_engine.arrays import Floats
+from cpi_engine.data import RowStructure, Unit
+from cpi_engine.dependence import CrossFitting
+from cpi_engine.engine.study import Study
+from cpi_engine.engine.whole_model.baseline import Baseline
+from cpi_engine.engine.whole_model.exchange import Changes, tested_outputs
+from cpi_engine.engine.whole_model.gain import gains
+from cpi_engine.errors import CPIError
+from cpi_engine.results import SHARED_TRAINING, variance_over_rows
+from cpi_engine.sampling import ConditionalDonors
+
+N_RESAMPLED_SETS, N_RESAMPLED_LANES = 20, 4
+
+
+class Estimates(NamedTuple):
+    """Reliance is the marginal rise in squared error. The defaults are those of a unit that moves nothing."""
+
+    importance: float = 0.0
+    importance_error: float = 0.0
+    marginal: float = 0.0
+    gain: float = 0.0
+    gain_error: float = 0.0
+    reliance: float = 0.0
+    reliance_error: float = 0.0
+    squared_rise: float = 0.0
+    influence: float = 0.0
+    moves: bool = False
+
+
+class Exchanged(NamedTuple):
+    """`as_donor` is by row: the weighted rise in other rows' loss that is owed to its being their donor."""
+
+    unit: Unit
+    donors: ConditionalDonors
+    changes: Changes
+    as_donor: Floats
+
+
+@dataclass(frozen=True)
+class Estimator:
+    study: Study
+    baseline: Baseline
+    structure: RowStructure
+    models: CrossFitting
+
+    def estimate(self, exchanged: Exchanged) -> tuple[Estimates, Floats]:
+        """Also the rise in each row's loss."""
+        baseline, changes = self.baseline, exchanged.changes
+        if not changes.moved.any():
+            return Estimates(), np.zeros(len(baseline.n_cases))
+        if not self.study.loss.is_mean:
+            rises = self._rises(changes.lanes, slice(None), baseline.losses)
+            changes = changes._replace(
+                **dict(zip(("rise", "marginal"), rises.reshape(len(rises), 2, -1).mean(axis=2).T, strict=True))
+            )
+        per_row, gain = baseline.by_row(changes.rise), self._gains(exchanged)
+        # A row's value of the unit counts twice: as its own, and as what it gives to others.
+        influence = per_row + exchanged.as_donor / np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
+        errors = np.sqrt(self.variances([influence, gain, baseline.by_row(changes.squared_marginal)])[0])
+        estimates = Estimates(
+            importance=baseline.mean(changes.rise),
+            importance_error=errors[0] if self.study.loss.has_row_values else self._jackknife(changes.lanes),
+            marginal=baseline.mean(changes.marginal),
+            gain=baseline.mean(gain[baseline.rows]),
+            gain_error=errors[1],
+            reliance=baseline.mean(changes.squared_marginal),
+            reliance_error=errors[2],
+            squared_rise=baseline.mean(changes.squared_rise),
+            influence=baseline.mean(changes.influence),
+            moves=True,
+        )
+        return estimates, per_row
+
+    def variances(self, by_row: Sequence[Floats]) -> tuple[Floats, float]:
+        held_out = self.study.sample.held_out
+        return variance_over_rows(by_row, self.baseline.row_weight, held_out, self.structure.groupings)
+
+    def _gains(self, exchanged: Exchanged) -> Floats:
+        sample, baseline, (unit, donors, changes, _) = self.study.sample, self.baseline, exchanged
+        total = np.full(sample.n_rows, np.nan if sample.is_survival else 0.0)
+        for slot, output in enumerate(tested_outputs(sample.targets)):
+            own = baseline.by_row(baseline.predictions[:, output])
+            halves = np.array([baseline.by_row(half) for half in changes.halves[:, :, slot].T])
+            total += gains(
+                self.models, unit, donors, sample.outcome.by_output[output], own, halves, baseline.row_weight
+            )
+        return total / len(sample.targets)
+
+    def _rises(self, lanes: Floats, cases: Any, before: Floats) -> Floats:
+        return self.study.loss.of_rows(self.study.sample, self.baseline.rows[cases], lanes[cases]) - before[:, None]
+
+    def _jackknife(self, lanes: Floats) -> float:
+        """For a metric: the standard error from leaving out one set of rows at a time, on a few of the lanes."""
+        baseline, structure, n_donors = self.baseline, self.structure, lanes.shape[1] // 2
+        chosen = np.arange(0, n_donors, max(n_donors // N_RESAMPLED_LANES, 1))
+        both, variances = np.hstack([baseline.predictions[:, None], lanes[:, chosen]]), []
+        partitions = [structure.parts(N_RESAMPLED_SETS), *structure.groupings[1:]]
+        for sets in (each[baseline.rows] for each in partitions):
+            try:
+                losses = np.array([self._rises(both, sets != each, np.zeros(1))[0] for each in np.unique(sets)])
+            except CPIError:  # the metric has no value without some set, such as the one with a rare class
+                return np.nan
+            variances.append((losses[:, 1:].mean(axis=1) - losses[:, 0]).var() * (len(losses) - 1))
+        return float(np.sqrt(max(variances) * (1 if self.study.sample.held_out else SHARED_TRAINING)))

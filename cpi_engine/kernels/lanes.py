@@ -1,0 +1,63 @@
+"""From a case's predictions under each donor to the few numbers that are kept of them."""
+
+import numpy as np
+
+from cpi_engine.arrays import Bools, Floats, Ints
+from cpi_engine.kernels.jit import inlined, reordering
+
+
+@reordering
+def summarize_lanes(
+    own: Floats, replaced: Floats, tested: Ints, y: Floats, classes: Ints, least_move: Floats
+) -> tuple[Floats, Floats, Bools, Floats]:
+    """`replaced` is cases by lanes by outputs, conditional lanes first and then as many free ones. `y` is the `tested`
+    outputs by cases, and `classes` the number of classes of each target, if they have any.
+
+    Returns the rises in squared error, two by cases; the influence; whether anything moved; and the halves' means.
+    """
+    n_cases, n_lanes, n_outputs = replaced.shape
+    n_donors = n_lanes // 2
+    squared, influence = np.zeros((2, n_cases)), np.zeros(n_cases)
+    moved, halves = np.zeros(n_cases, np.bool_), np.zeros((n_cases, 2, len(tested)))
+    for case in range(n_cases):
+        for output in range(n_outputs):
+            largest = total = 0.0
+            for lane in range(n_lanes):
+                change = abs(replaced[case, lane, output] - own[case, output])
+                largest, total = max(largest, change), total + change * (lane >= n_donors)
+            if largest > least_move[output]:
+                moved[case] = True
+                influence[case] += total / (n_donors * n_outputs)
+        for slot, output in enumerate(tested):
+            halves[case, :, slot] = own[case, output]
+            for lane in range(n_lanes if moved[case] else 0):
+                change = replaced[case, lane, output] - own[case, output]
+                squared[int(lane >= n_donors), case] += (
+                    change * (change + 2 * (own[case, output] - y[slot, case])) / n_donors
+                )
+                if lane < n_donors:
+                    halves[case, int(2 * lane >= n_donors), slot] += change * 2 / n_donors
+        if len(classes) and moved[case]:
+            influence[case] = _changed_decisions(own[case], replaced[case, n_donors:], classes)
+    return squared, influence, moved, halves
+
+
+@inlined
+def _changed_decisions(own: Floats, replaced: Floats, classes: Ints) -> float:
+    changed = start = 0
+    for size in classes:
+        decision = _first_largest(own, start, start + size)
+        for lane in range(len(replaced)):
+            changed += _first_largest(replaced[lane], start, start + size) != decision
+        start += size
+    return changed / (len(replaced) * len(classes))
+
+
+@inlined
+def _first_largest(shares: Floats, start: int, end: int) -> int:
+    """Shares that differ by rounding alone are a tie."""
+    best = start
+    for index in range(start + 1, end):
+        if shares[index] > shares[best] + 1e-12:
+            best = index
+    return best

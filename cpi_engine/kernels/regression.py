@@ -1,0 +1,68 @@
+"""Steps of the score models that would be slow in Python."""
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.kernels.jit import kernel, reordering
+
+
+@reordering
+def forward_selection(gram: Floats, cross: Floats, squares: float, n_rows: float, barred: Ints, most: int) -> Floats:
+    """Least squares on columns added one at a time, while the best explains more than chance would."""
+    width = len(cross)
+    left, unexplained, coefficients = cross.copy(), np.empty(width), np.zeros(width)
+    for column in range(width):
+        unexplained[column] = gram[column, column]
+    for column in barred:
+        unexplained[column] = 0
+    # Row s of `basis` holds each column's part along the direction that step s added.
+    basis, chosen, n_chosen = np.empty((most, width)), np.empty(most, np.int64), 0
+    for step in range(min(most, int(n_rows / 4))):
+        best, gain = -1, 2 * np.log(width + 5) * max(squares / (n_rows - step), 1e-9)
+        for column in range(width):
+            if unexplained[column] > 1e-8 * gram[column, column] and left[column] ** 2 > gain * unexplained[column]:
+                best, gain = column, left[column] ** 2 / unexplained[column]
+        if best < 0:
+            break
+        length = np.sqrt(unexplained[best])
+        coefficients[best] = left[best] / length
+        for column in range(width):
+            along = gram[best, column]
+            for earlier in range(step):
+                along -= basis[earlier, best] * basis[earlier, column]
+            basis[step, column] = along / length
+            left[column] -= basis[step, column] * coefficients[best]
+            unexplained[column] -= basis[step, column] ** 2
+        chosen[step], n_chosen, squares = best, step + 1, squares - gain
+    for step in range(n_chosen - 1, -1, -1):
+        for later in range(step + 1, n_chosen):
+            coefficients[chosen[step]] -= basis[step, chosen[later]] * coefficients[chosen[later]]
+        coefficients[chosen[step]] /= basis[step, chosen[step]]
+    return coefficients
+
+
+@kernel
+def explained_by_sets(table: Ints, first: Ints, rows: Ints, values: Floats) -> Floats:
+    """Three by groupings: how many sets hold some of the `rows`, and the sums of squares between the sets, of the
+    `values` and of their sizes.
+
+    `table` is rows by groupings, and grouping g numbers its sets from `first[g]` to `first[g + 1] - 1`.
+    """
+    sums = np.zeros((first[-1], 4), np.float32)
+    for index, row in enumerate(rows):
+        value, size = np.float32(values[index]), np.float32(abs(values[index]))
+        for each in table[row]:
+            sums[each, 0] += np.float32(1)
+            sums[each, 1] += value
+            sums[each, 2] += size
+    found = np.zeros((3, len(first) - 1))
+    for grouping in range(len(first) - 1):
+        for kind in range(1, 3):
+            total = n_sets = 0.0
+            for each in range(first[grouping], first[grouping + 1]):
+                if sums[each, 0]:
+                    found[kind, grouping] += np.float64(sums[each, kind]) ** 2 / sums[each, 0]
+                    total, n_sets = total + sums[each, kind], n_sets + 1
+            found[0, grouping] = n_sets
+            found[kind, grouping] -= total**2 / len(rows)
+    return found

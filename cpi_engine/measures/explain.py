@@ -1,0 +1,107 @@
+"""Conditional importance of a whole model, with verdicts."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from cpi_engine.data import Names
+from cpi_engine.errors import warn
+from cpi_engine.losses import LossChoice
+from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.measures.options import RandomState
+from cpi_engine.measures.whole_model import WholeModel
+from cpi_engine.results import Explanation
+
+
+def explain(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    rows: Literal["oob", "held_out"] | None = None,
+    cv: Any = None,
+    clusters: Any = None,
+    order: Any = None,
+    loss: LossChoice | None = None,
+    groups: Mapping[str, Names] | None = None,
+    features: Names | None = None,
+    sample_weight: Any = None,
+    alpha: float = 0.05,
+    score_model: Any = None,
+    n_donors: int | None = None,
+    per_row: bool = True,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Explanation:
+    """Which features does a model's prediction need, given the others, and how sure is that?
+
+    Each row's value of a feature is exchanged for values that fit its other features, and the rise in the model's loss
+    is measured. A test then asks whether the feature improves on the best prediction that can be built without it.
+
+    Parameters
+    ----------
+    model
+        A forest or boosted trees, or their file; any estimator or pipeline in scikit-learn's manner; a dalex
+        Explainer; or a function from rows, of X's own type, to numbers or class probabilities. A function's columns of
+        probabilities stand for y's labels in sorted order, and a single column for the second of two.
+    X, y
+        The rows to score. Only a dalex Explainer brings its own.
+    rows
+        ``"held_out"`` if the model never saw them. ``"oob"``, the default for a bagged forest, takes its training data
+        and predicts each row by the trees that left it out. Any other model needs `rows` or `cv`.
+    cv
+        A number of folds, or a scikit-learn splitter. A copy of the model is fitted on each training fold and scored
+        on the rest. A number keeps the classes' shares, and keeps `clusters` and near times apart.
+    clusters
+        A label per row, or the name of a column: rows that belong together, such as a patient's.
+    order
+        A time per row, or the name of a column, if near rows resemble each other.
+    loss
+        By default the squared error, or the Brier score for classes. Also any loss of `importance`, or one of
+        scikit-learn's scorer names, scorers or metrics. A larger value always means more important.
+    groups
+        ``{name: [columns]}``. A group's members are exchanged together, given the outsiders, and reported as one.
+    features
+        Compute only these, by name or position. It changes nothing but Holm's correction, which then counts only them.
+    sample_weight
+        Weights each row's loss.
+    alpha
+        The level of the verdicts. The intervals have the level 1 − alpha.
+    score_model
+        A scikit-learn regressor in place of the built-in models, which predict each feature from the others.
+    n_donors
+        How many values each row is given, rounded up to an even number. By default 16.
+    per_row
+        Keep each row's rise in loss. False saves as much memory as X takes.
+    random_state
+        Draws other folds and donors. The same call always gives the same numbers.
+    n_jobs
+        Threads, as in scikit-learn. The numbers are the same for any count.
+    progress
+        Whether to draw a bar on stderr. By default only for long work in a terminal or notebook.
+
+    Raises
+    ------
+    InBagError
+        If the model has no out-of-bag rows, and neither `rows` nor `cv` says which rows these are.
+    DataMismatchError
+        If X or y does not fit the model, or the model's answer is no prediction for each row.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, linear_model
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> table = cpi.explain(linear_model.LinearRegression(), X, y, cv=5).to_frame()
+    >>> table.loc[["bmi", "s1"], "verdict"].tolist()
+    ['needed', 'replaceable']
+    """
+    options = ExplainOptions(
+        rows=rows, cv=cv, clusters=clusters, order=order, loss=loss, groups=groups, features=features,
+        sample_weight=sample_weight, alpha=alpha, score_model=score_model, n_donors=n_donors, per_row=per_row,
+        random_state=random_state, n_jobs=n_jobs, progress=progress,
+    )  # fmt: skip
+    result = WholeModel(model, X, y, options).explain()
+    for warning in result.info["warnings"]:
+        warn(warning)
+    return result

@@ -1,0 +1,57 @@
+"""The keywords of `explain`, which the comparison and the report share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Literal
+
+from cpi_engine.data import Names
+from cpi_engine.dependence import require_regressor
+from cpi_engine.errors import CPIError
+from cpi_engine.losses import LossChoice
+from cpi_engine.measures.options import RandomState, seed_from
+from cpi_engine.results import require_level
+from cpi_engine.text import unknown_choice
+
+DEFAULT_DONORS, MOST_DONORS = 16, 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainOptions:
+    rows: Literal["oob", "held_out"] | None = None
+    cv: Any = None
+    clusters: Any = None
+    order: Any = None
+    loss: LossChoice | None = None
+    groups: Mapping[str, Names] | None = None
+    features: Names | None = None
+    sample_weight: Any = None
+    alpha: float = 0.05
+    score_model: Any = None
+    n_donors: int | None = None
+    per_row: bool = True
+    random_state: RandomState = None
+    n_jobs: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rows, str | None) or self.rows not in (None, "oob", "held_out"):
+            raise unknown_choice("rows", self.rows, ("oob", "held_out"))
+        if self.rows is not None and self.cv is not None:
+            raise CPIError("cv says which rows are scored, so rows (--held-out) does not apply. Pass one of the two.")
+        if self.n_donors is not None and not (
+            isinstance(self.n_donors, Integral) and 2 <= self.n_donors <= MOST_DONORS
+        ):
+            raise CPIError(f"n_donors must be a whole number from 2 to {MOST_DONORS}, not {self.n_donors!r}.")
+        require_level(self.alpha)
+        require_regressor(self.score_model)
+
+    @property
+    def even_donors(self) -> int:
+        """The gain test needs two halves."""
+        return DEFAULT_DONORS if self.n_donors is None else int(self.n_donors + self.n_donors % 2)
+
+    @cached_property
+    def seed(self) -> int:
+        return seed_from(self.random_state or 0)

@@ -1,0 +1,196 @@
+"""From a model, the user's rows and keywords to the loop over the whole model, and on to its result."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.data import (
+    UNKNOWN,
+    Outcome,
+    Target,
+    Unit,
+    align,
+    arrange_units,
+    as_table,
+    by_rows,
+    described_sample,
+    name_finder,
+    require_same_order,
+    row_structure,
+)
+from cpi_engine.dependence import describe_regressor
+from cpi_engine.engine import ModelLoop, Study, model_cautions, model_notes, versions
+from cpi_engine.errors import CPIError, DataMismatchError, InBagError, UnsupportedModelError
+from cpi_engine.losses import choose_model_loss, is_for_numbers
+from cpi_engine.measures.cross_validation import fit_copy, outcome_to_fit, require_refittable, splits_of
+from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.measures.predictors import ScoredModel, on_new_rows, out_of_bag, require_bags
+from cpi_engine.models import (
+    FittedModel,
+    Source,
+    adapt,
+    as_at_training,
+    as_source,
+    columns_of,
+    native_inputs,
+    recorded_targets,
+)
+from cpi_engine.parallel.workers import Workers
+from cpi_engine.results import Explanation
+from cpi_engine.text import listing
+
+UNWEIGHTED_FITS = "sample_weight weights each row's loss. The copies of the model were fitted without it."
+
+
+class WholeModel:
+    """A model that is ready to be explained."""
+
+    def __init__(self, model: Any, X: Any, y: Any, options: ExplainOptions) -> None:
+        source, self.options, self.notes = as_source(model), options, list[str]()
+        if hasattr(source.model, "predict_function"):  # a dalex Explainer, which may hold its rows
+            X, y = (source.model.data, source.model.y) if X is None and y is None else (X, y)
+        if X is None or y is None:
+            raise CPIError("Both X and y are needed.")
+        self.name, self.y, self.workers = _name_of(source.model), y, Workers(options.n_jobs, options.progress)
+        self.row_labels = X.index if isinstance(X, pd.DataFrame) else None
+        self._labels = {name: _by_name(getattr(options, name), X, name) for name in ("clusters", "order")}
+        self.scored = self._as_it_is(source, X) if options.cv is None else self._cross_validated(source, X)
+        inputs = [Unit(name, (index,)) for index, name in enumerate(self.sample.names)]
+        study = Study(self.sample, *arrange_units(inputs, options.groups, options.features), self.loss)
+        folds = [each.scored for each in self.scored]
+        self.loop = ModelLoop(study, folds, self.structure, self.workers, options.even_donors, options.score_model)
+
+    def explain(self) -> Explanation:
+        study, options = self.loop.study, self.options
+        table, by_row = self.loop.run(float(options.alpha), bool(options.per_row))
+        groups = {
+            unit.name: [self.sample.names[member] for member in unit.features]
+            for unit in study.units
+            if unit.name in map(str, options.groups or ())
+        }
+        per_row = None if by_row is None else pd.DataFrame(by_row.T, self.row_labels, study.names, copy=False)
+        return Explanation(table=table, per_row=per_row, groups=groups, info=self._info())
+
+    def _as_it_is(self, source: Source, X: Any) -> list[ScoredModel]:
+        held_out = self.options.rows == "held_out"
+        fitted = FittedModel(source, X, self.y, held_out=held_out, as_numbers=is_for_numbers(self.options.loss))
+        self._choose_loss([fitted])
+        if not held_out:
+            require_bags(fitted)
+        self._describe(fitted.table, fitted.names, fitted.targets)
+        if held_out:
+            return [on_new_rows(fitted, self.y, np.arange(self.sample.n_rows), check=True)]
+        return [out_of_bag(fitted, self.y, self.structure)]
+
+    def _cross_validated(self, source: Source, X: Any) -> list[ScoredModel]:
+        model, (table, names) = source.model, self._columns_to_fit(source, X)
+        require_refittable(model, table)
+        y, targets = outcome_to_fit(model, self.y)
+        self._describe(table, names, targets)
+        if targets[0].classes and recorded_targets(model) == (Target(classes=tuple(range(targets[0].n_outputs))),):
+            y = self.sample.y[0].astype(int)  # some libraries take classes only by number
+        choose_model_loss(self.options.loss, targets)
+        splits = splits_of(self.options.cv, table, y, self.sample, self.structure)
+        fitting = partial(fit_copy, model, table, y, self.structure.times, self.options.seed)
+        copies = [
+            FittedModel(Source(each), table, y, held_out=True) for each in self.workers.map(fitting, splits, "fits")
+        ]
+        if self.sample.is_survival:
+            for each in copies:
+                each.answer_at_common_times(y)
+        self._choose_loss(copies)
+        self.sample = replace(self.sample, outcome=Outcome(copies[0].targets, y))
+        if self.sample.weighted:
+            self.notes.append(UNWEIGHTED_FITS)
+        return [on_new_rows(each, y, split.test, check=False) for each, split in zip(copies, splits, strict=True)]
+
+    def _columns_to_fit(self, source: Source, X: Any) -> tuple[Any, list[str]]:
+        """Those that the model was once fitted on, or else all but the ones that clusters and order name."""
+        inputs, table = native_inputs(source.model), as_table(X)
+        if inputs is not None and (inputs[0].name is not None or len(inputs) == table.shape[-1]):
+            with suppress(UnsupportedModelError, InBagError):
+                forest = adapt(source.model, None, **source.arguments)
+                return by_rows(as_at_training(forest, X)), align(X, forest.inputs)[1]
+            table, names = align(X, inputs)
+            return by_rows(table), names
+        named = [self._labels[each].name for each in self._labels if isinstance(getattr(self.options, each), str)]
+        if named:
+            table = table.drop(columns=named)
+            self.notes.append(f"The model was fitted without the column {listing(dict.fromkeys(named))}.")
+        table, names = align(table, columns_of(table))
+        return by_rows(table), names
+
+    def _choose_loss(self, models: Sequence[FittedModel]) -> None:
+        self.loss, self.adapter = choose_model_loss(self.options.loss, models[0].targets), None
+        for each in models:
+            each.answer_to(self.loss.name, self.loss.reads_labels)
+            self.adapter = each.forest.adapter if each.forest else self.adapter
+
+    def _describe(self, table: Any, names: list[str], targets: Sequence[Target]) -> None:
+        options = self.options
+        self.sample = described_sample(table, names, targets, self.y, options.sample_weight, options.rows == "held_out")
+        self.structure = row_structure(self.sample, options.seed, **self._labels)
+
+    def _info(self) -> dict[str, Any]:
+        options, loop, baseline, clusters = self.options, self.loop, self.loop.baseline, self.structure.clusters
+        reason = next((each.reason for each in self.scored if each.reason), None)
+        own, constant = baseline.mean(baseline.losses), self.loss.of_best_constant(self.sample, baseline.rows)
+        notes = [*self.notes, *(note for each in self.scored for note in each.notes), *model_notes(loop)]
+        warnings = [
+            *(warning for each in self.scored for warning in each.warnings),
+            *model_cautions(loop, own, constant),
+        ]
+        return {
+            "model": self.name,
+            "targets": [target.name for target in self.sample.outcome.targets],
+            "task": self.sample.targets[0].task,
+            "rows": "cv" if options.cv is not None else options.rows or "oob",
+            "n_rows": int(np.count_nonzero(baseline.n_cases)),
+            "n_folds": None if options.cv is None else len(self.scored),
+            "n_clusters": None if clusters is None else int(clusters.max()) + 1,
+            "ordered": self.structure.times is not None,
+            "weighted": self.sample.weighted,
+            "loss": self.loss.name,
+            "is_negated_score": self.loss.is_negated_score,
+            "model_loss": own,
+            "constant_loss": constant if np.isfinite(constant) else None,
+            "path": "predict" if reason else "trees",
+            "path_reason": reason,
+            "adapter": self.adapter,
+            "alpha": float(options.alpha),
+            "n_donors": loop.n_donors,
+            "score_model": describe_regressor(options.score_model),
+            "random_state": options.seed,
+            "notes": list(dict.fromkeys(notes)),
+            "warnings": list(dict.fromkeys(warnings)),
+            "versions": dict(versions()),
+        }
+
+
+def _name_of(model: Any) -> str:
+    if isinstance(model, Path):
+        return model.name
+    if hasattr(model, "predict_function"):
+        return _name_of(model.model)
+    if isinstance(getattr(model, "steps", None), list):
+        return f"{_name_of(model.steps[-1][1])} in a pipeline"
+    name = getattr(model, "__qualname__", type(model).__name__).rpartition("<locals>.")[2]
+    return "A function" if name == "<lambda>" else name
+
+
+def _by_name(given: Any, X: Any, keyword: str) -> Any:
+    """The values of `clusters` or `order`."""
+    if not isinstance(given, str):
+        require_same_order(X, given, keyword)
+        return given
+    table = as_table(X)
+    columns = list(getattr(table, "columns", []))
+    if (position := name_finder(columns)(given)) == UNKNOWN:
+        raise DataMismatchError(f"{keyword} names the column {given!r}, which X lacks. Pass its value for each row.")
+    return table.iloc[:, position]

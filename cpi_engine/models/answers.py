@@ -1,0 +1,112 @@
+"""Reading what a model or a function returns: numbers, class probabilities, or labels."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.arrays import Floats
+from cpi_engine.data import Target, as_table, encode_labels
+from cpi_engine.errors import DataMismatchError
+from cpi_engine.text import listing
+
+FOR_LABELS = (
+    'Return probabilities, as predict_proba does. Or judge the labels alone with loss="error_rate", or take them as '
+    'numbers with loss="squared_error".'
+)
+
+
+def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, ...]:
+    """What a function predicts, judging by y and by its answer for some rows.
+
+    Columns of probabilities stand for y's labels in sorted order, unless a frame names them.
+    """
+    given, table = pd.DataFrame(as_table(y)), as_table(answer)
+    width = table.shape[1] if table.ndim == 2 else 1
+    if given.shape[1] > 1 or getattr(getattr(y, "dtype", None), "names", None):
+        if width != given.shape[1] or given.shape[1] == 1:
+            raise DataMismatchError(
+                f"y has several columns, so the function must return as many numbers per row, not shape {table.shape}."
+            )
+        return (Target(),) * width
+    labels = sorted_labels(given.iloc[:, 0])
+    if width > 1:
+        if isinstance(table, pd.DataFrame) and (encode_labels(labels, list(table.columns))[0] >= 0).all():
+            return (Target(classes=tuple(table.columns)),)
+        if len(labels) != width and not set(labels) <= set(range(width)):
+            raise DataMismatchError(
+                f"The function returns {width} columns, but y has {len(labels)} distinct values. Return one number per "
+                "row, or a probability for each class: in sorted order, or in a frame with the labels as columns."
+            )
+        return (Target(classes=tuple(labels) if len(labels) == width else tuple(range(width))),)
+    values = np.ravel(table)
+    is_numeric = all(isinstance(label, Real) for label in labels)
+    is_share = len(labels) == 2 and values.dtype.kind == "f" and 0 <= values.min() <= values.max() <= 1
+    is_label = values.dtype.kind != "f" and given.dtypes.iloc[0].kind != "f" and np.isin(values, labels).all()
+    if is_numeric and (as_numbers or not (is_label or (is_share and set(labels) == {0, 1}))):
+        return (Target(),)
+    return (Target(classes=tuple(labels)),)
+
+
+def sorted_labels(column: pd.Series) -> list[Any]:
+    labels = column.dropna().unique().tolist()
+    return sorted(labels, key=str if any(isinstance(label, str) for label in labels) else None)
+
+
+def gives_labels(answer: Any, targets: Sequence[Target]) -> bool:
+    """Whether it has one value per target, and each is a class."""
+    if targets[0].classes is None or isinstance(answer, list) or np.size(answer) != len(answer) * len(targets):
+        return False
+    columns = np.asarray(answer).reshape(len(answer), -1).T
+    return all(
+        (encode_labels(own, each.classes or ())[0] >= 0).all() for own, each in zip(columns, targets, strict=True)
+    )
+
+
+def from_labels(answer: Any, targets: Sequence[Target], n_rows: int) -> Floats:
+    _require_shape(np.shape(answer), n_rows, len(targets))
+    blocks = []
+    for column, target in zip(np.asarray(answer).reshape(n_rows, -1).T, targets, strict=True):
+        codes, unknown = encode_labels(column, target.classes or ())
+        if (codes < 0).any():
+            raise DataMismatchError(f"The model predicts {listing(unknown or [None])}, which is no class. {FOR_LABELS}")
+        blocks.append(np.eye(target.n_outputs)[codes])
+    return np.hstack(blocks)
+
+
+def from_numbers(answer: Any, targets: Sequence[Target], n_rows: int) -> Floats:
+    """Rows by outputs. One column for two classes is the probability of the second."""
+    if isinstance(answer, list) and len(answer) == len(targets) and np.ndim(answer[0]) == 2:
+        answer = np.hstack(answer)
+    try:
+        values = np.array(answer, np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataMismatchError(f"The model must return numbers or class probabilities: {error}.") from error
+    if targets[0].n_outputs == 2 and values.shape in ((n_rows,), (n_rows, 1)):
+        values = np.column_stack([1 - values, values])
+    _require_shape(values.shape, n_rows, sum(target.n_outputs for target in targets))
+    values = values.reshape(n_rows, -1)
+    if not np.isfinite(values).all():
+        raise DataMismatchError(
+            "The model returned NaN or infinity. It must predict for every row, also when a column has another row's "
+            "value. Impute or clip inside it, or put columns that must agree in one group."
+        )
+    if targets[0].classes is not None and (
+        values.min() < -1e-6 or np.abs(values.sum(axis=1) - len(targets)).max() > 1e-3
+    ):
+        raise DataMismatchError(
+            "The model's values are no class probabilities: they must lie from 0 to 1, and sum to 1 in each row. "
+            'Pass a function that turns its scores into probabilities, or take them as numbers with loss="squared_error".'
+        )
+    return values
+
+
+def _require_shape(shape: tuple[int, ...], n_rows: int, width: int) -> None:
+    if shape != (n_rows, width) and (width > 1 or shape != (n_rows,)):
+        expected = f"({n_rows},)" if width == 1 else f"({n_rows}, {width})"
+        raise DataMismatchError(
+            f"For {n_rows} rows the model returned shape {shape}, and not {expected}. It must predict for each row that "
+            "it is given, however many they are."
+        )

@@ -1,0 +1,46 @@
+"""An `Explanation` in words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.results.display import Page, describe_quantity, format_cell
+from cpi_engine.results.verdicts import VERDICTS
+from cpi_engine.text import printable
+
+
+def scored_rows(info: dict[str, Any]) -> str:
+    rows = f"{info['n_rows']:,} {'weighted ' if info['weighted'] else ''}"
+    if info["rows"] == "cv":
+        return f"{rows}rows, cross-validated in {info['n_folds']} folds"
+    return f"{rows}{'out-of-bag' if info['rows'] == 'oob' else 'held-out'} rows"
+
+
+def change_in_loss(info: dict[str, Any]) -> str:
+    return f"{'Fall' if info['is_negated_score'] else 'Rise'} in {describe_quantity(info)}"
+
+
+def performance(info: dict[str, Any]) -> str:
+    sign = -1 if info["is_negated_score"] else 1
+    own, constant = (format_cell(sign * _number(info[name])) for name in ("model_loss", "constant_loss"))
+    return f"{describe_quantity(info)} {own} (best constant: {constant})"
+
+
+def _number(value: float | None) -> float:
+    return np.nan if value is None else float(value)
+
+
+def explanation_page(table: pd.DataFrame, info: dict[str, Any], warnings: bool = True) -> Page:
+    heading = f"{printable(info['model'])} on {scored_rows(info)}: {performance(info)}"
+    meanings = [
+        f"importance: the {change_in_loss(info)[0].lower()}{change_in_loss(info)[1:]} when the feature is exchanged given "
+        f"the others, with its {100 * (1 - info['alpha']):g}% interval. marginal: when it is exchanged freely.",
+        *(f"{word}: {meaning}" for word, meaning in VERDICTS.items() if word in set(table["verdict"])),
+    ]
+    shown = table.drop(columns=["gain", "p_value"]).assign(
+        verdict=table["verdict"].where(table["verdict"].notna(), "-")
+    )
+    numbers = shown.columns.drop("verdict")
+    shown[numbers] = shown[numbers].map(lambda value: float(f"{value:.3g}"))
+    return Page(heading, {"": shown}, [*meanings, *info["notes"], *(info["warnings"] if warnings else [])])

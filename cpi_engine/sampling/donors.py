@@ -1,0 +1,98 @@
+"""For the whole model: a few replacement values for every row, each named by a row that holds it."""
+
+import numpy as np
+
+from cpi_engine.arrays import Ints
+from cpi_engine.data import Unit, design_effect
+from cpi_engine.dependence import ColumnScore, CrossFitting, Design, score_of
+from cpi_engine.kernels.donors import shifted_donors, spaced_donors
+from cpi_engine.kernels.matching import neighbourhoods
+
+# With dependent rows, a neighbourhood should hold about this many clusters or blocks of time.
+SETS_PER_NEIGHBOURHOOD = 8
+MOST_RESCALING = 2.0
+
+
+class Neighbourhoods:
+    """Rows in cells, and within each cell in sets. A row takes its donors from the other sets of its cell."""
+
+    def __init__(self, shuffled: Ints, cells: Ints | None = None, sets: Ints | None = None) -> None:
+        """`cells` and `sets` follow the `shuffled` rows. By default there is one cell, and each row is its own set."""
+        cells = np.zeros(len(shuffled), np.uint32) if cells is None else cells
+        order = np.argsort(cells, kind="stable") if sets is None else np.lexsort((sets, cells))
+        self.rows, self.place = shuffled[order].astype(np.uint32), np.empty(len(order), np.uint32)
+        self.place[self.rows] = np.arange(len(order))
+        new_cell = np.diff(cells[order], prepend=-1) != 0
+        self.cell_starts = np.append(np.flatnonzero(new_cell), len(order))
+        self.set_starts = None
+        if sets is not None:
+            self.set_starts = np.append(np.flatnonzero(new_cell | (np.diff(sets[order], prepend=-1) != 0)), len(order))
+
+    def donors(self, rows: Ints, n_donors: int) -> Ints:
+        """Rows by lanes: evenly spaced among the others in the cell. So the first and the second half of the lanes
+        have different donors, and without sets each lane is a permutation."""
+        place = self.place[rows].astype(np.int64)
+        start, end = _bounds(self.cell_starts, place)
+        first, last = place, place + 1
+        if self.set_starts is not None:
+            first, last = _bounds(self.set_starts, place)
+            alone = last - first == end - start
+            first, last = np.where(alone, place, first), np.where(alone, place + 1, last)
+        return spaced_donors(self.rows, start, end, first, last, n_donors)
+
+
+def _bounds(starts: Ints, places: Ints) -> tuple[Ints, Ints]:
+    index = np.searchsorted(starts, places, side="right")
+    return starts[index - 1], starts[index]
+
+
+class Shift:
+    """Moves a donor's residual to the row's own predicted mean and spread, which removes the width of the cell."""
+
+    def __init__(self, design: Design, score: ColumnScore) -> None:
+        normal = design.normal_scores(score.feature)
+        known = ~np.isnan(normal)
+        # The coded column is the normal score, standardized.
+        slope = np.ptp(normal[known]) / np.ptp(score.values[known])
+        mean = normal[known][0] + slope * (score.mean - score.values[known][0])
+        spread = np.ones(len(mean)) if score.spread is None else score.spread.clip(min=score.spread.mean() / 5)
+        self.by_row = np.empty((len(mean), 3), np.float32)
+        self.by_row[design.rows] = np.column_stack([normal - mean, mean, spread])
+        self.rising = design.rows[np.argsort(normal)[: known.sum()]].astype(np.uint32)
+
+    def apply(self, rows: Ints, donors: Ints) -> Ints:
+        """The rows that hold the moved values. A missing value stays as it is."""
+        return shifted_donors(self.by_row, self.rising, rows, donors, MOST_RESCALING)
+
+
+class ConditionalDonors:
+    """A unit's donors, given the other features."""
+
+    def __init__(self, models: CrossFitting, unit: Unit, n_donors: int) -> None:
+        design, score = models.design, score_of(models, unit.features)
+        self.n_donors, self.r_squared, self.nonlinear_share = n_donors, score.r_squared, score.nonlinear_share
+        self.is_linear = score.is_linear
+        # Rows of one cluster may all hold one value, so they are no donors for each other.
+        effects = [
+            max((design_effect(each.values, [sets]) for each in score.columns), default=1) for sets in design.groupings
+        ]
+        sets = design.groupings[np.argmax(effects)] if effects else None
+        size = max(n_donors + 1, SETS_PER_NEIGHBOURHOOD * max(effects, default=0))
+        cells = neighbourhoods(score.coordinates(len(design.rows)), float(min(size, len(design.rows))))
+        self.neighbourhoods = Neighbourhoods(design.rows, cells, sets)
+        first_columns = {column.feature: column for column in reversed(score.columns)}
+        self.shifts = {feature: Shift(design, each) for feature, each in first_columns.items() if _moves(design, each)}
+
+    def donors(self, rows: Ints) -> tuple[Ints, dict[int, Ints]]:
+        """Rows by lanes: the donors, and the rows that take their place for the features that are shifted."""
+        donors = self.neighbourhoods.donors(rows, self.n_donors)
+        return donors, {feature: shift.apply(rows, donors) for feature, shift in self.shifts.items()}
+
+
+def _moves(design: Design, column: ColumnScore) -> bool:
+    """Whether it is a number with more than two values, and something was predicted for it."""
+    if design.is_nominal(column.feature) or not (column.mean.any() or column.spread is not None):
+        return False
+    normal = design.normal_scores(column.feature)
+    known = normal[~np.isnan(normal)]
+    return bool(((known > known.min()) & (known < known.max())).any())
