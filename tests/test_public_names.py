@@ -40,6 +40,7 @@ def public_names():
     # Only the library makes these.
     results = [
         cpi.importance(model, X, y),
+        cpi.explain(grow("sklearn", X, y, 30, 2), X, y),
         cpi.threshold_sweep(model, X, y),
         cpi.compare({"a": model, "b": model}, X, y),
     ]

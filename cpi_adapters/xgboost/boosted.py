@@ -33,14 +33,15 @@ def load_boosted(
     else:
         targets = [read_boosted_target(2 if two_classes else None, model, training)] * parsed.n_scores
 
-    ends, counts = parsed.round_ends(), _row_counts(parsed, objective)
+    ends, start = parsed.round_ends(), base_margin(objective, parsed)
+    counts = _row_counts(parsed, objective, link, np.asarray(start))
     n_rounds = rounds_used(model, parsed.attributes, len(ends), rounds)
     trees = [
         cpi.Tree(
             **tree.structure(),
             value=parsed.summands(index),
             outputs=parsed.scores_of(index),
-            row_count=counts and counts[index],
+            row_count=counts[index],
         )
         for index, tree in enumerate(parsed.trees[: ends[n_rounds - 1]])
     ]
@@ -51,7 +52,6 @@ def load_boosted(
         notes.append(STOPPED_EARLY.format(n_rounds, len(ends)))
     if objective == RAW_LOGIT and two_classes:
         notes.append(FROM_LOGITS)
-    start = base_margin(objective, parsed)
     return cpi.Forest(features=features, trees=trees, targets=targets, link=link, base_score=start, notes=notes)
 
 
@@ -64,11 +64,20 @@ def _link(objective: str, two_classes: bool) -> Link:
     return link
 
 
-def _row_counts(model: JsonModel, objective: str) -> list[np.ndarray] | None:
-    """Covers count rows only where each row has a hessian of 1 and no weight."""
+def _row_counts(model: JsonModel, objective: str, link: Link, start: np.ndarray) -> list[np.ndarray | None]:
+    """Covers count rows only where all rows have one hessian and no weight. For classes that is in the first round."""
+    from scipy.special import expit, softmax
+
+    hessians = np.full(len(model.trees), np.nan)
+    if objective in (SQUARED, QUANTILE, "reg:absoluteerror"):
+        hessians[:] = [tree.width for tree in model.trees]
+    elif link in ("logistic", "softmax"):
+        shares = expit(start) if link == "logistic" else softmax(start)
+        by_score = shares * (1 - shares) * (1 if link == "logistic" else 2)
+        for index in range(model.round_ends()[0]):
+            hessians[index] = by_score[list(model.scores_of(index))].sum()
+    known = np.flatnonzero(hessians > 0).tolist()
+    counts = {index: cover / hessians[index] for index in known if (cover := model.trees[index].cover) is not None}
     unweighted = float(flattened(model.learner["objective"]).get("scale_pos_weight", 1)) == 1
-    if objective not in (SQUARED, QUANTILE, "reg:absoluteerror") or not unweighted:
-        return None
-    counts = [tree.cover / tree.width for tree in model.trees if tree.cover is not None]
-    whole = len(counts) == len(model.trees) and not (np.concatenate(counts) % 1).any()
-    return counts if whole else None
+    whole = unweighted and all(np.allclose(each, each.round(), rtol=1e-6, atol=1e-3) for each in counts.values())
+    return [counts[index].round() if whole and index in counts else None for index in range(len(model.trees))]

@@ -67,7 +67,7 @@ class ModelSet:
             raise CPIError(f"It has none of the features {listing(wanted)}. Ask for at least one of its own.")
         groups = {name: columns for name, columns in own.items() if columns not in ([], [name])}
         options = dataclasses.replace(options, groups=groups, features=None if options.features is None else features)
-        loop = prepare_trees(audited.forest, audited.X, y, options)
+        loop = prepare_trees(audited.source, audited.forest, audited.X, y, options)
         if self.several and (mixed := set(features) - {unit.name for unit in loop.study.units}):
             raise CPIError(
                 f"Its pipeline mixes the columns {listing(sorted(mixed))}, so they have no values of their own to "

@@ -10,7 +10,7 @@ import pandas as pd
 from cpi_engine.errors import CollapsedGridWarning, CPIError, warn
 from cpi_engine.measures.options import Options
 from cpi_engine.measures.preparation import prepare_trees
-from cpi_engine.models import forest_for
+from cpi_engine.models import as_source, forest_for
 from cpi_engine.pickles import public
 from cpi_engine.plots.several import draw_lines
 from cpi_engine.results import Importance, Page, describe_loss, format_cell, leading, require_kind, rise_in
@@ -125,7 +125,10 @@ def threshold_sweep(
     methods = {each: dataclasses.replace(chosen, threshold=each) for each in wanted}
     if not methods:
         raise CPIError("thresholds is empty. Give at least one number from 0 to 1.")
-    results = prepare_trees(forest_for(model, X, y, settings.held_out), X, y, settings).run(list(methods.values()))
+    source = as_source(model)
+    results = prepare_trees(source, forest_for(source, X, y, settings.held_out), X, y, settings).run(
+        list(methods.values())
+    )
     sweep = Sweep(dict(zip(map(float, methods), results, strict=True)))
     others = [
         str(each) for result in results for each in result._warnings if not isinstance(each, CollapsedGridWarning)

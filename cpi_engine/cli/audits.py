@@ -58,10 +58,10 @@ def sweep(
         levels = THRESHOLDS if thresholds is None else [float(each) for each in thresholds.split(",")]
     except ValueError:
         raise CPIError(f"--thresholds takes numbers with commas, such as 1,0.95,0.8, not {thresholds!r}.") from None
-    chosen, model = configured_method(method, settings), Model(model_file, loading)
+    chosen, model = configured_method(method, settings), Model.of_separate_trees(model_file, loading)
     table = Table(data_file, data, model.known, [scoring.weight, loading.fit_weight])
     with announcing_compilation():
-        forest = model.alone() if scoring.held_out else model.trained_on(table)
+        forest = model.for_rows(table, scoring.held_out)
         found = cpi.threshold_sweep(
             forest, table.X, table.y, levels, method=chosen, **scoring_arguments(scoring, table)
         )

@@ -13,6 +13,7 @@ from cpi_engine.cli.messages import CHECK_FAILED, announcing_compilation, say
 from cpi_engine.cli.options import (
     DataFile,
     DataFlags,
+    ExplainFlags,
     MethodFlags,
     MethodName,
     ModelFile,
@@ -20,6 +21,7 @@ from cpi_engine.cli.options import (
     OutputFile,
     OutputFormat,
     PlotFile,
+    RowFlags,
     ScoringFlags,
     with_flag_groups,
 )
@@ -40,7 +42,46 @@ def _print_version(asked: bool) -> None:
 def _root(
     _: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")] = False,
 ) -> None:
-    """Which features does a random forest need, when features are correlated?"""
+    """Which features does a model need, when features are correlated?"""
+
+
+@app.command()
+@with_flag_groups
+def explain(
+    model_file: ModelFile,
+    data_file: DataFile,
+    data: DataFlags,
+    loading: ModelFlags,
+    rows: RowFlags,
+    flags: ExplainFlags,
+    per_row: Annotated[bool, Option("--per-row", help="Keep each row's contribution, for --format json.")] = False,
+    form: OutputFormat = Format.table,
+    output: OutputFile = None,
+    plot: PlotFile = None,
+    plot_kind: Annotated[str, Option(metavar="KIND", help="bar, dot or marginal.")] = "bar",
+) -> None:
+    """Say which features any model's prediction needs. DATA is a bagged forest's training data, or else say --held-out
+    or --cv."""
+    from cpi_engine.cli.inputs import Model, Table, explain_arguments
+    from cpi_engine.results import EXPLANATION_KINDS, require_kind
+
+    require_writable(output, model_file, data_file, loading.in_bag)
+    require_plottable(plot, output, model_file, data_file, loading.in_bag)
+    require_kind(plot_kind, EXPLANATION_KINDS)
+    model = Model(model_file, loading, any_kind=True)
+    table = Table(
+        data_file, data, model.expected, [rows.weight, loading.fit_weight, flags.order], clusters=flags.clusters
+    )
+    with announcing_compilation():
+        result = cpi.explain(
+            model.source(table), table.X, table.y, per_row=per_row, **explain_arguments(rows, flags, table)
+        )
+    save_plot(partial(result.plot, plot_kind), plot)
+    if form is Format.table:
+        # Warnings have gone to stderr. A file keeps them too.
+        emit(result._page(warnings=output is not None).text() + "\n", output)
+    else:
+        emit(as_csv(result.to_frame()) if form is Format.csv else result._json(), output)
 
 
 @app.command()
@@ -61,7 +102,7 @@ def importance(
     plot: PlotFile = None,
     plot_kind: Annotated[str, Option(metavar="KIND", help="bar, dot, box, rank or conditioning.")] = "bar",
 ) -> None:
-    """Compute each feature's importance. DATA is the training data in its original order."""
+    """Compute the published importance of a forest's single trees. DATA is the training data in its original order."""
     from cpi_engine.cli.inputs import Model, Table, configured_method, refuse_flags, scoring_arguments
     from cpi_engine.engine import MEASURES
     from cpi_engine.results import as_text, importance_json, require_kind, require_level
@@ -73,14 +114,14 @@ def importance(
     if (measure := method.replace("-", "_")) in ("structure", *MEASURES):
         unused = {"inference": inference, "per_row": per_row, "plot": plot, **vars(settings), **vars(scoring)}
         refuse_flags(method, unused, but=("features", "group", "n_jobs", "progress"))
-        model = Model(model_file, loading)
+        model = Model.of_separate_trees(model_file, loading)
         table = Table(data_file, data, model.known, [loading.fit_weight])
         emit(_structure(model.trained_on(table), table, scoring, measure, form), output)
         return
-    chosen, model = configured_method(method, settings), Model(model_file, loading)
+    chosen, model = configured_method(method, settings), Model.of_separate_trees(model_file, loading)
     table = Table(data_file, data, model.known, [scoring.weight, loading.fit_weight])
     with announcing_compilation():
-        forest = model.alone() if scoring.held_out else model.trained_on(table)
+        forest = model.for_rows(table, scoring.held_out)
         arguments = scoring_arguments(scoring, table)
         result = cpi.importance(forest, table.X, table.y, chosen, per_row=per_row or inference, **arguments)
     ranked, tests = result.to_frame(), result.inference(alpha) if inference else None

@@ -5,26 +5,41 @@ import json
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from cpi_engine.cli.options import DataFlags, MethodFlags, ModelFlags, ScoringFlags
+from cpi_engine.cli.options import DataFlags, ExplainFlags, MethodFlags, ModelFlags, RowFlags, ScoringFlags
 from cpi_engine.cli.tables.reading import read_table
 from cpi_engine.cli.tables.sheets import Dialect
-from cpi_engine.data import UNKNOWN, Label, name_finder
-from cpi_engine.errors import CPIError, DataMismatchError, InBagError
-from cpi_engine.models import load_forest, open_model, reading
+from cpi_engine.data import UNKNOWN, Feature, Label, Target, name_finder
+from cpi_engine.errors import CPIError, DataMismatchError, InBagError, InvalidModelError, UnsupportedModelError
+from cpi_engine.models import (
+    Source,
+    load_forest,
+    native_inputs,
+    open_model,
+    reading,
+    recorded_targets,
+    require_separate_trees,
+)
 from cpi_engine.sampling import Method, Noising, choose_method
 from cpi_engine.schema import Forest
 from cpi_engine.text import listing, unknown_choice
 
 
+class Expected(NamedTuple):
+    """What a model that is no forest records of its columns."""
+
+    inputs: tuple[Feature, ...]
+    targets: tuple[Target, ...]
+
+
 class Model:
     """A model file. It is loaded before the table, to say what to look for there, and perhaps again with it."""
 
-    def __init__(self, path: Path, flags: ModelFlags) -> None:
+    def __init__(self, path: Path, flags: ModelFlags, *, any_kind: bool = False) -> None:
         self.flags, self.opened = flags, open_model(path, flags.trust)
         self.arguments: dict[str, Any] = {
             "adapter": flags.adapter,
@@ -34,13 +49,39 @@ class Model:
             with flags.in_bag.open("rb") as file, reading(flags.in_bag):
                 self.arguments["in_bag"] = np.load(file)
         self.known: list[Forest] = []
-        with suppress(InBagError):  # some models make sense only with their training data
+        self.expected: list[Forest | Expected] = []
+        try:
             self.known.append(load_forest(self.opened, **self.arguments))
+            self.expected += self.known
+        except InBagError:  # some models make sense only with their training data
+            pass
+        except UnsupportedModelError as error:
+            if not any_kind or isinstance(error, InvalidModelError):
+                raise
+            if inputs := native_inputs(self.opened):
+                self.expected.append(Expected(inputs, recorded_targets(self.opened) or (Target(),)))
+
+    @classmethod
+    def of_separate_trees(cls, path: Path, flags: ModelFlags) -> "Model":
+        model = cls(path, flags)
+        for forest in model.known:
+            require_separate_trees(forest)
+        return model
+
+    def source(self, table: "Table") -> Source:
+        return Source(self.opened, self.arguments, table.column(self.flags.fit_weight, "--fit-weight"))
 
     def alone(self) -> Forest:
         if self.flags.fit_weight is not None:
             raise CPIError("--fit-weight is a column of the training data, which is not in use here. Leave it out.")
         return self.known[0] if self.known else load_forest(self.opened, **self.arguments)
+
+    def for_rows(self, table: "Table", held_out: bool) -> Forest | Source:
+        """A forest without bags goes with its source, which may be able to show that the rows are not held out."""
+        if not held_out:
+            return self.trained_on(table)
+        forest = self.alone()
+        return self.source(table) if forest.trees[0].in_bag is None else forest
 
     def trained_on(self, table: "Table") -> Forest:
         """The forest with its bags. `importance` will check the data."""
@@ -60,22 +101,25 @@ class Table:
         self,
         path: Path,
         flags: DataFlags,
-        forests: Sequence[Forest],
+        forests: Sequence[Forest | Expected],
         weights: Sequence[str | None],
         complete: bool = True,
+        clusters: str | None = None,
     ) -> None:
-        """`forests` are `complete` unless some model will load only with the data."""
+        """`weights` names columns of numbers that are no features. `forests` are `complete` unless some model will
+        load only with the data."""
         self.path = path
         named = [feature for forest in forests for feature in forest.inputs if feature.name is not None]
         targets = _outcome_columns(flags, forests)
-        others = [name for name in weights if name is not None]
+        others = [name for name in (*weights, clusters) if name is not None]
         expected: dict[str, Sequence[Label] | None] = dict.fromkeys([*targets, *others])
         expected |= {feature.name: feature.categories for feature in named if feature.name is not None}
         for forest in forests[::-1]:
             expected |= {name: target.classes for name, target in zip(targets, forest.targets, strict=False)}
         dialect = Dialect(flags.separator, flags.decimal, flags.encoding, flags.sheet)
         by_name = complete and 0 < len(named) == sum(len(forest.inputs) for forest in forests)
-        self.frame = read_table(path, expected, dialect, only_expected=by_name)
+        texts = [clusters] if clusters and name_finder([each.name for each in named])(clusters) == UNKNOWN else []
+        self.frame = read_table(path, expected, dialect, only_expected=by_name, as_text=texts)
         self.find = name_finder(list(self.frame.columns))
 
         features = {self.find(feature.name) for feature in named}
@@ -102,10 +146,11 @@ class Table:
         return self.frame.iloc[:, self.find(name)]
 
 
-def _outcome_columns(flags: DataFlags, forests: Sequence[Forest]) -> list[str]:
+def _outcome_columns(flags: DataFlags, forests: Sequence[Forest | Expected]) -> list[str]:
     stored = ([name for each in forest.targets for name in (each.name, each.event) if name] for forest in forests)
     names = flags.target or next(filter(None, stored), [])
-    if not any(forest.targets[0].times for forest in forests):
+    may_be_survival = flags.time and flags.event and not any(isinstance(each, Forest) for each in forests)
+    if not (may_be_survival or any(forest.targets[0].times for forest in forests)):
         if flags.time or flags.event:
             raise CPIError("--time and --event are for survival forests. Name this model's y with --target.")
         return names
@@ -128,17 +173,26 @@ def refuse_flags(method: str, flags: Mapping[str, Any], but: Container[str]) -> 
 
 
 def scoring_arguments(flags: ScoringFlags, table: Table) -> dict[str, Any]:
+    return _row_arguments(flags, table) | {"scale": flags.scale, "n_repeats": flags.n_repeats}
+
+
+def explain_arguments(rows: RowFlags, flags: ExplainFlags, table: Table) -> dict[str, Any]:
+    columns = {name: table.column(getattr(flags, name), f"--{name}") for name in ("clusters", "order")}
+    return _row_arguments(rows, table) | {
+        name: value for name, value in (vars(flags) | columns).items() if value is not None
+    }
+
+
+def _row_arguments(flags: RowFlags, table: Table) -> dict[str, Any]:
     groups = dict(_group(given, table) for given in flags.group or [])
     if len(groups) < len(flags.group or []):
         raise CPIError("Two groups have the same name. List all of a group's columns at once, as --group NAME=A,B.")
     return {
-        "rows": "held_out" if flags.held_out else "oob",
+        **({"rows": "held_out"} if flags.held_out else {}),
         "loss": flags.loss,
-        "scale": flags.scale,
         "features": flags.features and [name for given in flags.features for name in _names(given, table)],
         "groups": groups,
         "sample_weight": table.column(flags.weight, "--weight"),
-        "n_repeats": flags.n_repeats,
         "random_state": flags.random_state,
         "n_jobs": flags.n_jobs,
         "progress": flags.progress,

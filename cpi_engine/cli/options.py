@@ -77,13 +77,18 @@ class MethodFlags:
 
 
 @dataclass(frozen=True)
-class ScoringFlags:
+class RowFlags:
+    """What every scoring command takes."""
+
     held_out: Annotated[bool, _scoring("The rows are ones that the model never saw.", "--held-out")] = False
     loss: Annotated[
         str | None,
-        _scoring("squared_error or absolute_error; error_rate, brier, log_loss or auc.", metavar="NAME"),
+        _scoring(
+            "squared_error or absolute_error; error_rate, brier, log_loss or auc. For a whole model also "
+            "scikit-learn's scorers, such as f1.",
+            metavar="NAME",
+        ),
     ] = None
-    scale: Annotated[bool, _scoring("Divide by the loss of the best constant.", "--scale")] = False
     features: Annotated[
         list[str] | None,
         _scoring("Compute only these; may be repeated.", "--features", "--feature", metavar="A,B"),
@@ -92,13 +97,33 @@ class ScoringFlags:
         None
     )
     weight: Annotated[str | None, _scoring("Weights each row's loss.", metavar="COLUMN")] = None
+    random_state: Annotated[int | None, _scoring("Fixes what is drawn.", "--random-state", "--seed")] = None
+    n_jobs: Annotated[int | None, _scoring("Threads; -1 for all cores. Default: 1.", "--n-jobs", "--jobs")] = None
+    progress: Annotated[bool | None, _scoring("A bar on stderr. Default: for long work in a terminal.")] = None
+
+
+@dataclass(frozen=True)
+class ScoringFlags(RowFlags):
+    scale: Annotated[bool, _scoring("Divide by the loss of the best constant.", "--scale")] = False
     n_repeats: Annotated[
         int | None,
         _scoring("Draw this many permutations. Default: the exact mean of all.", "--n-repeats", "--repeats"),
     ] = None
-    random_state: Annotated[int | None, _scoring("Fixes the drawn permutations.", "--random-state", "--seed")] = None
-    n_jobs: Annotated[int | None, _scoring("Threads; -1 for all cores. Default: 1.", "--n-jobs", "--jobs")] = None
-    progress: Annotated[bool | None, _scoring("A bar on stderr. Default: for long work in a terminal.")] = None
+
+
+@dataclass(frozen=True)
+class ExplainFlags:
+    cv: Annotated[
+        int | None, _scoring("Fit copies of the model in K folds, and score each on the rest.", metavar="K")
+    ] = None
+    clusters: Annotated[
+        str | None, _scoring("Labels rows that belong together, as a patient's do.", metavar="COLUMN")
+    ] = None
+    order: Annotated[str | None, _scoring("Each row's time, if near rows resemble each other.", metavar="COLUMN")] = (
+        None
+    )
+    alpha: Annotated[float | None, _scoring("The level of the verdicts. Default: 0.05.")] = None
+    n_donors: Annotated[int | None, _scoring("How many other values each row is given. Default: 16.")] = None
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -35,8 +35,7 @@ def open_models(
     models = {}
     for name, path in paths.items():
         with blaming(name if len(paths) > 1 else None):
-            models[name] = Model(path, dataclasses.replace(flags, option=options[name]))
+            models[name] = Model.of_separate_trees(path, dataclasses.replace(flags, option=options[name]))
     known = [forest for model in models.values() for forest in model.known]
     table = Table(data_file, data, known, [weight, flags.fit_weight], complete=len(known) == len(models))
-    fit_weight = table.column(flags.fit_weight, "--fit-weight")
-    return {name: Source(model.opened, model.arguments, fit_weight) for name, model in models.items()}, table
+    return {name: model.source(table) for name, model in models.items()}, table

@@ -17,7 +17,7 @@ from cpi_engine.data.transform import Transform
 from cpi_engine.errors import DataMismatchError
 
 
-@dataclass(frozen=True)
+@dataclass
 class Description:
     """A `Signature` that needs no model."""
 

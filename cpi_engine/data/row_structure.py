@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data.dates import as_dates
 from cpi_engine.data.feature import as_numbers
 from cpi_engine.data.ranks import mid_ranks
 from cpi_engine.data.sample import Sample
@@ -123,15 +124,7 @@ def _as_times(values: pd.Series) -> Floats:
     with suppress(DataMismatchError):
         if not np.isnan(numbers := as_numbers(values, "order")).any():
             return numbers
-    # Any other spelling of a date may be read in two ways.
-    dates = pd.to_datetime(values.astype(str).str.strip(), format="ISO8601", errors="coerce", utc=True)
-    if dates.isna().any():
-        row = dates.isna().argmax()
-        raise DataMismatchError(
-            f"order holds {values.iloc[row]!r} in row {row + 1}. Pass numbers, or dates with the year first, as in "
-            "2024-01-31."
-        )
-    return dates.rank().to_numpy(np.float64)
+    return as_dates(values, "order").rank().to_numpy(np.float64)
 
 
 def _shuffled(sample: Sample, seed: int, labels: Sequence[Any]) -> Ints:
@@ -140,7 +133,8 @@ def _shuffled(sample: Sample, seed: int, labels: Sequence[Any]) -> Ints:
     def mixed(keys: Ints, values: Any) -> Ints:
         return pd.util.hash_array(keys + np.asarray(values).astype(np.uint64))
 
-    ranks = codes = np.full(sample.n_rows, seed, np.uint64)
+    ranks: Ints = np.full(sample.n_rows, seed, np.uint64)
+    codes = ranks
     for index, feature in enumerate(sample.features[:MOST_HASHED]):
         kind, counts = sample.columns.distinct(index)
         # Libraries number a category's labels differently, but agree on how frequent each is.

@@ -16,7 +16,7 @@ def level_means(design: Design, fold: Fold, feature: int, values: Floats) -> Flo
     cells, size = parts * n_levels + own, N_FOLDS * n_levels
     counts, sums = (np.bincount(cells, each, size).reshape(N_FOLDS, -1) for each in (None, values))
     all_counts, all_sums = counts.sum(axis=0), sums.sum(axis=0)
-    prior = _prior_rows(all_counts, all_sums, values @ values)
+    prior = _prior_rows(all_counts, all_sums, float(values @ values))
     others = (all_sums - sums) / (all_counts - counts + prior)
     return np.concatenate([others[parts, own], (all_sums / (all_counts + prior))[levels[fold.test]]])
 

@@ -15,23 +15,21 @@ MOST_LEVELS, N_SUMMARIES = 8, 5
 
 
 class ColumnScore(NamedTuple):
-    """By position: one coded column of a `feature`, its predicted mean, and its spread where that varies."""
+    """By position: one coded column of a `feature`, and its predicted mean and spread where these vary."""
 
     feature: int
     values: Floats
-    mean: Floats
+    mean: Floats | None
     spread: Floats | None
 
 
 class Score(NamedTuple):
     """`r_squared` is the share of the columns' variance that their means explain. `nonlinear_share` is the largest
-    share of what a linear model leaves of a column, or of its deviations, that the other models explain. It
-    `is_linear` if those found nothing to try."""
+    share of what a linear model leaves of a column, or of its deviations, that the other models explain."""
 
     columns: list[ColumnScore]
     r_squared: float
     nonlinear_share: float
-    is_linear: bool
 
     def coordinates(self, n_rows: int) -> Floats:
         """Coordinates by positions, all on the scale of the unit's own columns."""
@@ -40,24 +38,23 @@ class Score(NamedTuple):
 
 
 def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
+    """A prediction that does no better than a constant would only add noise, and is dropped."""
     columns, shares, errors, total = [], [0.0], 0.0, 0.0
-    is_linear = True
     for feature in members:
         for target in _targets(models.design, feature, members):
-            mean, spread = models.predict(target, members), None
-            deviation = np.abs(target - mean.values)
+            predicted, spread = models.predict(target, members), None
+            mean = predicted.values if _explained(target, target - predicted.values) > 0 else None
+            deviation = np.abs(target if mean is None else target - mean)
             errors, total = errors + deviation @ deviation, total + target @ target
-            shares.append(_explained(target - mean.linear, deviation))
-            is_linear &= mean.is_linear
+            shares.append(0 if mean is None else _explained(target - predicted.linear, deviation))
             two_valued = not ((target > target.min()) & (target < target.max())).any()  # then the mean says it all
-            if not mean.is_linear and not two_valued:
+            if not predicted.is_linear and not two_valued:
                 centred = deviation - deviation.mean()
                 varying = models.predict(centred, members).values
                 shares.append(_explained(centred, centred - varying))
-                # A model of a constant spread would only add noise.
                 spread = SD_PER_MEAN_DEVIATION * (deviation.mean() + varying) if shares[-1] > 0 else None
-            columns.append(ColumnScore(feature, target, mean.values, spread))
-    return Score(columns, max(1 - errors / total, 0) if total else np.nan, max(shares), is_linear)
+            columns.append(ColumnScore(feature, target, mean, spread))
+    return Score(columns, 1 - errors / total if total else np.nan, max(shares))
 
 
 def _explained(before: Floats, after: Floats) -> float:

@@ -71,7 +71,7 @@ class Screen:
 
 
 def _has_interaction(factors: Floats, residuals: Floats, inflation: float) -> bool:
-    """A score test of each product of two factors, which allows the residuals' spread to vary."""
-    weighted = factors * (residuals - residuals.mean()).astype(np.float32)
-    statistics = (weighted @ factors.T) ** 2 / (weighted**2 @ (factors**2).T + 1e-20)
-    return bool(chdtrc(1, statistics.max() / inflation) < FALSE_ALARMS / (len(factors) ** 2 / 2))
+    """Does the slope of one factor follow another, or its square? A score test that allows the spread to vary."""
+    weighted, others = factors * (residuals - residuals.mean()).astype(np.float32), np.vstack([factors, factors**2 - 1])
+    statistics = (weighted @ others.T) ** 2 / (weighted**2 @ (others**2).T + 1e-20)
+    return bool(chdtrc(1, statistics.max() / inflation) < FALSE_ALARMS / statistics.size)

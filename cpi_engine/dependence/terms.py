@@ -58,8 +58,9 @@ def select_terms(columns: Floats, target: Floats, inflation: float) -> list[Term
     while len(terms) < min(MOST_TERMS, len(target) / inflation / 8):
         tried, values = search.promising(fit.residuals)
         gains, statistics = fit.tests(values)
-        # The more factors, the more candidates to choose from.
-        prices = np.array([2 * np.log(len(search.factors) + 20) + 5 * (len(term) - 1) for term in tried])
+        # Each further factor, and each threshold, multiplies the candidates that were chosen from.
+        choices = np.array([len(term) - 1 + (term[-1].curve is None) for term in tried])
+        prices = 2 * np.log(len(search.factors) + 20) + 5 * choices
         merits = np.where(statistics > prices * inflation, gains - prices * fit.residuals.var(), -np.inf)
         if merits.max() == -np.inf:
             break

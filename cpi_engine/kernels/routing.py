@@ -7,7 +7,7 @@ bins `listed[low:low + span]` left. A leaf sends every bin to itself, so rows ca
 Without categorical features `listed` is None, and the kernels are compiled without that case, at twice the speed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def goes_left(listed: Listed, low: int, span: int, bin_: int) -> bool:
 
 
 @inlined
-def donors_sent_left(listed: Listed, low: int, span: int, bins: Ints, start: int, donors: int) -> np.uint32:
+def donors_sent_left(listed: Listed, low: int, span: int, bins: Ints, start: Any, donors: Any) -> np.uint32:
     """Those of the `donors` that a split sends left. Bit b stands for `bins[start + b]`."""
     left = np.uint32(0)
     if listed is not None and low >= BY_SET:

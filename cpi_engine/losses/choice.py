@@ -42,7 +42,8 @@ def choose_loss(loss: LossChoice | None, targets: Sequence[Target]) -> Loss:
     if callable(loss) and task != "survival":
         return (UserNumberLoss if task == "regression" else UserClassLoss)(function_name(loss), loss)
     if not isinstance(loss, str) or loss not in named:
-        raise unknown_choice(f"{task} loss", function_name(loss) if callable(loss) else loss, named)
+        error = unknown_choice(f"{task} loss", function_name(loss) if callable(loss) else loss, named)
+        raise error if task == "survival" else CPIError(f"{error} {ONLY_EXPLAIN}")
     if not named[loss].is_mean and len(targets) > 1:
         raise CPIError('The AUC is for one target. For several, use loss="brier".')
     return named[loss]

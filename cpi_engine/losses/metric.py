@@ -106,10 +106,10 @@ def _examples(target: Target) -> tuple[Floats, Floats, Floats]:
     if target.classes is None:
         y = np.linspace(0.1, 0.9, 13)
         return y, (y + 0.01 * np.sin(9 * y))[:, None], np.roll(y, 5)[:, None]
-    y = np.arange(7 * target.n_outputs) % target.n_outputs
-    good, bad = (0.8 * np.eye(target.n_outputs)[each] + 0.2 / target.n_outputs for each in (y, np.roll(y, 1)))
+    codes = np.arange(7 * target.n_outputs) % target.n_outputs
+    good, bad = (0.8 * np.eye(target.n_outputs)[each] + 0.2 / target.n_outputs for each in (codes, np.roll(codes, 1)))
     bad[::3] = good[::3]  # always wrong would be as informative as always right
-    return y.astype(np.float64), good, bad
+    return codes.astype(np.float64), good, bad
 
 
 def _as_given(target: Target, y: Floats) -> Any:

@@ -47,7 +47,7 @@ def outcome_to_fit(model: Any, y: Any) -> tuple[Any, tuple[Target, ...]]:
     if hasattr(model, "predict_survival_function"):
         targets: tuple[Target, ...] = (Target(times=(0,)),)
         time, event = Outcome(targets, y).values
-        return np.rec.fromarrays([event > 0, time], names="event,time"), targets
+        return np.array(list(zip(event > 0, time, strict=True)), [("event", bool), ("time", float)]), targets
     frame = pd.DataFrame(table)
     if not (is_classifier(model) or hasattr(model, "predict_proba")):
         targets = (Target(),) * frame.shape[1]
@@ -71,8 +71,8 @@ def splits_of(cv: Any, table: Any, y: Any, sample: Sample, structure: RowStructu
         for target, codes in zip(sample.targets, sample.y, strict=False):
             if lacking := [label for code, label in enumerate(target.classes or ()) if code not in codes[train]]:
                 raise DataMismatchError(
-                    f"Fold {number} has no training row of the class {listing(lacking)}, so its model could not predict "
-                    "it. Use other folds, or merge or leave out rare classes."
+                    f"Fold {number} has no training row of the class {listing(lacking)}, so its model could not "
+                    "predict it. Use other folds, or merge or leave out rare classes."
                 )
     return splits
 

@@ -8,7 +8,7 @@ from cpi_engine.errors import warn
 from cpi_engine.losses import LossChoice
 from cpi_engine.measures.options import Options, RandomState
 from cpi_engine.measures.preparation import prepare_trees
-from cpi_engine.models import forest_for
+from cpi_engine.models import as_source, forest_for
 from cpi_engine.results import Importance
 from cpi_engine.sampling import Method, Noising, choose_method
 
@@ -98,7 +98,8 @@ def importance(
         loss=loss, scale=scale, features=features, groups=groups, rows=rows, sample_weight=sample_weight,
         n_repeats=n_repeats, per_row=per_row, random_state=random_state, n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
-    (result,) = prepare_trees(forest_for(model, X, y, options.held_out), X, y, options).run([chosen])
+    source = as_source(model)
+    (result,) = prepare_trees(source, forest_for(source, X, y, options.held_out), X, y, options).run([chosen])
     for warning in result._warnings:
         warn(warning)
     return result

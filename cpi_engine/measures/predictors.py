@@ -14,8 +14,9 @@ from cpi_engine.schema import Forest, output_groups
 from cpi_engine.verify import LIKELY_OVERLAP, Overlap, TrainingCheck, overlap_with_training
 
 WAYS_ON = (
-    'Say which rows these are: rows="held_out" (--held-out) if the model never saw them, or cv=5 (--cv 5) to fit copies '
-    "of it and score each on the rest. Training rows cannot be scored as they are, since they make noise look important."
+    'Say which rows these are: rows="held_out" (--held-out) if the model never saw them, or cv=5 (--cv 5) to fit '
+    "copies of it and score each on the rest. Training rows cannot be scored as they are, since they make noise look "
+    "important."
 )
 TRAINING_ROWS = (
     "These held-out rows are, or include, the model's training rows, as its own record shows. That makes noise look "
@@ -96,8 +97,8 @@ def _require_bags_apart(in_bag: Bools, structure: RowStructure) -> None:
             return
         keyword = "clusters"
     raise InBagError(
-        f"With {keyword}, out-of-bag rows have relatives in the bag, so they are not new to the trees. Pass cv=5 (--cv 5), "
-        'or other clusters or times with rows="held_out" (--held-out).'
+        f"With {keyword}, out-of-bag rows have relatives in the bag, so they are not new to the trees. Pass cv=5 (--cv "
+        '5), or other clusters or times with rows="held_out" (--held-out).'
     )
 
 

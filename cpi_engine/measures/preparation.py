@@ -1,5 +1,6 @@
 """From a forest, the user's rows and keywords to the loop over trees."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,7 @@ from cpi_engine.engine import Study, TreeLoop, TreeScorer
 from cpi_engine.errors import CPIError
 from cpi_engine.losses import Loss, LossChoice, choose_loss
 from cpi_engine.measures.options import Options
+from cpi_engine.models import Source
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.schema import Forest, outputs_of
 from cpi_engine.verify import require_new_rows, require_out_of_bag_rows
@@ -17,7 +19,7 @@ from cpi_engine.verify import require_new_rows, require_out_of_bag_rows
 DEFAULT_REPEATS = 10
 
 
-def prepare_trees(forest: Forest, X: Any, y: Any, options: Options) -> TreeLoop:
+def prepare_trees(source: Source, forest: Forest, X: Any, y: Any, options: Options) -> TreeLoop:
     workers, seed, loss = Workers(options.n_jobs, options.progress), options.draw_seed(), _loss(options.loss, forest)
     if not options.held_out:
         require_out_of_bag_rows(forest)
@@ -25,7 +27,7 @@ def prepare_trees(forest: Forest, X: Any, y: Any, options: Options) -> TreeLoop:
     inputs, warnings = input_units(forest.transform, X, sample)
     study = Study(sample, *arrange_units(inputs, options.groups, options.features), loss)
     if options.held_out:
-        warnings += require_new_rows(forest, sample)
+        warnings += require_new_rows(forest, sample, partial(source.adapted, X, y, held_out=False))
     n_repeats = int(options.n_repeats) if options.n_repeats else None if loss.is_mean else DEFAULT_REPEATS
     scorer = TreeScorer(study, forest.record, bool(options.scale), options.per_row, n_repeats, seed)
     return TreeLoop(forest, scorer, workers, X.index if isinstance(X, pd.DataFrame) else None, warnings)

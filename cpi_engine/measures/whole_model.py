@@ -13,6 +13,8 @@ import pandas as pd
 from cpi_engine.data import (
     UNKNOWN,
     Outcome,
+    RowStructure,
+    Sample,
     Target,
     Unit,
     align,
@@ -50,6 +52,9 @@ UNWEIGHTED_FITS = "sample_weight weights each row's loss. The copies of the mode
 
 class WholeModel:
     """A model that is ready to be explained."""
+
+    sample: Sample
+    structure: RowStructure
 
     def __init__(self, model: Any, X: Any, y: Any, options: ExplainOptions) -> None:
         source, self.options, self.notes = as_source(model), options, list[str]()
@@ -89,8 +94,8 @@ class WholeModel:
         return [out_of_bag(fitted, self.y, self.structure)]
 
     def _cross_validated(self, source: Source, X: Any) -> list[ScoredModel]:
-        model, (table, names) = source.model, self._columns_to_fit(source, X)
-        require_refittable(model, table)
+        require_refittable(model := source.model, by_rows(as_table(X)))
+        table, names = self._columns_to_fit(source, X)
         y, targets = outcome_to_fit(model, self.y)
         self._describe(table, names, targets)
         if targets[0].classes and recorded_targets(model) == (Target(classes=tuple(range(targets[0].n_outputs))),):

@@ -10,4 +10,4 @@ from cpi_engine.models.native import as_at_training, leaf_difference, native_lea
 from cpi_engine.models.opening import open_model, reading
 from cpi_engine.models.own_prediction import is_estimator, recorded_targets
 from cpi_engine.models.plugins import registry
-from cpi_engine.models.source import Source, as_source, forest_for
+from cpi_engine.models.source import Source, as_source, forest_for, require_separate_trees

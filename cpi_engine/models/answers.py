@@ -98,7 +98,8 @@ def from_numbers(answer: Any, targets: Sequence[Target], n_rows: int) -> Floats:
     ):
         raise DataMismatchError(
             "The model's values are no class probabilities: they must lie from 0 to 1, and sum to 1 in each row. "
-            'Pass a function that turns its scores into probabilities, or take them as numbers with loss="squared_error".'
+            "Pass a function that turns its scores into probabilities, or take them as numbers with "
+            'loss="squared_error".'
         )
     return values
 
@@ -107,6 +108,6 @@ def _require_shape(shape: tuple[int, ...], n_rows: int, width: int) -> None:
     if shape != (n_rows, width) and (width > 1 or shape != (n_rows,)):
         expected = f"({n_rows},)" if width == 1 else f"({n_rows}, {width})"
         raise DataMismatchError(
-            f"For {n_rows} rows the model returned shape {shape}, and not {expected}. It must predict for each row that "
-            "it is given, however many they are."
+            f"For {n_rows} rows the model returned shape {shape}, and not {expected}. It must predict for each row "
+            "that it is given, however many they are."
         )

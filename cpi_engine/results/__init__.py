@@ -2,6 +2,7 @@
 
 from cpi_engine.results.display import STATUS_MEANINGS, Page, as_text, describe_loss, describe_method, format_cell, wrap
 from cpi_engine.results.explanation import Explanation
+from cpi_engine.results.explanation_plots import EXPLANATION_KINDS
 from cpi_engine.results.importance import Importance
 from cpi_engine.results.importance_file import importance_json
 from cpi_engine.results.importance_tables import Conditioning

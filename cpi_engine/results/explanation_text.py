@@ -34,8 +34,8 @@ def _number(value: float | None) -> float:
 def explanation_page(table: pd.DataFrame, info: dict[str, Any], warnings: bool = True) -> Page:
     heading = f"{printable(info['model'])} on {scored_rows(info)}: {performance(info)}"
     meanings = [
-        f"importance: the {change_in_loss(info)[0].lower()}{change_in_loss(info)[1:]} when the feature is exchanged given "
-        f"the others, with its {100 * (1 - info['alpha']):g}% interval. marginal: when it is exchanged freely.",
+        f"importance: the {change_in_loss(info)[0].lower()}{change_in_loss(info)[1:]} when the feature is exchanged "
+        f"given the others, with its {100 * (1 - info['alpha']):g}% interval. marginal: when it is exchanged freely.",
         *(f"{word}: {meaning}" for word, meaning in VERDICTS.items() if word in set(table["verdict"])),
     ]
     shown = table.drop(columns=["gain", "p_value"]).assign(

@@ -33,7 +33,8 @@ class Neighbourhoods:
         have different donors, and without sets each lane is a permutation."""
         place = self.place[rows].astype(np.int64)
         start, end = _bounds(self.cell_starts, place)
-        first, last = place, place + 1
+        first: Ints = place
+        last: Ints = place + 1
         if self.set_starts is not None:
             first, last = _bounds(self.set_starts, place)
             alone = last - first == end - start
@@ -54,7 +55,9 @@ class Shift:
         known = ~np.isnan(normal)
         # The coded column is the normal score, standardized.
         slope = np.ptp(normal[known]) / np.ptp(score.values[known])
-        mean = normal[known][0] + slope * (score.mean - score.values[known][0])
+        mean = normal[known][0] + slope * (
+            (np.zeros(len(normal)) if score.mean is None else score.mean) - score.values[known][0]
+        )
         spread = np.ones(len(mean)) if score.spread is None else score.spread.clip(min=score.spread.mean() / 5)
         self.by_row = np.empty((len(mean), 3), np.float32)
         self.by_row[design.rows] = np.column_stack([normal - mean, mean, spread])
@@ -71,7 +74,6 @@ class ConditionalDonors:
     def __init__(self, models: CrossFitting, unit: Unit, n_donors: int) -> None:
         design, score = models.design, score_of(models, unit.features)
         self.n_donors, self.r_squared, self.nonlinear_share = n_donors, score.r_squared, score.nonlinear_share
-        self.is_linear = score.is_linear
         # Rows of one cluster may all hold one value, so they are no donors for each other.
         effects = [
             max((design_effect(each.values, [sets]) for each in score.columns), default=1) for sets in design.groupings
@@ -91,7 +93,7 @@ class ConditionalDonors:
 
 def _moves(design: Design, column: ColumnScore) -> bool:
     """Whether it is a number with more than two values, and something was predicted for it."""
-    if design.is_nominal(column.feature) or not (column.mean.any() or column.spread is not None):
+    if design.is_nominal(column.feature) or (column.mean is None and column.spread is None):
         return False
     normal = design.normal_scores(column.feature)
     known = normal[~np.isnan(normal)]

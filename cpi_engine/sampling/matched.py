@@ -19,6 +19,9 @@ from cpi_engine.sampling.method import Method, Perturbation, Sampler, ScoredTree
 from cpi_engine.sampling.permutation import permute_within
 from cpi_engine.schema import Forest, split_counts
 
+# With fewer rows, cells of the full size would be too wide to hold the other features fixed.
+AMPLE_ROWS = 800
+
 
 @public
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Matched(Method):
     Parameters
     ----------
     cell_size
-        About how many of a tree's scored rows share a cell.
+        About how many of a tree's scored rows share a cell. A sample of under 800 rows gets smaller cells, and a
+        feature that the others do not predict gets one cell of all rows.
     score_model
         A scikit-learn regressor to predict each feature from the others, in place of the built-in linear
         models and boosted trees. Copies of it are fitted on numbers without missing values.
@@ -58,7 +62,8 @@ class Matched(Method):
         n_splits = split_counts(forest)
         design = Design(sample, row_structure(sample), np.argsort(-n_splits, kind="stable"))
         used = [at for at, unit in enumerate(units) if np.take(n_splits, unit.features).any()]
-        size = self.cell_size if sample.held_out else self.cell_size / _out_of_bag_share(forest)
+        size = max(self.cell_size * min(sample.n_rows / AMPLE_ROWS, 1) ** 0.5, 2)
+        size /= 1 if sample.held_out else _out_of_bag_share(forest)
         match = partial(_match, CrossFitting(design, self.score_model), float(size))
         labels, r_squared = np.empty((len(used), sample.n_rows), np.uint32), [np.nan] * len(units)
         for slot, found in enumerate(workers.map(match, [units[at] for at in used], "score models")):
@@ -80,8 +85,9 @@ def _out_of_bag_share(forest: Forest) -> float:
 def _match(models: CrossFitting, size: float, unit: Unit) -> tuple[Ints, float]:
     """Each row's neighbourhood, and how well the other features predict the unit."""
     design, score = models.design, score_of(models, unit.features)
-    labels = np.empty(len(design.rows), np.uint32)
-    labels[design.rows] = neighbourhoods(score.coordinates(len(labels)), min(size, len(labels)))
+    labels, coordinates = np.zeros(len(design.rows), np.uint32), score.coordinates(len(design.rows))
+    if len(coordinates):
+        labels[design.rows] = neighbourhoods(coordinates, float(min(size, len(labels))))
     return labels, score.r_squared
 
 

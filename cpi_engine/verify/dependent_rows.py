@@ -41,8 +41,8 @@ def signs_of_dependent_rows(sample: Sample, names: Sequence[str]) -> Iterator[st
     sorted_by_y = np.count_nonzero(np.diff(y)) < len(np.unique(y)) if classes else _is_sorted(y)
     if not sorted_by_y and _follow_neighbours(residuals, any(np.ptp(each) and _is_sorted(each) for each in ranks)):
         yield (
-            f"Neighbouring rows resemble each other, as in a time series or in a table sorted by patient. {CONSEQUENCE} "
-            "Pass their times as order= (--order) to explain, or their labels as clusters= (--clusters)."
+            "Neighbouring rows resemble each other, as in a time series or in a table sorted by patient. "
+            f"{CONSEQUENCE} Pass their times as order= (--order) to explain, or their labels as clusters= (--clusters)."
         )
 
 

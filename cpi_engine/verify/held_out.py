@@ -1,36 +1,48 @@
-"""Refusing training rows that are said to be new."""
+"""Training rows that are said to be new."""
+
+from collections.abc import Callable
+from contextlib import suppress
 
 from cpi_engine.data import Sample
-from cpi_engine.errors import DataMismatchError
+from cpi_engine.errors import CPIError, DataMismatchError
 from cpi_engine.schema import Forest
 from cpi_engine.verify.overlap import Overlap, find_overlap
 from cpi_engine.verify.record import Match, match_with_record
 
 LIKELY_OVERLAP = (
-    "Some of these held-out rows may overlap with the training rows: they fit the trees' leaves better "
-    "than new rows should. Training rows make noise look important, so check how the data was split."
+    "Some of these held-out rows may overlap with the training rows: they fit the trees' leaves better than new rows "
+    "should. Training rows make noise look important, so check how the data was split. All is well if X only repeats "
+    "the training values, as a calendar does, and y is new."
 )
 
 
-def overlap_with_training(forest: Forest, sample: Sample) -> Overlap:
-    bag, match = forest.trees[0].in_bag, None
-    if bag is not None and len(bag) == sample.n_rows and any(len(tree.left) > 1 for tree in forest.trees):
-        match = match_with_record(forest, sample)
-    counted = forest.trees[0].row_count is not None
-    if match is Match.EXACT or (match is Match.LOOSE and counted):
+def overlap_with_training(forest: Forest, sample: Sample, with_bags: Callable[[], Forest] | None = None) -> Overlap:
+    """`with_bags` reads the model again with these rows as its training data, from which some adapters replay bags."""
+    found = _in_order(forest, sample) or find_overlap(forest, sample)
+    if found is Overlap.LIKELY and with_bags and forest.trees[0].in_bag is None and not forest.is_boosted:
+        with suppress(CPIError):
+            return _in_order(with_bags(), sample) or found
+    return found
+
+
+def _in_order(forest: Forest, sample: Sample) -> Overlap | None:
+    """Are they the training data in its own order?"""
+    bag = forest.trees[0].in_bag
+    if bag is None or len(bag) != sample.n_rows or all(len(tree.left) == 1 for tree in forest.trees):
+        return None
+    match = match_with_record(forest, sample)
+    if match is Match.EXACT:
         return Overlap.CERTAIN
-    if match is Match.Y_DIFFERS and counted:  # a fixed design, measured again
-        return Overlap.LIKELY
-    return find_overlap(forest, sample)
+    return Overlap.LIKELY if match is not Match.X_DIFFERS and forest.trees[0].row_count is not None else None
 
 
-def require_new_rows(forest: Forest, sample: Sample) -> list[str]:
+def require_new_rows(forest: Forest, sample: Sample, with_bags: Callable[[], Forest]) -> list[str]:
     """Training rows make noise look important. Refuse them, and return a warning if some may be present."""
-    found = overlap_with_training(forest, sample)
+    found = overlap_with_training(forest, sample, with_bags)
     if found is Overlap.CERTAIN:
         raise DataMismatchError(
-            "These rows are, or include, the model's training rows, so they cannot be scored as held-out: "
-            "that makes noise look important. Pass only rows that the model never saw, or score the training "
-            'data out of bag with rows="oob" (without --held-out).'
+            "These rows are, or include, the model's training rows: its leaves give back their y. So they cannot be "
+            "scored as held-out, which makes noise look important. Pass only rows that the model never saw, or score "
+            'the training data out of bag with rows="oob" (without --held-out).'
         )
     return [LIKELY_OVERLAP] if found is Overlap.LIKELY else []

@@ -1,16 +1,25 @@
-"""Whether rows, in any order, are ones that the forest was trained on."""
+"""Whether rows, in any order, are ones that the forest was trained on.
 
-from dataclasses import dataclass, field
+X alone can only raise a suspicion: next year's calendar repeats it too. Proof needs leaves that give back y.
+"""
+
 from enum import Enum
 
 import numpy as np
+from scipy.special import bdtr, chdtr
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Floats
 from cpi_engine.data import Columns, Sample
 from cpi_engine.schema import BinnedTree, Forest, Tree
 from cpi_engine.verify.leaves import LeafContents
 
-TREES_ASKED = 50
+TREES_ASKED, BOOSTED_TREES_ASKED = 50, 5
+# How often a sign may show on rows that are new; and how rare by chance it must be to count as proof.
+SUSPICION, PROOF = 1e-3, 1e-9
+# A leaf of one training row is empty, or has only other values of y, for at least half of all sets of new rows.
+FEWEST_LONE_ROWS = -np.log2(SUSPICION)
+# Among the leaves that new rows fill only just or not at all, at least this share is not filled.
+LEAST_SHORT = 1 / 4
 
 
 class Overlap(Enum):
@@ -19,98 +28,77 @@ class Overlap(Enum):
     CERTAIN = 2
 
 
-@dataclass
 class _Signs:
-    """Signs of training rows, summed over trees.
+    """Signs of training rows, gathered over trees. The same rows in a leaf of another tree are no new evidence.
 
-    Every leaf held its in-bag rows, so training rows fill every leaf, many of them only just. New rows fall
-    short about as often as they only just fill. Leaf counts also follow the recorded ones more closely than
-    chance allows, and a leaf of one row repeats that row's y to the last digit.
+    Every leaf held its in-bag rows. So training rows leave no leaf *short* of rows, and fill many only *tightly*.
     """
 
-    short: float = 0.0
-    tight: float = 0.0
-    tight_sets: dict[float, float] = field(default_factory=dict)
-    scatter: list[tuple[float, float, int]] = field(default_factory=list)
-    repeated: set[int] = field(default_factory=set)
-    repeated_by_chance: set[int] = field(default_factory=set)
+    def __init__(self, forest: Forest, sample: Sample) -> None:
+        self.rule = "unknown" if sample.is_survival else forest.record.leaf_rule
+        self.tags, self.decoys = np.random.default_rng(0).random(sample.n_rows), _decoys(sample)
+        self.n_short, self.n_tight, self.tight_sets, self.lone_rows = 0, 0, set[float](), set[float]()
+        self.repeated, self.repeated_by_chance = set[int](), set[int]()
+        self.scatters: list[tuple[float, int]] = []
+
+    def add(self, leaves: LeafContents) -> None:
+        counts, sets = leaves.counts, leaves.total(self.tags).round(9)
+        recorded = None if leaves.tree.row_count is None else leaves.tree.row_count[leaves.leaf_nodes]
+        slack = counts - (1 if recorded is None else recorded)
+        if self.rule in ("mean", "vote", "within"):
+            slack = np.minimum(slack, leaves.support() - 1)
+            if recorded is not None:
+                self.lone_rows.update(sets[(recorded == 1) & (counts == 1) & (slack == 0)].tolist())
+        self.n_short, self.n_tight = self.n_short + (slack < 0).sum(), self.n_tight + (slack == 0).sum()
+        self.tight_sets.update(sets[slack == 0].tolist())
+        if recorded is not None:
+            # With r rows per in-bag row, χ² per leaf is 1 + r for new rows, and r − 1 for all the training rows.
+            ratio = counts.sum() / max(recorded.sum(), 1)
+            expected = np.maximum(recorded, 1) * ratio
+            squares = (((counts - expected) ** 2 + 1 / 4) / expected).sum()  # corrected for continuity
+            self.scatters.append((squares / (1 + ratio), len(counts) - 1))
+        if self.decoys is not None and leaves.outputs[0] == 0:
+            self._add_repeats(leaves, self.decoys)
+
+    def chance_of_fill(self) -> float:
+        n_sets = len(self.tight_sets)
+        n_short = self.n_short * n_sets // max(self.n_tight, 1)
+        return bdtr(n_short, n_short + n_sets, LEAST_SHORT) if self.n_short < LEAST_SHORT * self.n_tight / 2 else 1.0
+
+    def chance_of_counts(self) -> float:
+        """Trees are much alike, so together they count as one. Only counts nearer to the training rows' are a sign."""
+        squares, freedom = np.mean(self.scatters, axis=0) if self.scatters else (1, 1)
+        return chdtr(freedom, squares) if squares < freedom / 2 else 1.0
+
+    def chance_of_repeats(self) -> float:
+        n_real, n_decoys = len(self.repeated), len(self.repeated_by_chance)
+        return bdtr(n_decoys, n_real + n_decoys, 1 / 2) if n_real > 3 * n_decoys else 1.0
+
+    def _add_repeats(self, leaves: LeafContents, decoys: Floats) -> None:
+        """A leaf of one row repeats its y to the last digit."""
+        predicted, y = leaves.values[0, leaves.leaves], leaves.outcomes[0]
+        # A decoy is as likely as y itself only if y's steps are small beside the tree's errors.
+        if np.abs(y - decoys).min() < 0.3 * np.std(y - predicted):
+            for found, values in ((self.repeated, y), (self.repeated_by_chance, decoys)):
+                found.update(np.flatnonzero(np.isclose(predicted, values, rtol=1e-12, atol=0)).tolist())
 
 
 def find_overlap(forest: Forest, sample: Sample) -> Overlap:
     trees = [tree for tree in forest.trees if len(tree.left) > 1]
-    signs, tags, decoys = _Signs(), np.random.default_rng(0).random(sample.n_rows), _decoys(sample)
-    for tree in trees[:: -(-len(trees) // TREES_ASKED) or 1]:
+    asked, signs = [tree for tree in trees if tree.row_count is not None] or trees, _Signs(forest, sample)
+    # Later boosted trees isolate a few odd rows, so their counts scatter more than χ² allows.
+    for tree in asked[:BOOSTED_TREES_ASKED] if forest.is_boosted else asked[:: -(-len(asked) // TREES_ASKED) or 1]:
         binned = BinnedTree(tree, sample.columns)
-        contents = LeafContents(binned, sample, np.arange(sample.n_rows), binned.leaves)
-        _add_fill(signs, contents, forest, tags)
-        if decoys is not None and contents.outputs[0] == 0:
-            _add_repeats(signs, contents, decoys[contents.rows])
-
-    bag = forest.trees[0].in_bag
-    could_be_all = bool(trees) and bag is not None and len(bag) == sample.n_rows and not signs.short
-    evidence, midpoints = sum(signs.tight_sets.values()), _midpoints(trees, sample.columns)
-    closeness, n_leaves = _closeness(signs.scatter), np.mean([tree.is_leaf.sum() for tree in trees or forest.trees])
-    if (
-        (evidence >= 15 and signs.short <= 0.05 * signs.tight)
-        or (not signs.short and closeness > 0.8 and n_leaves >= 8)
-        or (could_be_all and (midpoints >= 3 or evidence >= 7))
-    ):
+        signs.add(LeafContents(binned, sample, np.arange(sample.n_rows), binned.leaves))
+    mostly_repeated = signs.chance_of_repeats() < PROOF and len(signs.repeated) > sample.n_rows / 2
+    if mostly_repeated or (not signs.n_short and len(signs.lone_rows) >= FEWEST_LONE_ROWS):
         return Overlap.CERTAIN
-    if (
-        (evidence >= 15 and signs.short <= 0.3 * signs.tight)
-        or (closeness > 0.7 and (n_leaves >= 8 or could_be_all))
-        or len(signs.repeated) > 3 * len(signs.repeated_by_chance) + 5
-        or midpoints >= 3
-        or (could_be_all and not signs.scatter and n_leaves > 2)
-    ):
-        return Overlap.LIKELY
-    return Overlap.NONE_FOUND
+    chances = signs.chance_of_fill(), signs.chance_of_counts(), signs.chance_of_repeats()
+    return Overlap.LIKELY if min(chances) < SUSPICION or _splits_halfway(trees, sample.columns) else Overlap.NONE_FOUND
 
 
-def _add_fill(signs: _Signs, contents: LeafContents, forest: Forest, tags: Floats) -> None:
-    tree, counts = contents.tree, contents.counts
-    recorded: Ints | None = None if tree.row_count is None else tree.row_count[contents.leaf_nodes]
-    slack = counts - (1 if recorded is None else recorded)
-    if forest.record.leaf_rule in ("mean", "vote", "within") and forest.targets[0].times is None:
-        slack = np.minimum(slack, contents.support() - 1)
-    if recorded is not None:
-        bag_size = max(recorded.sum(), 1)
-        expected = np.maximum(recorded, 1) * counts.sum() / bag_size
-        signs.scatter.append((((counts - expected) ** 2 / expected).sum(), counts.sum() / bag_size, len(counts) - 1))
-    else:
-        bag_size = len(tags) if tree.in_bag is None else max(np.count_nonzero(tree.in_bag), 1)
-    # The more rows there are, the rarer a short leaf is beside a tight one.
-    worth = min(1.0, bag_size / len(tags), 2 * (bag_size / len(tags)) ** 2)
-    signs.short += (slack < 0).sum()
-    signs.tight += (slack == 0).sum() * worth
-    # The same rows in the same leaf of another tree are no new evidence.
-    signs.tight_sets.update(dict.fromkeys(contents.total(tags)[slack == 0].round(9).tolist(), worth))
-
-
-def _add_repeats(signs: _Signs, contents: LeafContents, decoys: Floats) -> None:
-    predicted, y = contents.values[0, contents.leaves], contents.outcomes[0]
-    # A decoy is as likely as y itself only if y's steps are small beside the tree's errors.
-    if np.abs(y - decoys).min() < 0.3 * np.std(y - predicted):
-        for found, values in ((signs.repeated, y), (signs.repeated_by_chance, decoys)):
-            found.update(contents.rows[np.isclose(predicted, values, rtol=1e-12, atol=0)].tolist())
-
-
-def _closeness(scatter: list[tuple[float, float, int]]) -> float:
-    """About 0 if leaf counts scatter around the recorded ones as those of new rows do, and 1 if they do as
-    those of all training rows. With r rows per in-bag row, χ² per leaf is 1 + r for the one and r − 1 for
-    the other. It is noisy for trees of few leaves, and says nothing unless these two differ widely."""
-    if not scatter:
-        return 0.0
-    squares, ratio, freedom = np.mean(scatter, axis=0)
-    telling = ratio >= 1 and squares / freedom < 0.55 * (1 + ratio)
-    return float(1 + ratio - squares / freedom) / 2 if telling else 0.0
-
-
-def _midpoints(trees: list[Tree], columns: Columns) -> int:
-    """How many first splits lie exactly halfway between two neighbouring rows, where chance cannot put them.
-
-    Most libraries split halfway between two training rows.
-    """
+def _splits_halfway(trees: list[Tree], columns: Columns) -> bool:
+    """Whether two first splits lie exactly halfway between neighbouring rows, as most libraries put them."""
     count = 0
     for feature in {int(tree.feature[0]) for tree in trees}:
         values = columns.values[columns.starts[feature] : columns.starts[feature + 1]]
@@ -121,9 +109,9 @@ def _midpoints(trees: list[Tree], columns: Columns) -> int:
             if 0 < above < len(values) and np.isfinite(values[above - 1 : above + 1]).all():
                 low, high = values[above - 1 : above + 1]
                 slack = 3e-7 * max(abs(low), abs(high))  # of float32
-                unrounded = float(f"{low:.5g}") != low and high - low > 1000 * slack
+                unrounded = float(f"{low:.5g}") != low and slack < SUSPICION * (high - low) / 10
                 count += bool(unrounded and abs((low + high) / 2 - cut) <= slack)
-    return count
+    return count >= 2
 
 
 def _decoys(sample: Sample) -> Floats | None:

@@ -62,7 +62,7 @@ class TrainingCheck:
     def _require(self, match: Match) -> None:
         if match not in (Match.X_DIFFERS, Match.Y_DIFFERS):
             return
-        if find_overlap(self.forest, self.sample) is Overlap.CERTAIN:
+        if find_overlap(self.forest, self.sample) is not Overlap.NONE_FOUND:
             raise DataMismatchError(
                 "These look like the training rows, but some are in another order or hold other values, or y is "
                 "another target. Each tree's bag goes by row position: pass X and y exactly as they were fitted, in "

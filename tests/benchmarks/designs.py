@@ -96,6 +96,10 @@ three = _noisy_copy(lambda X: X["x1"] * X["x2"] * X["x4"])
 wave = _noisy_copy(lambda X: np.sin(2 * X["x1"] + X["x2"]))
 largest = _noisy_copy(lambda X: X[["x1", "x2", "x4"]].max(axis=1))
 distance = _noisy_copy(lambda X: np.hypot(X["x1"], X["x2"]))
+bent = _noisy_copy(lambda X: X["x1"] + 0.15 * X["x2"] ** 2)
+total = _noisy_copy(lambda X: np.exp(X[["x1", "x2", "x4", "x5"]]).sum(axis=1) / 3)
+quotient = _noisy_copy(lambda X: np.exp(X["x1"] / 2) / (0.2 + abs(X["x2"])) / 2)
+flag = _with_null(lambda X: X["x1"] + X["x2"], lambda X, scatter: 1.0 * (X["x1"] + X["x2"] + 0.3 * scatter > 0))
 
 
 def many_levels(n_rows, seed, n_levels=300):

@@ -1,9 +1,10 @@
-"""Other tools' importance. They score the whole forest, on new rows."""
+"""Other tools' importance. They score the whole model, on new rows."""
 
 import numpy as np
 import pandas as pd
 from hidimstat import CFI
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.inspection import permutation_importance
 
 N_PERMUTATIONS = 5
@@ -43,16 +44,24 @@ def by_sklearn(model, new):
     return pd.Series(found.importances_mean, new.X.columns)
 
 
-def by_hidimstat(model, training, new):
-    kinds = ["categorical" if dtype == "category" else "continuous" for dtype in new.X.dtypes]
-    method = CFI(model, n_permutations=N_PERMUTATIONS, feature_types=kinds, random_state=0)
+def by_hidimstat(model, training, new, boosted=False, features=None):
+    """With its default imputation models, or with boosted trees for numbers."""
+    names = list(new.X.columns if features is None else features)
+    method = CFI(
+        model,
+        n_permutations=N_PERMUTATIONS,
+        features_groups={name: [new.X.columns.get_loc(name)] for name in names},
+        feature_types=["categorical" if dtype == "category" else "continuous" for dtype in new.X.dtypes[names]],
+        random_state=0,
+        **({"imputation_model_continuous": HistGradientBoostingRegressor(random_state=0)} if boosted else {}),
+    )
     method.fit(as_codes(training.X), training.y)
-    return pd.Series(np.ravel(method.importance(as_codes(new.X), new.y)), new.X.columns)
+    return pd.Series(np.ravel(method.importance(as_codes(new.X), new.y)), names)
 
 
-def true_importance(model, new):
-    """The truth for these tools: the whole forest's rise in loss when a feature is redrawn."""
-    rng, X, y = np.random.default_rng(0), np.tile(as_codes(new.X), (N_PERMUTATIONS, 1)), np.tile(new.y, N_PERMUTATIONS)
+def true_importance(model, new, draws=N_PERMUTATIONS):
+    """The truth for these tools: the whole model's rise in loss when a feature is redrawn."""
+    rng, X, y = np.random.default_rng(0), np.tile(as_codes(new.X), (draws, 1)), np.tile(new.y, draws)
     rises = []
     for feature in range(X.shape[1]):
         redrawn = X.copy()

@@ -21,8 +21,11 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBRegressor
 
 import cpi_engine as cpi
+from cpi_engine.data.row_structure import row_structure
 from cpi_engine.data.sample import make_sample
+from cpi_engine.dependence.cross_fitting import CrossFitting
 from cpi_engine.dependence.design import Design
+from cpi_engine.dependence.scores import score_of
 from tests.benchmarks import resources
 from tests.benchmarks.common import correlated_blocks, fitted, in_turn, row, seconds
 from tests.benchmarks.designs import strobl
@@ -94,13 +97,13 @@ def methods():
     forest = cpi.load_forest(model)
 
     def score_models():
-        models = ScoreModels(Design(columns, forest.features, np.arange(20)))
-        return [models.score((feature,)) for feature in range(20)]
+        models = CrossFitting(Design(sample, row_structure(sample), np.arange(20)))
+        return [score_of(models, (feature,)) for feature in range(20)]
 
     def single_runs():
         return [cpi.importance(model, X, y, cpi.Grid(each)) for each in (1, 0.99, 0.95, 0.9, 0.8)]
 
-    columns = make_sample(forest, X, y).columns
+    sample = make_sample(forest, X, y)
     race("`Marginal`, 10,000 by 20", ours(10_000, method="marginal"), "`predict`", predicting(10_000))
     matched, scoring, floor = in_turn(ours(10_000, method="matched"), score_models, predicting(10_000))
     row("`Matched`, 10,000 by 20", matched, "`predict`", floor)

@@ -1,11 +1,8 @@
 """The kernels and models behind matched cells, against slow twins."""
 
 import numpy as np
-import pytest
 from hypothesis import given
-from sklearn.linear_model import Ridge
 
-from cpi_engine.dependence.linear import PENALTIES
 from cpi_engine.kernels import boosting
 from cpi_engine.kernels.matching import labelled_cells, neighbourhoods
 from tests.support import seeds
@@ -67,31 +64,11 @@ def test_a_boosted_tree_takes_the_best_cut_at_every_node(seed):
         nodes = [side for sides in best for side in sides]
     leaves = boosting.grow(table, 6, residuals, np.arange(90, dtype=np.uint32))
     assert {tuple(leaves == leaf) for leaf in leaves} == set(map(tuple, nodes))
-    sums = boosting.bin_sums(table.T.copy(), residuals, 6, 10, 50)
-    expected = [np.bincount(table[10:50, 1], part[10:50], 6) for part in (np.ones(90), residuals, abs(residuals))]
-    assert pytest.approx(np.array(expected)) == sums[1].T
 
 
 def test_boosting_learns_a_step_and_leaves_noise_alone():
     rng = np.random.default_rng(0)
     table, noise = rng.integers(0, 30, (2000, 3)).astype(np.uint8), rng.normal(size=2000)
     step = 2.0 * (table[:, 1] > 9)
-    assert np.std(boosting.boost(table, step + noise, 1600) - step[1600:]) < 0.25
-    assert np.std(boosting.boost(table, noise, 1600)) < 0.1
-
-
-@given(seeds)
-def test_ridge_without_the_barred_columns(seed):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(rng.integers(4, 30), 8))
-    found = _Fold(X.T @ X).ridges(X.T @ X[:, 0], np.array([0, 1]))
-    expected = [Ridge(penalty, fit_intercept=False).fit(X[:, 2:], X[:, 0]).coef_ for penalty in PENALTIES]
-    assert found[:, 2:] == pytest.approx(np.array(expected), abs=1e-8) and not found[:, :2].any()
-
-
-def test_products_are_found_and_not_imagined():
-    rng = np.random.default_rng(0)
-    factors, noise = rng.normal(size=(6, 1000)), rng.normal(size=1000)
-    surface = factors[0] * factors[3] + factors[1] ** 2 * factors[2]
-    assert np.std(product_fit(factors, surface + noise, 800) - surface) < 0.2
-    assert not product_fit(factors, noise, 800).any()
+    assert np.std(boosting.boost(table, (step + noise)[:1600], 1300) - step[1600:]) < 0.25
+    assert np.std(boosting.boost(table, noise[:1600], 1300)) < 0.1

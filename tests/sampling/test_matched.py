@@ -126,3 +126,30 @@ def test_the_users_score_model_replaces_ours():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(cpi.CPIError, match=next(iter(settings))):
         cpi.Matched(**settings)
+
+
+def test_the_order_of_held_out_rows_plays_no_part(regression):
+    X, y = correlated(150, seed=1)
+    X, rows = X.round(1), np.random.default_rng(0).permutation(150)
+    first, second = (
+        cpi.importance(regression.model, X.iloc[each], y.iloc[each], "matched", rows="held_out").values
+        for each in (slice(None), rows)
+    )
+    assert second.to_numpy() == pytest.approx(first, abs=1e-12)
+
+
+@pytest.mark.parametrize("as_codes", [False, True])
+def test_no_leak_beside_a_category_of_many_levels(as_codes):
+    X, y, *_ = designs.many_levels(5000, 0)
+    X = X.assign(x1=X["x1"].cat.codes) if as_codes else X
+    assert abs(leak(grow("lightgbm", X, y, 10, 8, features=0.6), X, y, "x2")) < 0.05
+
+
+def test_few_rows_get_smaller_cells():
+    errors = []
+    for seed in range(3):
+        data = designs.strobl(200, seed)
+        forest = cpi.load_forest(grow("sklearn", data.X, data.y, 50, None, 1, 1 / 3))
+        truth = designs.true_importance(forest, data, draws=50)
+        errors.append(designs.error(cpi.importance(forest, data.X, data.y, "matched").values, truth))
+    assert np.mean(errors) < 0.15

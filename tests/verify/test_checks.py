@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
 import cpi_engine as cpi
-from tests.support import correlated, reference_case, seeds
+from tests.support import correlated, grow, reference_case, seeds
 
 SETTINGS = [{}, {"min_samples_leaf": 10}, {"max_depth": 1}]
 RANGER = ["airquality", "iris", "probability", "factors_order", "missing"]
@@ -72,12 +72,33 @@ def test_trees_added_later_on_other_data_are_noticed():
         cpi.importance(model, X, y)
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
-def test_training_rows_are_refused_as_held_out(trained, shuffled):
-    model, X, y = trained
-    order = np.random.default_rng(0).permutation(len(y)) if shuffled else slice(None)
+def test_training_rows_are_refused_as_held_out(trained):
     with pytest.raises(cpi.DataMismatchError, match="training rows"):
-        cpi.importance(model, X[order], y[order], rows="held_out")
+        cpi.importance(*trained, rows="held_out")
+
+
+def test_shuffled_training_rows_never_pass_as_held_out_without_a_word(trained):
+    model, X, y = trained
+    order = np.random.default_rng(0).permutation(len(y))
+    # Leaves of one row prove it. Larger ones cannot tell these rows from the same X with a new y.
+    with pytest.raises((cpi.DataMismatchError, UserWarning), match="training rows") as caught:
+        cpi.importance(model, X[order], y[order], "marginal", rows="held_out")
+    if getattr(model, "max_depth", 0) is None and model.min_samples_leaf == 1:
+        assert caught.type is cpi.DataMismatchError
+
+
+@pytest.mark.parametrize("leaf", [1, 10])
+@pytest.mark.parametrize("classes", [False, True])
+@pytest.mark.parametrize("backend", ["sklearn", "xgboost", "lightgbm"])
+@pytest.mark.filterwarnings("ignore:.*may overlap")
+def test_a_repeated_experiment_is_held_out_and_the_first_run_is_not(backend, classes, leaf):
+    X, signal = correlated(300)
+    first, second = (signal + np.random.default_rng(seed).normal(size=300) for seed in (1, 2))
+    first, second = ((y > 0) * 1 if classes else y for y in (first, second))
+    model = grow(backend, X, first, 10, None, leaf)
+    assert cpi.importance(model, X, second, "marginal", rows="held_out").values.idxmax() == "a"
+    with pytest.raises(cpi.DataMismatchError, match="training rows"):
+        cpi.importance(model, X, first, "marginal", rows="held_out")
 
 
 def test_all_the_data_is_refused_as_held_out_and_a_part_is_warned_of():

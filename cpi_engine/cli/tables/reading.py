@@ -9,7 +9,7 @@ import pandas as pd
 from cpi_engine.cli.tables.numbers import parse_columns
 from cpi_engine.cli.tables.sheets import Dialect, read_rows
 from cpi_engine.cli.tables.workbooks import Row
-from cpi_engine.data import MISSING, UNKNOWN, Label, encode_labels, name_finder
+from cpi_engine.data import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, name_finder
 from cpi_engine.errors import CPIError, import_extra
 from cpi_engine.limits import require_expansion
 
@@ -22,8 +22,10 @@ def read_table(
     dialect: Dialect,
     *,
     only_expected: bool = False,
+    as_text: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """`expected` maps the names of the columns that are wanted to their labels, or to None for numbers."""
+    """`expected` maps the names of the columns that are wanted to their labels, or to None for numbers. Those
+    named in `as_text` stay text, since long identifiers would lose digits as numbers."""
     path.open("rb").close()  # a missing file is reported the same way for every format
     try:
         if path.suffix.lower() in PARQUET_SUFFIXES:
@@ -48,6 +50,8 @@ def read_table(
     columns: dict[int, object] = dict(enumerate(cells))
     columns |= parse_columns({at: cells[at] for at in numeric}, dialect.decimal)
     columns |= {at: _as_labels(cells[at], labels) for at, labels in wanted.items() if labels is not None}
+    for at in set(map(find, as_text)) - {UNKNOWN}:
+        columns[at] = [None if cell.strip().casefold() in MISSING_WORDS else cell.strip() for cell in cells[at]]
     return pd.DataFrame(columns).set_axis(header, axis=1)
 
 

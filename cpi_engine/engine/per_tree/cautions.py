@@ -41,7 +41,7 @@ def cautions(forest: Forest, study: Study, method: Method, result: Importance) -
         yield from map(UserWarning, other_scale(y, trees[0].value[leaves, 0]))
 
     if not study.sample.held_out and forest.classes and forest.in_bag is not None:
-        yield from map(UserWarning, unscored_classes(study.sample, ~forest.in_bag.all(axis=0)))
+        yield from map(UserWarning, unscored_classes(study.sample, np.any(~forest.in_bag, axis=0)))
 
     bags = forest.trees[0].in_bag
     group = [tree for tree in forest.trees if tree.outputs == forest.trees[0].outputs]

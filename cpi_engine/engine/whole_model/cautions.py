@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cpi_engine.data import Sample
-from cpi_engine.dependence import MOST_COLUMNS
+from cpi_engine.dependence import MOST_COLUMNS, MOST_INDICATORS
 from cpi_engine.engine.cautions import other_scale, unscored_classes
 from cpi_engine.engine.whole_model.loop import ModelLoop
 from cpi_engine.results import variance_over_rows
@@ -22,6 +22,13 @@ def model_notes(loop: ModelLoop) -> Iterator[str]:
         yield NO_VERDICT
     if n_unscored := np.count_nonzero(loop.baseline.n_cases == 0):
         yield f"{n_unscored} of {sample.n_rows} rows were not scored, since they were always among the training rows."
+    design = loop.models.design
+    for feature, levels in design.levels.items():
+        if design.is_nominal(feature) and (n_levels := int(levels.max()) + 1) > max(sample.n_rows / 5, MOST_INDICATORS):
+            yield (
+                f"{sample.names[feature]!r} has {n_levels} levels, with too few rows each to learn much of them. A "
+                "feature that only sums up the level can therefore be needed."
+            )
     if n_predictors < len(sample.features):
         yield f"Features were conditioned on only the {n_predictors} that go most with the prediction."
 
@@ -45,7 +52,10 @@ def model_cautions(loop: ModelLoop, model_loss: float, constant_loss: float) -> 
         )
     if not structure.groupings:
         if n_independent < FEWEST_ROWS - 0.5:
-            yield f"Only {n_independent:.0f} rows count. With fewer than {FEWEST_ROWS}, the intervals and verdicts are rough."
+            yield (
+                f"Only {n_independent:.0f} rows count. With fewer than {FEWEST_ROWS}, the intervals and verdicts are "
+                "rough."
+            )
         yield from signs_of_dependent_rows(sample, sample.names)
 
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Bools, Floats
 from cpi_engine.data import RowStructure, Unit
 from cpi_engine.dependence import CrossFitting
 from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.baseline import Baseline
-from cpi_engine.engine.whole_model.exchange import Changes, tested_outputs
+from cpi_engine.engine.whole_model.exchange import Changes, split_rises, tested_outputs
 from cpi_engine.engine.whole_model.gain import gains
 from cpi_engine.errors import CPIError
 from cpi_engine.results import SHARED_TRAINING, variance_over_rows
@@ -57,17 +57,17 @@ class Estimator:
         if not changes.moved.any():
             return Estimates(), np.zeros(len(baseline.n_cases))
         if not self.study.loss.is_mean:
-            rises = self._rises(changes.lanes, slice(None), baseline.losses)
-            changes = changes._replace(
-                **dict(zip(("rise", "marginal"), rises.reshape(len(rises), 2, -1).mean(axis=2).T, strict=True))
-            )
+            after = self.study.loss.of_rows(self.study.sample, baseline.rows, changes.lanes)
+            rise, marginal, shares = split_rises(after - baseline.losses[:, None], changes.donors)
+            changes = changes._replace(rise=rise, marginal=marginal)
+            shares.add_to(exchanged.as_donor, baseline.weight)
         per_row, gain = baseline.by_row(changes.rise), self._gains(exchanged)
         # A row's value of the unit counts twice: as its own, and as what it gives to others.
         influence = per_row + exchanged.as_donor / np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
         errors = np.sqrt(self.variances([influence, gain, baseline.by_row(changes.squared_marginal)])[0])
         estimates = Estimates(
             importance=baseline.mean(changes.rise),
-            importance_error=errors[0] if self.study.loss.has_row_values else self._jackknife(changes.lanes),
+            importance_error=errors[0] if self.study.loss.has_row_values else self._jackknife(changes),
             marginal=baseline.mean(changes.marginal),
             gain=baseline.mean(gain[baseline.rows]),
             gain_error=errors[1],
@@ -94,19 +94,22 @@ class Estimator:
             )
         return total / len(sample.targets)
 
-    def _rises(self, lanes: Floats, cases: Any, before: Floats) -> Floats:
-        return self.study.loss.of_rows(self.study.sample, self.baseline.rows[cases], lanes[cases]) - before[:, None]
-
-    def _jackknife(self, lanes: Floats) -> float:
-        """For a metric: the standard error from leaving out one set of rows at a time, on a few of the lanes."""
-        baseline, structure, n_donors = self.baseline, self.structure, lanes.shape[1] // 2
-        chosen = np.arange(0, n_donors, max(n_donors // N_RESAMPLED_LANES, 1))
-        both, variances = np.hstack([baseline.predictions[:, None], lanes[:, chosen]]), []
-        partitions = [structure.parts(N_RESAMPLED_SETS), *structure.groupings[1:]]
-        for sets in (each[baseline.rows] for each in partitions):
+    def _jackknife(self, changes: Changes) -> float:
+        """For a metric: the standard error from leaving out one set of rows at a time."""
+        variances = []
+        for sets in (self.structure.parts(N_RESAMPLED_SETS), *self.structure.groupings[1:]):
             try:
-                losses = np.array([self._rises(both, sets != each, np.zeros(1))[0] for each in np.unique(sets)])
+                rises = [self._rise_without(changes, sets == each) for each in np.unique(sets[self.baseline.rows])]
             except CPIError:  # the metric has no value without some set, such as the one with a rare class
                 return np.nan
-            variances.append((losses[:, 1:].mean(axis=1) - losses[:, 0]).var() * (len(losses) - 1))
+            variances.append(np.var(rises) * (len(rises) - 1))
         return float(np.sqrt(max(variances) * (1 if self.study.sample.held_out else SHARED_TRAINING)))
+
+    def _rise_without(self, changes: Changes, left_out: Bools) -> float:
+        """On a few of the lanes. Where the donor is among the rows `left_out`, the case takes another lane."""
+        cases, n_donors = np.flatnonzero(~left_out[self.baseline.rows]), changes.donors.shape[1]
+        lanes = np.arange(0, n_donors, max(n_donors // N_RESAMPLED_LANES, 1))
+        lanes = np.where(left_out[changes.donors[cases][:, lanes]], (lanes + n_donors // 2 + 1) % n_donors, lanes)
+        both = np.hstack([self.baseline.predictions[cases, None], changes.lanes[cases[:, None], lanes]])
+        losses = self.study.loss.of_rows(self.study.sample, self.baseline.rows[cases], both)[0]
+        return losses[1:].mean() - losses[0]

@@ -23,7 +23,8 @@ class Changes(NamedTuple):
     squared error by `squared_rise` and `squared_marginal`.
 
     `halves` is cases by two by tested outputs: the mean prediction over each half of the conditional donors.
-    `lanes` is cases by lanes by outputs, and is empty unless the loss needs all rows at once.
+    `lanes` is cases by lanes by outputs, and `donors` cases by conditional lanes. Both are empty unless the loss
+    needs all rows at once.
     """
 
     rise: Floats
@@ -34,6 +35,7 @@ class Changes(NamedTuple):
     moved: Bools
     halves: Floats
     lanes: Floats
+    donors: Ints
 
 
 class Shares(NamedTuple):
@@ -41,6 +43,10 @@ class Shares(NamedTuple):
 
     donors: Ints
     excess: Floats
+
+    def add_to(self, by_row: Floats, weight: Floats) -> None:
+        """`weight` is by case."""
+        np.add.at(by_row, self.donors.ravel(), (self.excess * (weight / self.donors.shape[1])[:, None]).ravel())
 
 
 class Cases(NamedTuple):
@@ -83,20 +89,27 @@ class Exchange:
         return Donors(np.array(tables), by_unit), sources
 
     def _changes(self, cases: Cases, replaced: Floats, sources: Ints) -> tuple[Changes, Shares]:
-        sample, loss, n_donors = self.study.sample, self.study.loss, sources.shape[1]
+        sample, loss = self.study.sample, self.study.loss
         outputs = tested_outputs(sample.targets)
         y = sample.outcome.by_output[outputs[:, None], cases.rows] if len(outputs) else np.empty((0, len(cases.rows)))
         classes = np.array([target.n_outputs for target in sample.targets if target.classes], np.int64)
         squared, influence, moved, halves = summarize_lanes(
             cases.predictions, np.ascontiguousarray(replaced), outputs, y, classes, LEAST_MOVE * self.spread
         )
-        rises = np.zeros(replaced.shape[:2])
+        rises, kept = np.zeros(replaced.shape[:2]), slice(0 if loss.is_mean else None)
         if loss.is_mean:
             rises = (loss.of_rows(sample, cases.rows, replaced) - cases.losses[:, None]) * moved[:, None]
-        rise, marginal = rises.reshape(len(rises), 2, n_donors).mean(axis=2).T
-        lanes = replaced[:, :0] if loss.is_mean else replaced
-        changes = Changes(rise, marginal, *squared / len(sample.targets), influence, moved, halves, lanes)  # type: ignore[call-arg]
-        return changes, Shares(sources, rises[:, :n_donors] - rise[:, None])
+        rise, marginal, shares = split_rises(rises, sources)
+        squared /= len(sample.targets)
+        lanes, donors = replaced[:, kept], sources[:, kept]
+        return Changes(rise, marginal, squared[0], squared[1], influence, moved, halves, lanes, donors), shares
+
+
+def split_rises(rises: Floats, donors: Ints) -> tuple[Floats, Floats, Shares]:
+    """From cases by lanes to the conditional and the marginal mean by case, and the donors' shares in the first."""
+    conditional, free = np.hsplit(rises, 2)
+    rise = conditional.mean(axis=1)
+    return rise, free.mean(axis=1), Shares(donors, conditional - rise[:, None])
 
 
 def tested_outputs(targets: Sequence[Target]) -> Ints:

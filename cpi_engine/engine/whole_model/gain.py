@@ -9,11 +9,11 @@ import numpy as np
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data import Unit
-from cpi_engine.dependence import CrossFitting
+from cpi_engine.dependence import CrossFitting, Design
 from cpi_engine.sampling import ConditionalDonors
 
 # The margin for a unit that the others do not predict, and what a linear dependence can add to it.
-LEAST_MARGIN, LINEAR_MARGIN = 0.25, 0.25
+LEAST_MARGIN, LINEAR_MARGIN = 0.25, 0.1
 # Per share that only the nonlinear models explain, since those leave larger errors.
 NONLINEAR_MARGIN = 2.0
 
@@ -31,28 +31,28 @@ def gains(
     The unit's part uses one half and the rival the other, or their shared noise would pass for a gain.
     """
     rows, step = models.design.rows, margin(donors) * (own - halves[0])
-    errors = np.empty(len(y))
-    errors[rows] = _rivals_errors(models, unit, donors.is_linear, y[rows], halves[1][rows], weight[rows])
-    return step * (2 * errors - step)
-
-
-def _rivals_errors(
-    models: CrossFitting, unit: Unit, is_linear: bool, y: Floats, donor_mean: Floats, weight: Floats
-) -> Floats:
-    """By position. The rival combines the donor mean, a model of what that misses, and a model of y itself.
-
-    Where the sampler needed no more than a linear model, it errs only linearly, and the rival needs no more either.
-    """
-    scored, y = weight > 0, y - y.mean()
+    y, donor_mean, weight, found = y[rows] - y.mean(), halves[1][rows], weight[rows], np.empty(len(y))
+    scored = weight > 0
     donor_mean = (donor_mean - donor_mean[scored].mean()) * scored
     missed = models.linear((y - y[scored].mean() - donor_mean) * scored, unit.features)
-    direct = models.linear(y, unit.features) if is_linear else models.predict(y, unit.features).values
-    parts = np.array([np.ones(len(y)), donor_mean, missed, direct])
-    # Drawn toward the donor mean and its correction, by about a row's worth, since the parts can be nearly the same.
-    errors = y - donor_mean - missed
-    weight, pull = weight / weight[scored].mean(), np.diag([1e-9, *[errors[scored].var() * 4 + 1e-300] * 3])
+
+    def against(direct: Floats) -> Floats:
+        found[rows] = _rivals_errors(models.design, y, np.array([donor_mean, missed, direct]), weight)
+        return step * (2 * found - step)
+
+    by_row = against(models.linear(y, unit.features))
+    # A unit that cannot beat the linear rival needs no better one.
+    return by_row if by_row[rows] @ weight <= 0 else against(models.predict(y, unit.features).values)
+
+
+def _rivals_errors(design: Design, y: Floats, parts: Floats, weight: Floats) -> Floats:
+    """By position. The rival combines three `parts`: the donor mean, a model of what that misses, and one of y."""
+    errors, scored = y - parts[0] - parts[1], weight > 0
+    parts, weight = np.vstack([np.ones(len(y)), parts]), weight / weight[scored].mean()
+    # The parts can be nearly the same, so their weights are drawn toward 1, 1 and 0, as if their SD were a half.
+    pull = np.diag([1e-9, *[4 * errors[scored].var() + 1e-300] * 3])
     found = np.empty(len(y))
-    for fold in models.design.folds:
+    for fold in design.folds:
         known = parts[:, fold.train]
         weighted = known * weight[fold.train]
         coefficients = np.linalg.solve(weighted @ known.T + pull, weighted @ errors[fold.train])

@@ -96,8 +96,8 @@ class ModelLoop:
             for whole, owed, (own, shares) in zip(changes, as_donor, found, strict=True):
                 for array, part in zip(whole, own, strict=True):
                     array[at] = part
-                np.add.at(owed, shares.donors.ravel(), (shares.excess * baseline.weight[at, None]).ravel())
-        return list(map(Exchanged, units, conditional, changes, as_donor / self.n_donors))
+                shares.add_to(owed, baseline.weight[at])
+        return list(map(Exchanged, units, conditional, changes, as_donor))
 
     def _table(self, found: pd.DataFrame, n_independent: float, alpha: float) -> pd.DataFrame:
         if self.study.sample.is_survival:

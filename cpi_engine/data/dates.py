@@ -1,0 +1,37 @@
+"""Dates that come as text."""
+
+import warnings
+from typing import Any
+
+import pandas as pd
+
+from cpi_engine.errors import DataMismatchError
+
+
+def as_dates(column: pd.Series, where: str) -> pd.Series:
+    """With the year first, or with the day or the month first if only one of the two fits every row."""
+    text = column.astype(str).str.strip().where(column.notna())
+    readings = [_parsed(text, format="ISO8601")]
+    if readings[0].count() < text.count():
+        readings += [_parsed(text, dayfirst=dayfirst) for dayfirst in (True, False)]
+    whole = [dates for dates in readings if dates.count() == text.count()]
+    if not whole:
+        row = (max(readings, key=pd.Series.count).isna() & text.notna()).argmax()
+        raise DataMismatchError(
+            f"{where} holds {column.iloc[row]!r} in row {row + 1}, which is no date like the others. Write all dates "
+            "alike, best as in 2024-01-31."
+        )
+    if not whole[0].equals(whole[-1]):
+        row = (whole[0].ne(whole[-1]) & text.notna()).argmax()
+        raise DataMismatchError(
+            f"{where} holds dates such as {column.iloc[row]!r}, in which the day or the month may come first. Write "
+            "them with the year first, as in 2024-01-31."
+        )
+    return whole[0]
+
+
+def _parsed(text: pd.Series, **how: Any) -> pd.Series:
+    """Times with an offset are put in UTC."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about the order of day and month, which the caller checks
+        return pd.to_datetime(text, errors="coerce", utc=True, **how).dt.tz_localize(None)

@@ -1,0 +1,48 @@
+import io
+import json
+import pickle
+
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+import cpi_engine as cpi
+from cpi_engine.plots.canvas import new_figure
+from tests.support import HOSTILE_NAMES, correlated
+
+
+@pytest.fixture(scope="module")
+def result():
+    X, y = correlated(200)
+    return cpi.explain(Ridge(), X.set_axis(HOSTILE_NAMES, axis=1), y, cv=3, groups={"<b>": [2, 3]})
+
+
+def test_the_first_line_says_what_was_scored_and_how_well_it_predicts(result):
+    own, constant = (f"{result.info[name]:.4g}" for name in ("model_loss", "constant_loss"))
+    expected = f"Ridge on 200 rows, cross-validated in 3 folds: squared_error {own} (best constant: {constant})"
+    assert str(result).splitlines()[0] == expected
+    assert "<script>" not in result._repr_html_() and "<b>" not in result._repr_html_()
+
+
+def test_it_survives_its_file_and_a_pickle(result, tmp_path):
+    result.save(tmp_path / "result.json")
+    for loaded in (cpi.load_result(tmp_path / "result.json"), pickle.loads(pickle.dumps(result))):
+        pd.testing.assert_frame_equal(loaded.to_frame(), result.to_frame())
+        pd.testing.assert_frame_equal(loaded.per_row, result.per_row)
+        assert (loaded.info, loaded.groups, str(loaded)) == (result.info, result.groups, str(result))
+    assert b"sklearn" not in pickle.dumps(result) and b"cpi_engine." not in pickle.dumps(result)
+
+
+@pytest.mark.parametrize("part", ["info", "features", "groups", "per_row", "format_version"])
+def test_a_damaged_file_is_refused(result, part, tmp_path):
+    (tmp_path / "result.json").write_text(json.dumps(json.loads(result._json()) | {part: [7]}))
+    with pytest.raises(cpi.InvalidModelError):
+        cpi.load_result(tmp_path / "result.json")
+
+
+@pytest.mark.parametrize("kind", ["bar", "dot", "marginal"])
+def test_the_plot_names_each_verdict_beside_its_feature(result, kind):
+    ax, table = result.plot(kind, ax=new_figure()), result.to_frame()
+    ax.figure.savefig(io.BytesIO())
+    assert [each.get_text() for each in ax.get_yticklabels()] == table.index.tolist()
+    assert [each.get_text() for each in ax.texts] == table["verdict"].tolist() and "squared_error" in ax.get_xlabel()
