@@ -17,3 +17,8 @@ def ranks_from_counts(counts: Ints, last_is_missing: bool) -> Floats:
     ranks = np.full(len(counts), np.nan)
     ranks[: len(known)] = (np.cumsum(known) - known / 2) / max(known.sum(), 1)
     return ranks
+
+
+def is_two_valued(values: Floats) -> bool:
+    """Or constant. There must be no NaN."""
+    return not ((values > values.min()) & (values < values.max())).any()

@@ -7,12 +7,15 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.dependence.design import Design, Fold
 from cpi_engine.dependence.levels import level_means
-from cpi_engine.dependence.screen import MOST_SCREENED, Leads
-from cpi_engine.dependence.terms import N_CURVES, Factor, select_terms, term_values
+from cpi_engine.dependence.screen import Leads
+from cpi_engine.dependence.terms import Factor, select_terms, term_values
 from cpi_engine.kernels.boosting import boost
+from cpi_engine.kernels.terms import N_CURVES
 
 MOST_PREDICTORS = 14
 MOST_LEVELLED = 3
+# Terms are chosen on this many rows, and then fitted on all.
+MOST_SEARCHED_ROWS = 3000
 N_BINS = 64
 
 
@@ -39,8 +42,8 @@ def refined_prediction(design: Design, fold: Fold, target: Floats, linear: Float
     residuals = target - linear[:n_train]
     others = predictors(design, fold, leads.columns[:MOST_PREDICTORS], leads.levels, residuals)
     columns = np.vstack([_standardized(linear, n_train), others], dtype=np.float32)
-    searched = np.argsort(fold.train)[:MOST_SCREENED]
-    terms = select_terms(columns[:, searched], target[searched], design.design_effect(residuals, fold.train))
+    searched = np.arange(0, n_train, -(-n_train // MOST_SEARCHED_ROWS))
+    terms = select_terms(columns.take(searched, axis=1), target[searched], design.design_effect(residuals, fold.train))
     fit = _least_squares(term_values(terms, columns), target)
     if len(terms) > 2:  # normal scores bend a sum of terms
         curves = [(), *((Factor(0, curve),) for curve in range(N_CURVES))]

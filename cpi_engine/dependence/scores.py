@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import is_two_valued
 from cpi_engine.dependence.cross_fitting import CrossFitting
 from cpi_engine.dependence.design import MOST_FITTED, Design
 
@@ -47,8 +48,7 @@ def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
             deviation = np.abs(target if mean is None else target - mean)
             errors, total = errors + deviation @ deviation, total + target @ target
             shares.append(0 if mean is None else _explained(target - predicted.linear, deviation))
-            two_valued = not ((target > target.min()) & (target < target.max())).any()  # then the mean says it all
-            if not predicted.is_linear and not two_valued:
+            if not predicted.is_linear and not is_two_valued(target):  # of two values, the mean says it all
                 centred = deviation - deviation.mean()
                 varying = models.predict(centred, members).values
                 shares.append(_explained(centred, centred - varying))

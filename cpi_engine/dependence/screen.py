@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import is_two_valued
 from cpi_engine.dependence.design import Design
 from cpi_engine.kernels.regression import explained_by_sets
 
@@ -50,7 +51,8 @@ class Screen:
         n_columns, level = len(design.owner), FALSE_ALARMS / usable.sum()
         columns = np.argsort(chances[:, :n_columns].min(axis=0), kind="stable")
         columns = columns[usable[columns]]
-        if chances[:, usable].min() >= level / 2:
+        # A target of two values has a spread that follows its mean, and so is no sign of anything else.
+        if chances[: 1 if is_two_valued(target[rows]) else 2, usable].min() >= level / 2:
             factors = np.vstack(
                 [fit / (fit.std() or 1), design.matrix[:, : len(self.table)][columns[:MOST_PAIRED]].take(rows, axis=1)],
                 dtype=np.float32,

@@ -28,7 +28,8 @@ def shifted_donors(by_row: Floats, rising: Ints, rows: Ints, donors: Ints, most_
     in its order."""
     moved = donors.copy()
     for index, row in enumerate(rows):
-        for lane, donor in enumerate(donors[index]):
+        for lane in range(donors.shape[1]):
+            donor = donors[index, lane]
             ratio = min(max(by_row[row, 2] / by_row[donor, 2], 1 / most_rescaling), most_rescaling)
             score = by_row[row, 1] + ratio * by_row[donor, 0]
             if not math.isnan(score):

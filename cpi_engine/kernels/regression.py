@@ -51,7 +51,8 @@ def explained_by_sets(table: Ints, first: Ints, rows: Ints, values: Floats) -> F
     sums = np.zeros((first[-1], 4), np.float32)
     for index, row in enumerate(rows):
         value, size = np.float32(values[index]), np.float32(abs(values[index]))
-        for each in table[row]:
+        for grouping in range(table.shape[1]):
+            each = table[row, grouping]
             sums[each, 0] += np.float32(1)
             sums[each, 1] += value
             sums[each, 2] += size

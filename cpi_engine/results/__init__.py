@@ -8,6 +8,7 @@ from cpi_engine.results.importance_file import importance_json
 from cpi_engine.results.importance_tables import Conditioning
 from cpi_engine.results.inference import (
     SHARED_TRAINING,
+    holm,
     inference_table,
     require_level,
     variance_over_rows,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpi_engine.arrays import Ints
-from cpi_engine.data import Unit, design_effect
+from cpi_engine.data import Unit, design_effect, is_two_valued
 from cpi_engine.dependence import ColumnScore, CrossFitting, Design, score_of
 from cpi_engine.kernels.donors import shifted_donors, spaced_donors
 from cpi_engine.kernels.matching import neighbourhoods
@@ -96,5 +96,4 @@ def _moves(design: Design, column: ColumnScore) -> bool:
     if design.is_nominal(column.feature) or (column.mean is None and column.spread is None):
         return False
     normal = design.normal_scores(column.feature)
-    known = normal[~np.isnan(normal)]
-    return bool(((known > known.min()) & (known < known.max())).any())
+    return not is_two_valued(normal[~np.isnan(normal)])

@@ -15,6 +15,7 @@ from cpi_engine.dependence.linear import PENALTIES, Regressions
 from cpi_engine.dependence.scores import score_of
 from cpi_engine.dependence.terms import Factor, select_terms, term_values
 from cpi_engine.kernels.regression import explained_by_sets, forward_selection
+from cpi_engine.kernels.terms import STEP
 from tests.benchmarks import designs
 from tests.support import seeds
 
@@ -101,7 +102,7 @@ def test_sums_of_squares_between_sets(seed):
 def test_terms_are_found_and_not_imagined():
     rng = np.random.default_rng(0)
     columns, noise = rng.normal(size=(6, 1000)).astype(np.float32), rng.normal(size=1000)
-    product, step = (Factor(2, 0), Factor(3, 0)), (Factor(4, None, 1.0),)
+    product, step = (Factor(2, 0), Factor(3, 0)), (Factor(4, STEP, 1.0),)
     terms = select_terms(columns, term_values([product, step], columns).sum(axis=0) + noise / 3, 1)
     assert set(terms[2]) == set(product) and terms[3][0].threshold == pytest.approx(1, abs=0.02) and len(terms) == 4
     assert len(select_terms(columns, noise * np.exp(columns[1]), 1)) == 2

@@ -21,13 +21,16 @@ N_RESAMPLED_SETS, N_RESAMPLED_LANES = 20, 4
 
 
 class Estimates(NamedTuple):
-    """Reliance is the marginal rise in squared error. The defaults are those of a unit that moves nothing."""
+    """The bare gain has no margin, and reliance is the marginal rise in squared error. The defaults are those of a unit
+    that moves nothing."""
 
     importance: float = 0.0
     importance_error: float = 0.0
     marginal: float = 0.0
     gain: float = 0.0
     gain_error: float = 0.0
+    bare_gain: float = 0.0
+    bare_gain_error: float = 0.0
     reliance: float = 0.0
     reliance_error: float = 0.0
     squared_rise: float = 0.0
@@ -61,16 +64,18 @@ class Estimator:
             rise, marginal, shares = split_rises(after - baseline.losses[:, None], changes.donors)
             changes = changes._replace(rise=rise, marginal=marginal)
             shares.add_to(exchanged.as_donor, baseline.weight)
-        per_row, gain = baseline.by_row(changes.rise), self._gains(exchanged)
+        per_row, (gain, bare_gain) = baseline.by_row(changes.rise), self._gains(exchanged)
         # A row's value of the unit counts twice: as its own, and as what it gives to others.
         influence = per_row + exchanged.as_donor / np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
-        errors = np.sqrt(self.variances([influence, gain, baseline.by_row(changes.squared_marginal)])[0])
+        errors = np.sqrt(self.variances([influence, gain, baseline.by_row(changes.squared_marginal), bare_gain])[0])
         estimates = Estimates(
             importance=baseline.mean(changes.rise),
             importance_error=errors[0] if self.study.loss.has_row_values else self._jackknife(changes),
             marginal=baseline.mean(changes.marginal),
             gain=baseline.mean(gain[baseline.rows]),
-            gain_error=errors[1],
+            gain_error=errors[1] / (1 if self.study.sample.held_out else SHARED_TRAINING**0.5),
+            bare_gain=baseline.mean(bare_gain[baseline.rows]),
+            bare_gain_error=errors[3],
             reliance=baseline.mean(changes.squared_marginal),
             reliance_error=errors[2],
             squared_rise=baseline.mean(changes.squared_rise),
@@ -85,7 +90,7 @@ class Estimator:
 
     def _gains(self, exchanged: Exchanged) -> Floats:
         sample, baseline, (unit, donors, changes, _) = self.study.sample, self.baseline, exchanged
-        total = np.full(sample.n_rows, np.nan if sample.is_survival else 0.0)
+        total = np.full((2, sample.n_rows), np.nan if sample.is_survival else 0.0)
         for slot, output in enumerate(tested_outputs(sample.targets)):
             own = baseline.by_row(baseline.predictions[:, output])
             halves = np.array([baseline.by_row(half) for half in changes.halves[:, :, slot].T])

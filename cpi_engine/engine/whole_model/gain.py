@@ -3,6 +3,9 @@
 No sampler is exact, and a model that leans on a noisy copy of the signal turns any small error into a significant
 rise in loss. The gain is safe against that twice over: an error of the sampler counts only as far as the rival has
 missed the same thing, and the margin must be overcome first.
+
+Rows that train one another's models are a danger of another kind: noise that the model has fitted seems to help. The
+gain without its margin is therefore tested too, with the wider standard error of such rows, and both tests must pass.
 """
 
 import numpy as np
@@ -15,7 +18,7 @@ from cpi_engine.sampling import ConditionalDonors
 # The margin for a unit that the others do not predict, and what a linear dependence can add to it.
 LEAST_MARGIN, LINEAR_MARGIN = 0.25, 0.1
 # Per share that only the nonlinear models explain, since those leave larger errors.
-NONLINEAR_MARGIN = 2.0
+NONLINEAR_MARGIN = 1.5
 
 
 def margin(donors: ConditionalDonors) -> float:
@@ -26,35 +29,44 @@ def margin(donors: ConditionalDonors) -> float:
 def gains(
     models: CrossFitting, unit: Unit, donors: ConditionalDonors, y: Floats, own: Floats, halves: Floats, weight: Floats
 ) -> Floats:
-    """By row, for one output. `own` is the model's prediction, and `halves` its mean over each half of the donors.
+    """Two by rows, for one output: with the margin and without.
 
-    The unit's part uses one half and the rival the other, or their shared noise would pass for a gain.
+    `own` is the model's prediction, and `halves` its mean over each half of the donors.
     """
-    rows, step = models.design.rows, margin(donors) * (own - halves[0])
-    y, donor_mean, weight, found = y[rows] - y.mean(), halves[1][rows], weight[rows], np.empty(len(y))
-    scored = weight > 0
+    rows, size, scored = models.design.rows, margin(donors), weight[models.design.rows] > 0
+    y, own, halves, weight = y[rows] - y.mean(), own[rows], halves[:, rows], weight[rows]
+    donor_mean = halves.mean(axis=0)
+    # The unit's part and the rival share the noise of the donor mean, which would pass for a gain.
+    part, noise = own - donor_mean, ((halves[0] - halves[1]) / 2) ** 2
     donor_mean = (donor_mean - donor_mean[scored].mean()) * scored
     missed = models.linear((y - y[scored].mean() - donor_mean) * scored, unit.features)
 
     def against(direct: Floats) -> Floats:
-        found[rows] = _rivals_errors(models.design, y, np.array([donor_mean, missed, direct]), weight)
-        return step * (2 * found - step)
+        errors, share = _rival(models.design, y, np.array([donor_mean, missed, direct]), weight)
+        bare = 2 * size * (part * errors - share * noise)
+        return np.array([bare - (size * part) ** 2, bare])
 
-    by_row = against(models.linear(y, unit.features))
-    # A unit that cannot beat the linear rival needs no better one.
-    return by_row if by_row[rows] @ weight <= 0 else against(models.predict(y, unit.features).values)
+    found = against(models.linear(y, unit.features))
+    if found[0] @ weight > 0:  # a unit that cannot beat the linear rival needs no better one
+        found = against(models.predict(y, unit.features).values)
+    by_row = np.empty_like(found)
+    by_row[:, rows] = found
+    return by_row
 
 
-def _rivals_errors(design: Design, y: Floats, parts: Floats, weight: Floats) -> Floats:
-    """By position. The rival combines three `parts`: the donor mean, a model of what that misses, and one of y."""
+def _rival(design: Design, y: Floats, parts: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """By position: its errors, and the weight that the donor mean has in it.
+
+    It combines three `parts`: the donor mean, a model of what that misses, and one of y.
+    """
     errors, scored = y - parts[0] - parts[1], weight > 0
     parts, weight = np.vstack([np.ones(len(y)), parts]), weight / weight[scored].mean()
     # The parts can be nearly the same, so their weights are drawn toward 1, 1 and 0, as if their SD were a half.
     pull = np.diag([1e-9, *[4 * errors[scored].var() + 1e-300] * 3])
-    found = np.empty(len(y))
-    for fold in design.folds:
-        known = parts[:, fold.train]
+    coefficients = np.empty((len(design.folds), len(parts)))
+    for own, fold in zip(coefficients, design.folds, strict=True):
+        known = parts.take(fold.train, axis=1)
         weighted = known * weight[fold.train]
-        coefficients = np.linalg.solve(weighted @ known.T + pull, weighted @ errors[fold.train])
-        found[fold.test] = errors[fold.test] - coefficients @ parts[:, fold.test]
-    return found
+        own[:] = np.linalg.solve(weighted @ known.T + pull, weighted @ errors[fold.train])
+    by_position = coefficients.T.take(design.fold_of, axis=1)
+    return errors - np.einsum("ij,ij->j", by_position, parts), 1 + by_position[1]

@@ -17,7 +17,7 @@ from cpi_engine.engine.whole_model.estimates import N_RESAMPLED_SETS, Estimates,
 from cpi_engine.engine.whole_model.exchange import Cases, Changes, Exchange, tested_outputs
 from cpi_engine.engine.whole_model.predictor import ScoredRows
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.results import inference_table, verdicts
+from cpi_engine.results import holm, inference_table, verdicts
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
 
 # How many numbers are held at once: for all cases of a batch of units, and while one block is predicted.
@@ -104,13 +104,15 @@ class ModelLoop:
             found["gain"] = np.nan
         n_sets = n_independent if self.study.loss.has_row_values else min(n_independent, N_RESAMPLED_SETS)
         interval = inference_table(found["importance"], (found["importance_error"], n_sets), alpha)
-        gain, reliance = (
+        gain, bare_gain, reliance = (
             inference_table(found[name], (found[f"{name}_error"], n_independent), alpha)
-            for name in ("gain", "reliance")
+            for name in ("gain", "bare_gain", "reliance")
         )
+        found["p_value"] = np.maximum(gain["p_value"], bare_gain["p_value"])
+        found["p_adjusted"] = holm(found["p_value"].to_numpy())
         share_left = found["squared_rise"] / found["reliance"]
-        words = verdicts(gain["p_adjusted"], reliance["p_adjusted"], share_left, found["moves"], alpha)
-        return found.join([interval[["ci_low", "ci_high"]], gain[["p_value", "p_adjusted"]], words])
+        words = verdicts(found["p_adjusted"], reliance["p_adjusted"], share_left, found["moves"], alpha)
+        return found.join([interval[["ci_low", "ci_high"]], words])
 
 
 def _room_for(changes: Changes, n_cases: int) -> Changes:
