@@ -60,7 +60,7 @@ class DataMismatchError(CPIError):
     >>> import cpi_engine as cpi
     >>> cpi.Target(classes=("no", "yes")).encode(["maybe"])
     Traceback (most recent call last):
-    cpi_engine.DataMismatchError: y holds 'maybe', which the model never saw; ...
+    cpi_engine.DataMismatchError: y holds 'maybe', which the model never saw, first in row 1; ...
     """
 
 

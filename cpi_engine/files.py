@@ -1,8 +1,10 @@
 """Outputs are written whole or not at all."""
 
+import io
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -14,17 +16,25 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete."""
+    """A file that takes the place of `path` once it is complete, with its mode. A pipe or a device is written into."""
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid4().hex}.part")
     try:
+        if Path(path).exists() and not Path(path).is_file():
+            whole = io.BytesIO()
+            yield whole
+            Path(path).write_bytes(whole.getvalue())
+            return
         with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
         draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def require_writable(output: Path | None, *inputs: Path | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import Any
 
 from cpi_engine.errors import CPIError
 
@@ -23,3 +24,8 @@ def unknown_choice(kind: str, given: object, choices: Iterable[str]) -> CPIError
 def printable(text: object) -> str:
     """The text with control characters spelled out, so that it cannot steer a terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def first_row(marked: Any) -> str:
+    """The first of the marked rows, counted from 1."""
+    return f"row {int(marked.argmax()) + 1}"

@@ -57,13 +57,19 @@ def test_every_form_and_order_of_x_and_any_worker_count_give_one_result(backend,
         ((X.drop(columns="c"), y), {}, "lacks 'c'"),
         ((X, y.mask(y.index == 7)), {}, "missing .* row 8"),
         ((X[::-1], y[::-1]), {}, "order"),
-        ((X[::-1], y[::-1]), {"rows": "held_out"}, "training rows"),
+        ((X, y), {"rows": "held_out"}, "training rows"),
     ],
     ids=["column", "NaN in y", "reversed", "held out"],
 )
 def test_data_that_does_not_fit_is_refused(backend, data, options, message):
     with pytest.raises(cpi.DataMismatchError, match=message):
         marginal(fit(backend), *data, **options)
+
+
+@everywhere
+def test_reversed_training_rows_are_warned_of_as_held_out(backend):
+    with pytest.warns(UserWarning, match="overlap with the training rows"):
+        marginal(fit(backend), X[::-1], y[::-1], rows="held_out")
 
 
 @pytest.mark.parametrize("backend", ["sklearn", "lightgbm"])

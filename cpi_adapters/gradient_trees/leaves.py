@@ -11,6 +11,8 @@ from cpi_adapters.gradient_trees.rows import Rows
 
 SHARES, NATIVE = "shares", "native"
 UNKNOWN_SCALE = "The leaves confirm y only up to its scale, so y in other units than at training would go unnoticed."
+# Fewer could follow any y by luck, since four constants are fitted to them.
+FEWEST_TELLING_LEAVES = 12
 # From each tree's in-bag weight and sums of y by node: whether y has its scale of training, or None if nothing tells.
 ScaleCheck = Callable[[Sequence[np.ndarray], Sequence[np.ndarray]], bool | None]
 
@@ -69,6 +71,8 @@ def with_training(
                 "refit). Pass y exactly as it was fitted."
             )
         forest = cpi.load_forest(forest, rows.training.X, rows.training.y)  # the rough check, and its note
+    elif sum(len(np.unique(step.score[step.usual], axis=0)) for step in steps) < FEWEST_TELLING_LEAVES:
+        forest = cpi.load_forest(forest, rows.training.X, rows.training.y)
     elif forest.targets[0].classes is None:
         verdict = on_scale(sizes, sums)
         if verdict is False:

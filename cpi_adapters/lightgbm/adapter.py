@@ -21,6 +21,7 @@ from cpi_adapters.lineage import descends_from, unsupported
 
 NO_BAGGING = "It was fitted without bagging: refit with subsample_freq=1 (bagging_freq) and subsample below 1."
 NEEDS_DATA = "They are replayed from the training data: pass it to load_forest, or to cpi convert --data."
+EARLY_BAGS = "Those of LightGBM 2 depend on its threads, and cannot be replayed: refit with a later version."
 SQUARED_LATE = "With reg_sqrt, LightGBM squares the mean of its trees. This is the mean of their squares."
 UNWEIGHTED = (
     "The model was fitted with row weights that were not given, so its leaves hold unweighted class shares. "
@@ -53,6 +54,11 @@ class LightGBMAdapter:
             raise unsupported("The leaves of LightGBM's linear trees (linear_tree=True) hold no single value.")
         if not parsed.is_forest:
             return load_boosted(model, parsed, training, categorical)
+        if parsed.is_early and (parsed.objective != "regression" or parsed.on_roots):
+            raise cpi.UnsupportedModelError(
+                "This random forest is from LightGBM 2, whose leaves mean something else than in later versions for "
+                f"the objective {parsed.objective!r}. Refit it, or pass its predict function to cpi.explain."
+            )
         objective, indices = Objective(parsed, hasattr(model, "classes_")), range(len(parsed.trees))
         targets = [read_target(objective.n_classes, model, training)]
         steps = [objective.steps(index) for index in indices]
@@ -66,10 +72,10 @@ class LightGBMAdapter:
                 for index in indices
             ],
             targets=targets,
-            bag_advice=NEEDS_DATA if samples_rows(parsed) else NO_BAGGING,
+            bag_advice=EARLY_BAGS if parsed.is_early else NEEDS_DATA if samples_rows(parsed) else NO_BAGGING,
         )
         native, shares = _with_raw_scores(native, parsed), wants_shares(leaves, targets)
-        if training is None:
+        if training is None or parsed.is_early:
             return with_shares(native, steps, [objective.inverted(index) for index in indices]) if shares else native
 
         rows = Rows(native, training)

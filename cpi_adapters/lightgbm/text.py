@@ -18,14 +18,14 @@ NAN_IS_ZERO, ZERO_IS_MISSING = 0, 1
 class TextTree:
     """Splits come first among the nodes, then leaves."""
 
-    def __init__(self, block: str) -> None:
+    def __init__(self, block: str, is_early: bool) -> None:
         self.fields = _fields(block)
         self.n_splits = int(self.fields["num_leaves"]) - 1
         self.feature, self.decision = self.numbers("split_feature", int), self.numbers("decision_type", int)
         self.score = self._by_node(self.numbers("leaf_value"))
         # A tree of one leaf stores no true counts.
         self.count = self._by_node(self.numbers("leaf_count", int)) if self.n_splits else None
-        self.hessian = self._by_node(self.numbers("leaf_weight")) if self.n_splits else None
+        self.hessian = self._by_node(self.numbers("leaf_weight")) if self.n_splits and not is_early else None
         self.by_category = (self.decision & IS_CATEGORICAL) > 0
         self.missing_kind = self.decision >> 2 & 3
         children = np.array([self.numbers("left_child", int), self.numbers("right_child", int)])
@@ -67,10 +67,14 @@ class TextTree:
 class TextModel:
     def __init__(self, text: str) -> None:
         body, complete, tail = text.partition("\nend of trees")
-        if not complete or "\nend of parameters" not in tail:
+        # LightGBM 2 stores no hessians, and at first stored neither its parameters nor an end of the trees.
+        self.is_early = "\nleaf_weight=" not in body and "\nversion=v2" in body[:20]
+        if self.is_early and not complete:
+            body, complete, tail = text.partition("\nfeature importances:")
+        if not complete or ("\nend of parameters" not in tail and (not self.is_early or "\nparameters:" in tail)):
             raise cpi.InvalidModelError("The LightGBM model is cut short. Save it again with save_model.")
         header, *blocks = re.split(r"\nTree=\d+\n", body)
-        self.header, self.trees = _fields(header), [TextTree(block) for block in blocks]
+        self.header, self.trees = _fields(header), [TextTree(block, self.is_early) for block in blocks]
         self.parameters = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE))
         self.objective, *words = self.header.get("objective", "custom").split()
         options = dict(word.partition(":")[::2] for word in words)

@@ -10,6 +10,9 @@
 # csv           Whether to write the rows that the forest saw beside it, here as forest-data.csv.
 # mincriterion  For a cforest: as in varimp(), a split with a lower criterion is a leaf.
 cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv = !is.null(data), mincriterion = 0) {
+  if (!grepl("0.30000000000000004", jsonlite::toJSON(0.1 + 0.2, digits = I(17)), fixed = TRUE)) {
+    stop("This jsonlite writes only 15 digits, which can move rows to other leaves. Install jsonlite 1.8.5 or later.")
+  }
   if (!is.null(data)) data <- as.data.frame(if (inherits(data, "Matrix")) as.matrix(data) else data)
   found <- if (inherits(model, "ranger")) {
     .cpi_ranger(model, data, y, parent.frame())
@@ -21,6 +24,10 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
     stop("cpi_export takes a forest from ranger, randomForest or party::cforest, not a ", class(model)[1], ".")
   }
   if (csv && is.null(found$data)) stop("Pass the training data as data = ...")
+  if (!isS4(model) && is.null(model[["inbag"]]) && is.null(model[["inbag.counts"]])) {
+    warning("The forest has no bags, so only rows that it never saw can be scored. For out-of-bag rows, refit it with ",
+            "keep.inbag = TRUE.", call. = FALSE)
+  }
   .cpi_write(jsonlite::toJSON(found$forest, digits = I(17), auto_unbox = TRUE, force = TRUE), path)
   if (!csv) return(invisible(path))
   data_path <- paste0(tools::file_path_sans_ext(path), "-data.csv")
@@ -48,12 +55,20 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
 }
 
 # The model's columns, also those that its formula made, such as I(x^2) and a:b.
-.cpi_inputs <- function(data, names) {
+.cpi_inputs <- function(data, names, functions) {
   if (!any(names %in% names(data)) && identical(names, as.character(seq_along(data)))) return(setNames(data, names))
+  # Only between terms does a colon multiply. Inside a call, as in cut(w, 0:10), it is R's own.
+  evaluate <- function(term) {
+    if (is.call(term) && identical(term[[1]], as.name(":"))) return(evaluate(term[[2]]) * evaluate(term[[3]]))
+    if (is.name(term) && !as.character(term) %in% names(data)) stop("it is not among the columns")
+    eval(term, data, functions)
+  }
   column <- function(name) {
     if (name %in% names(data)) return(data[[name]])
-    lacking <- function(error) stop("data has no column ", name, ". Pass what the forest was fitted on.", call. = FALSE)
-    made <- tryCatch(eval(str2lang(gsub(":", "*", name)), data, baseenv()), error = lacking)
+    lacking <- function(error) {
+      stop("data has no column ", name, " (", conditionMessage(error), "). Pass what the forest was fitted on.", call. = FALSE)
+    }
+    made <- tryCatch(evaluate(str2lang(name)), error = lacking)
     if (is.factor(made)) made else as.numeric(made)
   }
   data.frame(sapply(names, column, simplify = FALSE), check.names = FALSE)
@@ -92,7 +107,7 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
     if (model$treetype == "Regression" && is.call(written)) model$dependent.variable.name <- deparse1(written)
     return(list(forest = model))
   }
-  inputs <- .cpi_inputs(data, model$forest$independent.variable.names)
+  inputs <- .cpi_inputs(data, model$forest$independent.variable.names, caller)
   if (is.null(y) && !is.null(formula)) y <- tryCatch(eval(written, data, caller), error = function(error) NULL)
   if (is.null(y) && !(length(stored) && all(stored %in% names(data)))) stop("Pass the response as y = ...")
   outcome <- if (is.null(y)) data[stored] else .cpi_outcome(y, written, names(inputs))
@@ -132,7 +147,8 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
     if (!all(as.character(x) %in% labels)) stop("The column ", name, " holds labels that the forest never saw.", call. = FALSE)
     factor(x, labels, exclude = NULL, ordered = is.ordered(x))
   }
-  Map(column, .cpi_inputs(data, names), model$forest$xlevels[seq_along(names)], names)
+  functions <- if (is.null(model$terms)) globalenv() else environment(model$terms)
+  Map(column, .cpi_inputs(data, names, functions), model$forest$xlevels[seq_along(names)], names)
 }
 
 .cpi_random_forest <- function(model, data) {

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import cpi_engine as cpi
-from cpi_adapters.r.jsonlite import factor_levels, file_mentions, numbers, vector
+from cpi_adapters.r.jsonlite import TIME_UNITS, factor_levels, file_mentions, numbers, require_all_digits, vector
+from cpi_adapters.time_units import with_time_units
 
 FORMAT_VERSION = 1
 EXPORT = (
@@ -43,11 +44,22 @@ class RandomForestAdapter:
             leaf_rule="within" if classes else "mean",
             exact_share=0.5 if len(predicted) else 1 if classes else 2 / 3,
             oob_prediction=predicted if len(predicted) else None,
-            y=export.y,
+            y=export.y if classes else _exact_y(export.y, export.target, training),
         )
         if export.content["bias_corrected"]:
             return export.forest(trees, record, notes=[BIAS_CORRECTED], prediction_note=BIAS_CORRECTED)
         return export.forest(trees, record)
+
+
+def _exact_y(kept: np.ndarray, target: cpi.Target, training: cpi.Training | None) -> np.ndarray | None:
+    """randomForest keeps (y − mean) + mean, in which small values have lost digits. None if too many to know y by."""
+    slack = 4 * np.finfo(float).eps * (abs(kept.mean()) + np.abs(kept))
+    given = None if training is None else cpi.Outcome([target], training.y).values
+    if given is not None and given.shape == kept.shape and (np.abs(given - kept) <= slack).all():
+        return given
+    with np.errstate(over="ignore"):
+        is_sure = ((kept - slack).astype(np.float32) == (kept + slack).astype(np.float32)) | (kept == 0)
+    return kept if is_sure.all() else None
 
 
 class CforestAdapter:
@@ -82,7 +94,8 @@ class CforestAdapter:
 
 class _Export:
     def __init__(self, path: Path) -> None:
-        self.content = content = json.loads(path.read_bytes())
+        self.path, self.text = path, path.read_bytes()
+        self.content = content = json.loads(self.text)
         if content.get("format") != "cpi-r-forest":
             raise cpi.InvalidModelError(f"jsonlite alone loses the names in a randomForest. {EXPORT}")
         if content["format_version"] != FORMAT_VERSION:
@@ -117,9 +130,11 @@ class _Export:
         )
 
     def forest(self, trees: list[cpi.Tree], record: cpi.Record, **more: Any) -> cpi.Forest:
+        values = [tree.threshold[~tree.is_leaf] for tree in trees] + [self.y.ravel()]
+        require_all_digits(self.path, self.text, np.concatenate(values), "cpi_export", asked_for_all=True)
         advice = "Fit it with keep.inbag = TRUE" if trees[0].in_bag is None else "Fit it on samples of the rows"
         return cpi.Forest(
-            features=self.features,
+            features=with_time_units(self.features, trees, TIME_UNITS),
             trees=trees,
             targets=[self.target],
             record=record,

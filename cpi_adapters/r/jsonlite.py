@@ -10,6 +10,9 @@ import numpy as np
 
 import cpi_engine as cpi
 
+# Of Date and POSIXct.
+TIME_UNITS = ("D", "s")
+
 
 def file_mentions(model: Any, *keys: str) -> bool:
     """Whether the model is a JSON file that holds one of the keys."""
@@ -33,20 +36,24 @@ def numbers(value: Any) -> np.ndarray:
         return np.where(words == "NA", np.nan, words).astype(np.float64)
 
 
-def require_all_digits(path: Path, text: bytes, values: np.ndarray, export: str) -> None:
+def require_all_digits(
+    path: Path, text: bytes, values: np.ndarray, export: str, *, asked_for_all: bool = False
+) -> None:
     """Notice an export that rounded the trees' `values`, which silently moves rows to other leaves."""
     finite = values[np.isfinite(values)]
     unharmed = np.all((finite * 16 % 1 == 0) & (np.abs(finite) < 2**31))  # four decimals hold these exactly
     if unharmed or re.search(rb"[\[,:\s-]0?\.?0*[1-9](\.?\d){15}", text):
         return
     if not re.search(rb"[\[,:\s-]0?\.?0*[1-9](\.?\d){13}", text):
+        if asked_for_all:  # then the numbers are simply short
+            return
         raise cpi.InvalidModelError(
             f"The numbers in {path} were rounded, as jsonlite does to 4 digits by default. That changes splits "
             f"and leaves. Export the forest again with:\n  {export}"
         )
     warnings.warn(
-        f"The numbers in {path} were rounded to 15 digits, which can move a row that lies on a split. "
-        f"Export the forest again with:\n  {export}",
+        f"The numbers in {path} were rounded to 15 digits, which can move a row that lies on a split. jsonlite before "
+        f"1.8.5 never writes more. Update it if need be, and export the forest again with:\n  {export}",
         stacklevel=2,
     )
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 import cpi_engine as cpi
-from cpi_adapters.r.jsonlite import factor_levels, file_mentions, numbers, require_all_digits, vector
+from cpi_adapters.r.jsonlite import TIME_UNITS, factor_levels, file_mentions, numbers, require_all_digits, vector
+from cpi_adapters.time_units import with_time_units
 
 EXPORT = 'jsonlite::write_json(rf, "forest.json", digits = I(17), auto_unbox = TRUE, force = TRUE)'
 REGRESSION, CLASSIFICATION, PROBABILITY, SURVIVAL = "Regression", "Classification", "Probability estimation", "Survival"
@@ -37,7 +38,7 @@ class RangerAdapter:
         require_all_digits(model, text, np.concatenate(values), EXPORT)
         survival = export.kind == SURVIVAL
         return cpi.Forest(
-            features=export.features,
+            features=with_time_units(export.features, trees, TIME_UNITS),
             trees=trees,
             targets=[export.target()],
             record=export.record(),

@@ -1,5 +1,6 @@
 """scikit-learn's decision trees, alone or in an ensemble."""
 
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from cpi_adapters.sklearn.bags import read_bags, release
 from cpi_adapters.sklearn.boosted import load_boosted
 from cpi_adapters.sklearn.native import own_prediction
 from cpi_adapters.sklearn.trees import read_features, read_targets, read_tree, stored_categories
+from cpi_adapters.time_units import with_time_units
 
 TREES = ("DecisionTreeRegressor", "DecisionTreeClassifier")
 ENSEMBLES = ("ForestRegressor", "ForestClassifier", "BaggingRegressor", "BaggingClassifier")
@@ -27,6 +29,15 @@ class SklearnAdapter:
     def load(self, model: Any, training: cpi.Training | None) -> cpi.Forest:
         if descends_from(model, "sklearn", *BOOSTED):
             return load_boosted(model)
+        try:
+            return self._load_bagged(model, training)
+        except AttributeError as error:
+            raise unsupported(
+                f"This {type(model).__name__} lacks what scikit-learn {version('scikit-learn')} expects ({error}), so "
+                "it was probably pickled by another version. Install that version, or refit the model."
+            ) from error
+
+    def _load_bagged(self, model: Any, training: cpi.Training | None) -> cpi.Forest:
         members = _members(model)
         features, targets = read_features(model, _categories(model, members)), read_targets(model)
         bags, advice = read_bags(model, training)
@@ -35,6 +46,7 @@ class SklearnAdapter:
             for (member, columns), bag in zip(members, bags, strict=True)
         ]
         record = _record(model, members[0][0], trees, training)
+        features = with_time_units(features, trees, ("s", "ms", "us", "ns"))
         return cpi.Forest(features=features, trees=trees, targets=targets, record=record, bag_advice=advice)
 
     def native_leaves(self, model: Any, X: Any) -> Any:

@@ -1,6 +1,8 @@
 """A pipeline as a forest with a transform."""
 
 import dataclasses
+import warnings
+from contextlib import suppress
 from inspect import signature
 from typing import Any
 
@@ -8,12 +10,18 @@ import numpy as np
 import pandas as pd
 
 import cpi_engine as cpi
+from cpi_adapters.gradient_trees.rows import UnverifiedBagsError
 from cpi_adapters.lineage import descends_from, unfitted
 from cpi_engine.testing import native_inputs
 
 FITTED_ON_Y = (
     "The pipeline's {} was given the y of every training row. Out of bag, what it chose by y can look more "
     "important than on held-out rows."
+)
+UNREPEATABLE = (
+    "The pipeline's {} transforms these rows otherwise than it did while it was fitted, so they cannot be verified as "
+    'the training data or scored out of bag. Score rows that the model never saw with rows="held_out" (--held-out), '
+    "or use cpi.explain with cv."
 )
 
 
@@ -30,17 +38,24 @@ class Steps:
         self.names, self.width = getattr(first, "feature_names_in_", None), getattr(first, "n_features_in_", None)
 
     def __call__(self, X: Any) -> Any:
-        if self.names is not None and isinstance(X, np.ndarray):
-            X = pd.DataFrame(X, columns=self.names).infer_objects()
-        elif self.names is None and self.width is not None and isinstance(X, pd.DataFrame):
-            # Numbered columns are not recorded, so the steps may have been fitted on such a frame.
-            X = X if pd.api.types.is_integer_dtype(X.columns) else X.to_numpy()
+        X = self.as_fitted(X)
         for step in self.steps:
             try:
                 X = step.transform(X)
-            except (ValueError, TypeError) as error:
-                raise cpi.DataMismatchError(f"The pipeline's {type(step).__name__} refuses X: {error}") from error
+            except Exception as error:
+                raise cpi.DataMismatchError(
+                    f"The pipeline's {type(step).__name__} refuses X: {error}. Pass X with the columns and types that "
+                    "it was fitted on."
+                ) from error
         return X if self.then is None else self.then.function(X)
+
+    def as_fitted(self, X: Any) -> Any:
+        if self.names is not None and isinstance(X, np.ndarray):
+            return pd.DataFrame(X, columns=self.names).infer_objects()
+        if self.names is None and self.width is not None and isinstance(X, pd.DataFrame):
+            # Numbered columns are not recorded, so the steps may have been fitted on such a frame.
+            return X if pd.api.types.is_integer_dtype(X.columns) else X.to_numpy()
+        return X
 
     def parts(self) -> list[Any]:
         """The steps, and all that is nested in them."""
@@ -71,9 +86,13 @@ def load_pipeline(pipeline: Any, training: cpi.Training | None, options: dict[st
     if training is None or obstacle:
         forest = cpi.load_forest(last, **options)
     else:
-        forest = cpi.load_forest(
-            last, transform.apply(training.X), training.y, fit_weight=training.fit_weight, **options
-        )
+        made = transform.apply(training.X)
+        try:
+            forest = cpi.load_forest(last, made, training.y, fit_weight=training.fit_weight, **options)
+        except cpi.DataMismatchError as error:
+            if (step := _unrepeatable_step(steps, transform, training)) is None:
+                raise
+            raise UnverifiedBagsError(UNREPEATABLE.format(type(step).__name__)) from error
     if obstacle and not forest.is_boosted:
         forest = forest.replace(trees=[tree.replace(in_bag=None) for tree in forest.trees], bag_advice=obstacle)
     if not steps.steps:
@@ -98,6 +117,29 @@ def _inputs(training: cpi.Training | None) -> tuple[cpi.Feature, ...]:
         )
     names = getattr(training.X, "columns", [None] * np.shape(training.X)[1])
     return tuple(cpi.Feature(name=name) for name in names)
+
+
+def _unrepeatable_step(steps: Steps, transform: cpi.Transform, training: cpi.Training) -> Any:
+    """The first step that gives other values from `transform` than from `fit_transform`, as a copy of it shows."""
+    from sklearn.base import clone
+
+    def values(table: Any) -> np.ndarray:
+        return (
+            pd.DataFrame(table.toarray() if hasattr(table, "toarray") else table)
+            .apply(pd.to_numeric, errors="coerce")
+            .to_numpy(float)
+        )
+
+    X = dataclasses.replace(transform, function=steps.as_fitted).apply(training.X)
+    for step in steps.steps:
+        with warnings.catch_warnings(), suppress(Exception):  # a step of the user's own need not allow a copy
+            warnings.simplefilter("ignore")
+            fresh = clone(step)
+            at_fit = values(fresh.fit_transform(X.copy(), training.y))
+            if np.nanmax(np.abs(values(fresh.transform(X.copy())) - at_fit)) > 1e-9 * np.nanmax(np.abs(at_fit)):
+                return step
+        X = step.transform(X)
+    return None
 
 
 def _obstacle_to_bags(steps: Steps) -> str | None:

@@ -16,7 +16,7 @@ from cpi_adapters.xgboost.bags import BagSearch
 from cpi_adapters.xgboost.boosted import load_boosted
 from cpi_adapters.xgboost.covers import Covers
 from cpi_adapters.xgboost.document import UBJSON_START, JsonModel, flattened, read_document
-from cpi_adapters.xgboost.features import label_notes, possible_features
+from cpi_adapters.xgboost.features import Labels, label_notes, possible_features
 from cpi_adapters.xgboost.gains import Gains
 from cpi_adapters.xgboost.links import base_margin, link_of
 from cpi_adapters.xgboost.native import Native
@@ -25,6 +25,11 @@ from cpi_adapters.xgboost.source import booster_of, missing_value
 
 NO_SAMPLING = "It was fitted with subsample=1: refit with a subsample below 1."
 NEEDS_DATA = "They are replayed from the training data: pass it to load_forest, or to cpi convert --data."
+SHRUNK = (
+    "The learning rate is {0:.2g}, so the model goes only {0:.0%} of the way from its start to its leaves' means, and "
+    "importances shrink with that. For a random forest, refit with learning_rate=1."
+)
+DEFAULT_RATE = 0.3
 USUAL_PENALTIES = (1e-5, 1.0, 0.0)
 
 
@@ -49,6 +54,7 @@ class XGBoostAdapter:
         missing: float | None = None,
         leaves: str = SHARES,
         rounds: str | None = None,
+        labels: Labels | None = None,
         in_bag: np.ndarray | None = None,
     ) -> cpi.Forest:
         if not isinstance(seed, Integral | None):
@@ -56,7 +62,7 @@ class XGBoostAdapter:
         parsed, settings = _parse(model)
         missing = missing_value(model, parsed.attributes, missing)
         if not parsed.is_forest:
-            return load_boosted(model, parsed, training, missing, rounds)
+            return load_boosted(model, parsed, training, missing, rounds, labels or {})
         objective, indices = Objective(parsed), range(len(parsed.trees))
         targets = [read_target(objective.n_classes, model, training)] * objective.n_targets
         steps, counts = [objective.steps(index) for index in indices], objective.row_counts()
@@ -71,7 +77,7 @@ class XGBoostAdapter:
             for index in indices
         ]
         shares = wants_shares(leaves, targets)
-        for features in possible_features(parsed, training, missing):
+        for features in possible_features(parsed, training, missing, labels or {}):
             native = cpi.Forest(
                 features=features,
                 trees=trees,
@@ -79,9 +85,10 @@ class XGBoostAdapter:
                 bag_advice=NEEDS_DATA,
                 link=link_of(objective.name),
                 base_score=base_margin(objective.name, parsed),
+                notes=[] if shares else _rate_notes(model, parsed, settings),
             )
             if training is None:
-                native = native.replace(notes=label_notes(parsed, features))
+                native = native.replace(notes=[*native.notes, *label_notes(parsed, features)])
                 return with_shares(native, steps, objective.inverted(_penalties(settings))) if shares else native
             rows = Rows(native, training)
             covers = _covers(parsed, objective, rows)
@@ -120,6 +127,14 @@ def _parse(model: Any) -> tuple[JsonModel, dict[str, str]]:
 
 def _penalties(settings: dict[str, str]) -> list[float]:
     return [*([float(settings["lambda"])] if "lambda" in settings else []), *USUAL_PENALTIES]
+
+
+def _rate_notes(model: Any, parsed: JsonModel, settings: dict[str, str]) -> list[str]:
+    """Files lose the learning rate, but the gains tell it. Where they do not, a wrapper still knows it."""
+    plain = (gains for penalty in _penalties(settings) if (gains := Gains(parsed.trees, penalty)).prove_plain_steps)
+    stated = (getattr(model, "learning_rate", 1) or DEFAULT_RATE) if not isinstance(model, Path) else 1
+    rate = next((gains.rate * parsed.n_parallel_trees for gains in plain), stated)
+    return [SHRUNK.format(rate)] if abs(rate - 1) > 0.01 else []
 
 
 def _has_plain_steps(model: JsonModel, settings: dict[str, str]) -> bool:
@@ -169,7 +184,7 @@ def _bags(
         if found is not None:
             return found
     raise UnverifiedBagsError(
-        "No bags reproduce the trees' covers. X and y must be the training data in its original order, not shuffled "
-        "or filtered. If they are, load_forest needs what the model has lost: a large seed= (--option seed=N), the "
-        f"fit_weight= (--fit-weight) or the missing= value (--option missing=N). Otherwise {WAYS_OUT}"
+        "No bags were found that reproduce the trees' covers. X and y must be the training data in its original order, "
+        "not shuffled or filtered. If they are, load_forest needs what the model has lost: a large seed= (--option "
+        f"seed=N), the fit_weight= (--fit-weight) or the missing= value (--option missing=N). Otherwise {WAYS_OUT}"
     )

@@ -1,6 +1,7 @@
 """The search for the seed, sampler and offsets that reproduce every tree's covers."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,6 +13,10 @@ SMALL_SEEDS, SMALLEST_SEEDS = 20_000, 128
 MOST_THREADS, USUAL_THREADS = 128, (1, 2, 4, 6, 8, 12, 16, 20, 24, 32)
 ROW_DRAWS_PER_SEARCH = 10_000_000
 DECISIVE_BITS = 30
+# A search may cost as much as this many full trials of a bag, and a few more for each tree that there is to explain.
+MOST_TRIALS, TRIALS_PER_TREE = 40_000, 100
+# A probe of this many rows and words costs about as much as a trial.
+PROBED_PER_TRIAL = 10_000
 # The trees' offsets, and the rates at which they all fit.
 Fit = tuple[Sequence[int], Rates]
 
@@ -21,9 +26,11 @@ class BagSearch:
         self.model, self.covers, self.stream = model, covers, Stream()
         self.n_rows, self.likely = len(covers[0].nodes), covers[0].likely_rates()
         self.stated_rates = [float(np.float32(rate)) for rate in stated_rates if self.likely[0] < rate < self.likely[1]]
+        self.trials_left: float = 0
         self.usual, self.direct = Congruential(self.n_rows), Direct(self.n_rows)
 
     def with_stated(self, seeds: Iterable[int]) -> list[np.ndarray] | None:
+        self.trials_left = MOST_TRIALS / 2 + TRIALS_PER_TREE * len(self.covers)
         samplers: list[Sampler] = [self.usual, self.direct]
         samplers += [Rejecting(self.usual, threads) for threads in range(1, min(MOST_THREADS, self.n_rows) + 1)]
         for seed in seeds:
@@ -34,7 +41,8 @@ class BagSearch:
 
     def with_small_seeds(self) -> list[np.ndarray] | None:
         """Among so many, one may fit tiny trees by luck. So the covers must be decisive."""
-        for seed, sampler in self._small_seeds():
+        self.trials_left = MOST_TRIALS + TRIALS_PER_TREE * len(self.covers)
+        for seed, sampler in takewhile(lambda _: self.trials_left > 0, self._small_seeds()):
             if (bags := self._replay(seed, sampler, least_bits=DECISIVE_BITS)) is not None:
                 return bags
         return None
@@ -107,11 +115,17 @@ class BagSearch:
         return offsets, rates
 
     def _narrowed(self, sampler: Sampler, index: int, offset: int, rates: Rates) -> Rates | None:
+        self.trials_left -= 1
+        if self.trials_left < 0:
+            return None
         return self.covers[index].narrowed(sampler.uniform(self.stream, offset), rates)
 
     def _probed(self, index: int, words: np.ndarray, rates: Rates) -> np.ndarray:
         """The positions of the words that are worth a full trial."""
         covers = self.covers[index]
+        self.trials_left -= len(words) * len(covers.probe) / PROBED_PER_TRIAL
+        if self.trials_left < 0:
+            return np.empty(0, np.intp)
         batches = np.array_split(words, 1 + len(words) * len(covers.probe) // 2**22)
         passing = [covers.pass_probe(self.usual.for_words(batch, covers.probe), rates) for batch in batches]
         return np.flatnonzero(np.concatenate(passing))

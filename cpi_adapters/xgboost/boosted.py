@@ -9,7 +9,7 @@ import cpi_engine as cpi
 from cpi_adapters.gradient_trees.rows import read_boosted_target
 from cpi_adapters.lineage import unsupported
 from cpi_adapters.xgboost.document import JsonModel, flattened
-from cpi_adapters.xgboost.features import label_notes, possible_features
+from cpi_adapters.xgboost.features import Labels, label_notes, possible_features
 from cpi_adapters.xgboost.links import QUANTILE, RAW_LOGIT, SQUARED, Link, base_margin, has_two_classes, link_of
 from cpi_adapters.xgboost.source import rounds_used, wrapper_kind
 
@@ -21,7 +21,7 @@ FROM_LOGITS = "XGBoost's binary:logitraw predicts logits. They were turned into 
 
 
 def load_boosted(
-    model: Any, parsed: JsonModel, training: cpi.Training | None, missing: float, rounds: str | None
+    model: Any, parsed: JsonModel, training: cpi.Training | None, missing: float, rounds: str | None, labels: Labels
 ) -> cpi.Forest:
     objective = parsed.learner["objective"]["name"]
     two_classes = has_two_classes(objective, wrapper_kind(model, parsed.attributes))
@@ -46,7 +46,7 @@ def load_boosted(
         for index, tree in enumerate(parsed.trees[: ends[n_rounds - 1]])
     ]
 
-    features = next(possible_features(parsed, training, missing))
+    features = next(possible_features(parsed, training, missing, labels))
     notes = label_notes(parsed, features) if training is None else []
     if isinstance(model, Path) and rounds is None and n_rounds < len(ends):
         notes.append(STOPPED_EARLY.format(n_rounds, len(ends)))

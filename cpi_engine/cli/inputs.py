@@ -13,7 +13,7 @@ import pandas as pd
 from cpi_engine.cli.options import DataFlags, ExplainFlags, MethodFlags, ModelFlags, RowFlags, ScoringFlags
 from cpi_engine.cli.tables.reading import read_table
 from cpi_engine.cli.tables.sheets import Dialect
-from cpi_engine.data import UNKNOWN, Feature, Label, Target, name_finder
+from cpi_engine.data import UNKNOWN, Feature, Label, Target, Transform, as_dates, holds_dates, name_finder
 from cpi_engine.errors import CPIError, DataMismatchError, InBagError, InvalidModelError, UnsupportedModelError
 from cpi_engine.models import (
     Source,
@@ -30,10 +30,11 @@ from cpi_engine.text import listing, unknown_choice
 
 
 class Expected(NamedTuple):
-    """What a model that is no forest records of its columns."""
+    """What a model that is no forest records of its columns. Its `transform` is all of it."""
 
     inputs: tuple[Feature, ...]
     targets: tuple[Target, ...]
+    transform: Transform | None
 
 
 class Model:
@@ -59,7 +60,10 @@ class Model:
             if not any_kind or isinstance(error, InvalidModelError):
                 raise
             if inputs := native_inputs(self.opened):
-                self.expected.append(Expected(inputs, recorded_targets(self.opened) or (Target(),)))
+                whole = (
+                    Transform(inputs=inputs, function=self.opened.predict) if hasattr(self.opened, "predict") else None
+                )
+                self.expected.append(Expected(inputs, recorded_targets(self.opened) or (Target(),), whole))
 
     @classmethod
     def of_separate_trees(cls, path: Path, flags: ModelFlags) -> "Model":
@@ -77,11 +81,12 @@ class Model:
         return self.known[0] if self.known else load_forest(self.opened, **self.arguments)
 
     def for_rows(self, table: "Table", held_out: bool) -> Forest | Source:
-        """A forest without bags goes with its source, which may be able to show that the rows are not held out."""
-        if not held_out:
-            return self.trained_on(table)
-        forest = self.alone()
-        return self.source(table) if forest.trees[0].in_bag is None else forest
+        """The source goes along where it can tell more: a live model its own prediction, and a file its bags."""
+        is_live = not isinstance(self.opened, Path | Forest)
+        if held_out:
+            forest = self.alone()
+            return self.source(table) if is_live or forest.trees[0].in_bag is None else forest
+        return self.source(table) if is_live else self.trained_on(table)
 
     def trained_on(self, table: "Table") -> Forest:
         """The forest with its bags. `importance` will check the data."""
@@ -134,6 +139,9 @@ class Table:
         apart = {self.find(name) for name in [*targets, *others]} - features
         self.X = self.frame.iloc[:, [at for at in range(self.frame.shape[1]) if at not in apart]]
         self.y = self.y.iloc[:, 0] if len(targets) == 1 else self.y
+        for forest in forests:
+            if forest.transform is not None:
+                self.X = _with_dates(self.X, forest.transform)
 
     def column(self, name: str | None, flag: str) -> pd.Series | None:
         if name is None:
@@ -144,6 +152,20 @@ class Table:
                 f"{self.path} has {amount} {name!r}, needed for {flag}. Its columns are {listing(self.frame.columns)}."
             )
         return self.frame.iloc[:, self.find(name)]
+
+
+def _with_dates(X: pd.DataFrame, steps: Transform) -> pd.DataFrame:
+    """A text file cannot tell dates from text, so they become dates only if the model's steps refuse the text."""
+    find = name_finder([feature.name for feature in steps.inputs if feature.categories is None])
+    dated = [
+        name for name, column in X.items() if find(name) != UNKNOWN and column.dtype.kind == "O" and holds_dates(column)
+    ]
+    try:
+        if dated:
+            steps.apply(X.head())
+    except Exception:
+        return X.assign(**{name: as_dates(X[name], f"Column {name!r}") for name in dated})
+    return X
 
 
 def _outcome_columns(flags: DataFlags, forests: Sequence[Forest | Expected]) -> list[str]:

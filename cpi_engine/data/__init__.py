@@ -2,7 +2,9 @@
 
 from cpi_engine.data.alignment import align, as_table, default_names, is_sparse
 from cpi_engine.data.columns import Columns
-from cpi_engine.data.description import described_sample
+from cpi_engine.data.copies import copies, has_outside_copies
+from cpi_engine.data.dates import as_dates, holds_dates
+from cpi_engine.data.description import described_sample, with_labels_at
 from cpi_engine.data.feature import Feature
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, name_finder
 from cpi_engine.data.outcome import Outcome

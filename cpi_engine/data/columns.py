@@ -13,6 +13,8 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data.alignment import is_sparse
 from cpi_engine.data.feature import Feature
 from cpi_engine.data.ranks import ranks_from_counts
+from cpi_engine.errors import CPIError
+from cpi_engine.kernels.jit import is_disabled
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,16 @@ class Columns:
 
     def distinct(self, feature: int) -> tuple[Ints, Ints]:
         """Each row's position among the feature's rising distinct values, with NaN last, and how often each occurs."""
+        if self.starts[feature + 1] - self.starts[feature] < self.n_rows:
+            return np.unique(self.dense(feature), return_inverse=True, return_counts=True)[1:]
+        kind = self.stored_kinds(feature)
+        return kind, np.bincount(kind)
+
+    def stored_kinds(self, feature: int) -> Ints:
+        """The same positions, among the stored entries alone."""
         stored = slice(self.starts[feature], self.starts[feature + 1])
         values = self.values[stored]
-        if len(values) < self.n_rows:
-            return np.unique(self.dense(feature), return_inverse=True, return_counts=True)[1:]
-        kind = np.append(0, ((values[1:] != values[:-1]) & ~np.isnan(values[:-1])).cumsum())
-        return kind.take(self.ranks[stored]), np.bincount(kind)
+        return np.append(0, ((values[1:] != values[:-1]) & ~np.isnan(values[:-1])).cumsum()).take(self.ranks[stored])
 
     def mid_ranks(self, feature: int) -> Floats:
         """As the function `mid_ranks`, without sorting again."""
@@ -66,6 +72,10 @@ class Columns:
 
 def sort_columns(table: Any, features: Sequence[Feature], names: Sequence[str]) -> Columns:
     """Code and sort an aligned table."""
+    if is_disabled():
+        raise CPIError(
+            "NUMBA_DISABLE_JIT is set, and cpi-engine cannot run without compiling. Unset it for this program."
+        )
     n_rows, sparse = table.shape[0], is_sparse(table)
     if sparse:
         table = table.tocsc(copy=True)

@@ -1,11 +1,16 @@
-"""Dates that come as text."""
+"""Dates, also as text."""
 
+import re
 import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from cpi_engine.arrays import Floats
 from cpi_engine.errors import DataMismatchError
+
+DATE = re.compile(r"\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{1,4}")
 
 
 def as_dates(column: pd.Series, where: str) -> pd.Series:
@@ -35,3 +40,18 @@ def _parsed(text: pd.Series, **how: Any) -> pd.Series:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the order of day and month, which the caller checks
         return pd.to_datetime(text, errors="coerce", utc=True, **how).dt.tz_localize(None)
+
+
+def holds_dates(column: Any) -> bool:
+    """Judged by its type, or by its first value."""
+    series = pd.Series(column, copy=False)
+    if series.dtype.kind != "O":
+        return series.dtype.kind == "M"
+    return any(DATE.match(str(value).strip()) for value in series.dropna().iloc[:1])
+
+
+def time_since_1970(column: pd.Series, unit: str, where: str) -> Floats:
+    dates = (
+        as_dates(column, where) if column.dtype.kind == "O" else pd.to_datetime(column, utc=True).dt.tz_localize(None)
+    )
+    return (dates.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, unit)  # type: ignore[call-overload]

@@ -1,12 +1,13 @@
 """What X's columns hold, as far as X itself shows. It is the same whichever model reads them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data.alignment import is_sparse
@@ -27,27 +28,38 @@ class Description:
 
 
 def described_sample(
-    table: Any, names: list[str], targets: Sequence[Target], y: Any, weight: Any, held_out: bool
+    table: Any,
+    names: list[str],
+    targets: Sequence[Target],
+    y: Any,
+    weight: Any,
+    held_out: bool,
+    labelled: Collection[int] = (),
 ) -> Sample:
-    """`table` has just the model's input columns, which are reported under `names`."""
+    """`table` has just the model's input columns, which are reported under `names`. In the `labelled` ones, text
+    is a label even if it reads as a number."""
     features = [Feature()] * len(names)
     if not is_sparse(table) and (isinstance(table, pd.DataFrame) or table.dtype.kind not in "biuf"):
         frame = pd.DataFrame(table, copy=False)
-        described = [_described(column) for _, column in frame.items()]
+        described = [_described(column, at in labelled) for at, (_, column) in enumerate(frame.items())]
         features = [feature for feature, _ in described]
         table = pd.DataFrame(dict(enumerate(values for _, values in described)), frame.index, copy=False)
     sample = make_sample(Description(tuple(features), tuple(targets)), table, y, weight, held_out=held_out)
     return replace(sample, names=names)
 
 
-def _described(column: pd.Series) -> tuple[Feature, Floats]:
+def _described(column: pd.Series, labelled: bool) -> tuple[Feature, Floats]:
     if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
         return Feature(), np.where(column.isna(), np.nan, column.cat.codes)
     if column.dtype.kind in "mM":
         return Feature(), ((column - column.min()) / pd.Timedelta(seconds=1)).to_numpy(np.float64, na_value=np.nan)
-    if not isinstance(column.dtype, pd.CategoricalDtype):
+    if not (isinstance(column.dtype, pd.CategoricalDtype) or (labelled and infer_dtype(column) == "string")):
         with suppress(DataMismatchError):
             return Feature(), as_numbers(column, "X")
     # Numbered in the order of their text, so that neither the order of the rows nor the dtype plays a part.
     codes, _ = pd.factorize(column.astype(str).where(column.notna()), sort=True)
     return Feature(coded=True), np.where(codes < 0, np.nan, codes)
+
+
+def with_labels_at(inputs: Sequence[Feature] | None) -> set[int]:
+    return {position for position, feature in enumerate(inputs or ()) if feature.categories}

@@ -1,16 +1,17 @@
 """A feature, and how its column becomes the numbers that trees compare."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats
+from cpi_engine.data.dates import holds_dates, time_since_1970
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, plain_labels
 from cpi_engine.errors import DataMismatchError, InvalidModelError, warn
 from cpi_engine.pickles import public
-from cpi_engine.text import listing
+from cpi_engine.text import first_row, listing
 
 
 @public
@@ -37,6 +38,12 @@ class Feature:
         The library has no rule for a missing value that a split can hold, so one is an error.
     absent_is_missing
         An entry that a sparse matrix does not store is missing, rather than 0.
+    labels_lost
+        The feature is `coded`, but was fitted on labels that the model did not keep. Numbers in new rows may be such
+        labels, so they are refused unless they are 0, 1, ... without a gap.
+    time_unit
+        If the column holds dates, the library counts them from 1970 in this unit: ``"D"``, ``"s"``, ``"ms"``, ``"us"``
+        or ``"ns"``. With None, dates are an error.
     rounds_integer_arrays
         The library casts an integer array to float32, though not the integer columns of a frame.
 
@@ -55,6 +62,8 @@ class Feature:
     refuses_missing: bool = False
     absent_is_missing: bool = False
     rounds_integer_arrays: bool = False
+    labels_lost: bool = False
+    time_unit: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.name is not None:
@@ -67,6 +76,8 @@ class Feature:
         flags = (self.ordered, self.coded, self.refuses_missing, self.absent_is_missing, self.rounds_integer_arrays)
         if any(flag not in (True, False, None) for flag in flags):
             raise InvalidModelError(f"The flags of feature {self.name!r} must be True or False, not {listing(flags)}.")
+        if self.time_unit not in (None, "D", "s", "ms", "us", "ns"):
+            raise InvalidModelError(f"time_unit must be None, 'D', 's', 'ms', 'us' or 'ns', not {self.time_unit!r}.")
         if self.unknown not in ("error", "missing", "extra"):
             raise InvalidModelError(f"unknown must be 'error', 'missing' or 'extra', not {self.unknown!r}.")
 
@@ -91,6 +102,8 @@ class Feature:
                 "in their present order, which must be the order they had in training."
             )
             values = np.where(column.isna(), np.nan, column.cat.codes)
+        elif self.time_unit and holds_dates(column):
+            values = time_since_1970(pd.Series(column, copy=False), self.time_unit, where)
         else:
             if self.rounds_integer_arrays and isinstance(column, np.ndarray) and column.dtype.kind in "iu":
                 column = column.astype(np.float32)
@@ -100,15 +113,19 @@ class Feature:
             values = np.where((low <= values) & (values <= high), np.nan, values)
         if self.refuses_missing and np.isnan(values).any():
             raise DataMismatchError(
-                f"{where} has missing values, and this model has no fixed side for them at its splits. Leave out or "
-                "impute them as at training; or refit with a rule for them, and without surrogate splits."
+                f"{where} has missing values, first in {first_row(np.isnan(values))}, and this model has no fixed side "
+                "for them at its splits. Leave out or impute them as at training; or refit with a rule for them, and "
+                "without surrogate splits."
             )
         return np.trunc(values) if self.coded else values
 
     def _label_codes(self, column: Any, categories: tuple[Label, ...], where: str) -> Floats:
         codes, unknown = encode_labels(column, categories)
         if unknown:
-            problem = f"{where} holds {listing(unknown)}, but the model knows only {listing(categories)}."
+            problem = (
+                f"{where} holds {listing(unknown)}, first in {first_row(codes == UNKNOWN)}, but the model knows only "
+                f"{listing(categories)}."
+            )
             if self.unknown == "error" or (categories and codes.max() < 0):
                 raise DataMismatchError(f"{problem} Use the labels that the model was fitted with.")
             warn(f"{problem} These rows are routed as the library routes a new label.")
@@ -134,8 +151,10 @@ def as_numbers(column: Any, where: str) -> Floats:
     numbers = [meaning(value) for value in found.tolist()]
     words = [number for number in numbers if isinstance(number, str) and number not in MISSING_WORDS]
     if words:
+        first = numbers.index(words[0])
+        way_on = "Turn dates into the numbers" if series.dtype.kind in "mM" else "Pass the values"
         raise DataMismatchError(
-            f"{where} must hold numbers, but holds {listing([found[numbers.index(words[0])]])}. "
-            "Pass the values that the model was fitted on."
+            f"{where} must hold numbers, but holds {listing([found[first]])} in {first_row(codes == first)}. "
+            f"{way_on} that the model was fitted on."
         )
     return np.array([np.nan if isinstance(number, str) else number for number in numbers] + [np.nan])[codes]

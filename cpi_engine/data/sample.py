@@ -1,6 +1,7 @@
 """The user's rows, coded for one model."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -16,6 +17,7 @@ from cpi_engine.data.survival import Censoring, censoring_weights
 from cpi_engine.data.target import Target
 from cpi_engine.data.transform import Transform
 from cpi_engine.errors import CPIError, DataMismatchError, InvalidModelError
+from cpi_engine.text import first_row, listing
 
 
 class Signature(Protocol):
@@ -69,7 +71,9 @@ class Sample:
 def make_sample(model: Signature, X: Any, y: Any, sample_weight: Any = None, *, held_out: bool = False) -> Sample:
     if X is None or y is None:
         raise CPIError("Both X and y are needed.")
-    columns, names = code_columns(model, X, new_labels=held_out)
+    columns, names = code_columns(model, X)
+    if held_out and model.transform is None:
+        _require_codes(model.features, X, columns, names)
     outcome = Outcome(model.targets, y)
     if outcome.values.shape[1] != columns.n_rows:
         raise DataMismatchError(f"X has {columns.n_rows} rows, but y has {outcome.values.shape[1]}.")
@@ -79,18 +83,29 @@ def make_sample(model: Signature, X: Any, y: Any, sample_weight: Any = None, *, 
     return Sample(columns, model.features, names, outcome, weight, sample_weight is not None, held_out)
 
 
-def code_columns(model: Signature, X: Any, *, new_labels: bool = True) -> tuple[Columns, list[str]]:
+def code_columns(model: Signature, X: Any) -> tuple[Columns, list[str]]:
     """X as the model's features, and the names under which its input columns are reported."""
     features, transform = model.features, model.transform
     table, names = align(X, features if transform is None else transform.inputs)
-    if not new_labels:
-        features = tuple(each if each.unknown == "error" else replace(each, unknown="error") for each in features)
     if transform is None:
         return sort_columns(table, features, names), names
     made = transform.apply(table)
     if made.shape != (table.shape[0], len(features)):
         raise InvalidModelError(f"The pipeline's steps gave shape {made.shape}, not {len(features)} values per row.")
     return sort_columns(made, features, default_names(features)), names
+
+
+def _require_codes(features: Sequence[Feature], X: Any, columns: Columns, names: list[str]) -> None:
+    for index in (index for index, feature in enumerate(features) if feature.labels_lost):
+        table, found = align(X, features)[0], np.unique(columns.dense(index))
+        if isinstance(table, pd.DataFrame) and isinstance(table.dtypes.iloc[index], pd.CategoricalDtype):
+            continue
+        if (found := found[~np.isnan(found)]).tolist() != list(range(len(found))):
+            raise DataMismatchError(
+                f"Column {names[index]!r} holds {listing(found.astype(int).tolist())}, but the model kept only the "
+                "codes 0, 1, ... of its labels. Pass it as a category like the training data's, or give the labels in "
+                f"their order to load_forest (--option 'labels={{\"{names[index]}\": [...]}}')."
+            )
 
 
 def row_weights(given: Any, n_rows: int, name: str) -> Floats:
@@ -100,7 +115,9 @@ def row_weights(given: Any, n_rows: int, name: str) -> Floats:
         raise DataMismatchError(f"{name} needs one number for each of {n_rows} rows, not shape {np.shape(given)}.")
     weight = np.array(as_numbers(given if isinstance(given, pd.Series) else np.asarray(given), name))
     if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.max() > 0):
-        raise DataMismatchError(f"{name} must be finite, not negative, and not 0 in every row.")
+        bad = ~(np.isfinite(weight) & (weight >= 0))
+        found = f", but is {weight[bad][0]} in {first_row(bad)}" if bad.any() else ""
+        raise DataMismatchError(f"{name} must be finite, not negative, and not 0 in every row{found}.")
     return weight
 
 

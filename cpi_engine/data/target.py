@@ -8,10 +8,10 @@ import pandas as pd
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data.feature import as_numbers
-from cpi_engine.data.labels import Label, encode_labels, plain_labels
+from cpi_engine.data.labels import UNKNOWN, Label, encode_labels, plain_labels
 from cpi_engine.errors import DataMismatchError, InvalidModelError
 from cpi_engine.pickles import public
-from cpi_engine.text import listing
+from cpi_engine.text import first_row, listing
 
 
 @public
@@ -92,8 +92,8 @@ class Target:
             codes, unknown = encode_labels(column, self.classes)
             if unknown:
                 raise DataMismatchError(
-                    f"y holds {listing(unknown)}, which the model never saw; its classes are "
-                    f"{listing(self.classes)}. Use these labels, or leave out the other rows."
+                    f"y holds {listing(unknown)}, which the model never saw, first in {first_row(codes == UNKNOWN)}; "
+                    f"its classes are {listing(self.classes)}. Use these labels, or leave out the other rows."
                 )
             values = np.where(codes < 0, np.nan, codes)
         bad = np.flatnonzero(~np.isfinite(values))

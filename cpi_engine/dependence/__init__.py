@@ -2,4 +2,4 @@
 
 from cpi_engine.dependence.cross_fitting import CrossFitting, describe_regressor, require_regressor
 from cpi_engine.dependence.design import MOST_COLUMNS, MOST_INDICATORS, Design
-from cpi_engine.dependence.scores import ColumnScore, score_of
+from cpi_engine.dependence.scores import ColumnScore, Score, score_of

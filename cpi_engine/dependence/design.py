@@ -1,12 +1,13 @@
 """The features as the score models see them: by rank, so that neither skew nor outliers matter."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import RowStructure, Sample, design_effect
+from cpi_engine.data import RowStructure, Sample, copies, design_effect
 
 N_FOLDS = 5
 MOST_COLUMNS = 1000
@@ -70,6 +71,10 @@ class Design:
         self.matrix = np.empty((len(self.owner), len(position)), np.float32)
         for feature in self.features:
             self.matrix[self.owner == feature] = blocks.pop(feature)
+
+    @cached_property
+    def copies(self) -> Ints:
+        return copies(self._sample)
 
     def is_nominal(self, feature: int) -> bool:
         return self._sample.features[feature].is_categorical

@@ -22,6 +22,8 @@ atexit.register(_compiling.acquire)
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use and keep the code on disk. Threads run it side by side."""
+    if is_disabled():
+        return function
     # numba stores code under this name, and would notice only a change to the kernel's own file.
     function.__qualname__ += f"_{_digest_of_all_kernels()}"
     compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)
@@ -29,6 +31,11 @@ def kernel(function: Function, **options: Any) -> Function:
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
     return compiled
+
+
+def is_disabled() -> bool:
+    """By NUMBA_DISABLE_JIT. The kernels rely on machine integers, and so cannot run as Python."""
+    return bool(numba.config.DISABLE_JIT)
 
 
 def reordering(function: Function) -> Function:

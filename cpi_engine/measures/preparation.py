@@ -10,7 +10,7 @@ from cpi_engine.engine import Study, TreeLoop, TreeScorer
 from cpi_engine.errors import CPIError
 from cpi_engine.losses import Loss, LossChoice, choose_loss
 from cpi_engine.measures.options import Options
-from cpi_engine.models import Source
+from cpi_engine.models import OTHER_PREDICTION, Source
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.schema import Forest, outputs_of
 from cpi_engine.verify import require_new_rows, require_out_of_bag_rows
@@ -26,6 +26,7 @@ def prepare_trees(source: Source, forest: Forest, X: Any, y: Any, options: Optio
     sample = make_sample(forest, X, y, options.sample_weight, held_out=options.held_out)
     inputs, warnings = input_units(forest.transform, X, sample)
     study = Study(sample, *arrange_units(inputs, options.groups, options.features), loss)
+    warnings += [note for note in forest.notes if note.startswith(OTHER_PREDICTION)]
     if options.held_out:
         warnings += require_new_rows(forest, sample, partial(source.adapted, X, y, held_out=False))
     n_repeats = int(options.n_repeats) if options.n_repeats else None if loss.is_mean else DEFAULT_REPEATS

@@ -12,6 +12,7 @@ import pandas as pd
 
 from cpi_engine.data import (
     UNKNOWN,
+    Feature,
     Outcome,
     RowStructure,
     Sample,
@@ -25,6 +26,7 @@ from cpi_engine.data import (
     name_finder,
     require_same_order,
     row_structure,
+    with_labels_at,
 )
 from cpi_engine.dependence import describe_regressor
 from cpi_engine.engine import ModelLoop, Study, model_cautions, model_notes, versions
@@ -88,7 +90,7 @@ class WholeModel:
         self._choose_loss([fitted])
         if not held_out:
             require_bags(fitted)
-        self._describe(fitted.table, fitted.names, fitted.targets)
+        self._describe(fitted.table, fitted.names, fitted.targets, fitted.inputs)
         if held_out:
             return [on_new_rows(fitted, self.y, np.arange(self.sample.n_rows), check=True)]
         return [out_of_bag(fitted, self.y, self.structure)]
@@ -97,7 +99,7 @@ class WholeModel:
         require_refittable(model := source.model, by_rows(as_table(X)))
         table, names = self._columns_to_fit(source, X)
         y, targets = outcome_to_fit(model, self.y)
-        self._describe(table, names, targets)
+        self._describe(table, names, targets, native_inputs(model))
         if targets[0].classes and recorded_targets(model) == (Target(classes=tuple(range(targets[0].n_outputs))),):
             y = self.sample.y[0].astype(int)  # some libraries take classes only by number
         choose_model_loss(self.options.loss, targets)
@@ -137,9 +139,13 @@ class WholeModel:
             each.answer_to(self.loss.name, self.loss.reads_labels)
             self.adapter = each.forest.adapter if each.forest else self.adapter
 
-    def _describe(self, table: Any, names: list[str], targets: Sequence[Target]) -> None:
-        options = self.options
-        self.sample = described_sample(table, names, targets, self.y, options.sample_weight, options.rows == "held_out")
+    def _describe(
+        self, table: Any, names: list[str], targets: Sequence[Target], inputs: Sequence[Feature] | None
+    ) -> None:
+        options, held_out = self.options, self.options.rows == "held_out"
+        self.sample = described_sample(
+            table, names, targets, self.y, options.sample_weight, held_out, with_labels_at(inputs)
+        )
         self.structure = row_structure(self.sample, options.seed, **self._labels)
 
     def _info(self) -> dict[str, Any]:

@@ -6,7 +6,14 @@ from cpi_engine.models.hooks import Adapter, Training
 from cpi_engine.models.inputs import native_inputs
 from cpi_engine.models.inspection import Finding, bags_finding, inspect_model, leaves_finding
 from cpi_engine.models.loading import adapt, load_forest
-from cpi_engine.models.native import as_at_training, leaf_difference, native_leaves, native_predict
+from cpi_engine.models.native import (
+    OTHER_PREDICTION,
+    as_at_training,
+    leaf_difference,
+    native_leaves,
+    native_predict,
+    prediction_difference,
+)
 from cpi_engine.models.opening import open_model, reading
 from cpi_engine.models.own_prediction import is_estimator, recorded_targets
 from cpi_engine.models.plugins import registry

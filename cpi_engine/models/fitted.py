@@ -14,8 +14,7 @@ from cpi_engine.data import Feature, Target, align, as_table, by_rows, default_n
 from cpi_engine.errors import DataMismatchError, InBagError, InvalidModelError, UnsupportedModelError
 from cpi_engine.models.answers import FOR_LABELS
 from cpi_engine.models.inputs import native_inputs
-from cpi_engine.models.inspection import prediction_difference
-from cpi_engine.models.native import as_at_training, has_native_predict, native_predict
+from cpi_engine.models.native import as_at_training, has_native_predict, native_predict, prediction_difference
 from cpi_engine.models.own_prediction import (
     OwnPrediction,
     is_estimator,
@@ -41,6 +40,8 @@ class FittedModel:
     ----------
     table, names
         X with just the model's input columns, and the names that they are reported under.
+    inputs
+        These columns as the model records them, if it does.
     forest
         Its trees, if an adapter reads them.
     own
@@ -54,7 +55,7 @@ class FittedModel:
         self.forest, self.obstacle, self.bag_error = _read_trees(source, X, y, held_out)
         inputs = self.forest.inputs if self.forest else native_inputs(getattr(self.model, "__self__", self.model))
         table, self.names = align(X, inputs or columns_of(X))
-        self.table = by_rows(table)
+        self.table, self.inputs = by_rows(table), inputs
         self.own = self._own_prediction(source, X, y, inputs, as_numbers)
         if self.forest is not None:
             self.obstacle = self.forest.prediction_note or self._difference(self.forest)

@@ -4,10 +4,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats
 from cpi_engine.errors import DataMismatchError, InBagError
 from cpi_engine.models.loading import load_forest
-from cpi_engine.models.native import as_at_training, leaf_difference, native_leaves, native_predict
+from cpi_engine.models.native import (
+    as_at_training,
+    leaf_difference,
+    native_leaves,
+    native_predict,
+    prediction_difference,
+)
 from cpi_engine.schema import Forest
 
 NO_LIBRARY = "the library that grew this forest cannot be asked from here"
@@ -53,16 +58,6 @@ def prediction_finding(model: Any, forest: Forest, X: Any, **arguments: Any) -> 
         return Finding("prediction", "FAILED", difference)
     gap = np.abs(ours - native).max()
     return Finding("prediction", "ok", f"all {len(ours)} rows get the library's own prediction, to within {gap:.1g}")
-
-
-def prediction_difference(forest: Forest, ours: Floats, native: Floats) -> str | None:
-    if ours.shape != native.shape:
-        return f"the library gives predictions of shape {native.shape}, and the forest {ours.shape}"
-    tolerance = 1e-5
-    if forest.link is not None:  # a library that adds in float32 may round once for each tree
-        tolerance = max(tolerance, len(forest.trees) * 2.0**-24)
-    gap = np.abs(ours - native).max()
-    return None if gap <= tolerance * np.abs(ours).max() else f"the forest's prediction is off by up to {gap:.3g}"
 
 
 def bags_finding(forest: Forest) -> Finding:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,9 @@ from cpi_engine.data import make_sample, row_weights
 from cpi_engine.errors import CPIError, InBagError, InvalidModelError
 from cpi_engine.models.classes import with_labels
 from cpi_engine.models.hooks import Adapter, Training
+from cpi_engine.models.native import held_against_own_prediction
 from cpi_engine.models.opening import open_model, reading
-from cpi_engine.models.plugins import registry
+from cpi_engine.models.plugins import registry, takes
 from cpi_engine.schema import Forest
 from cpi_engine.text import listing
 from cpi_engine.verify import TrainingCheck
@@ -64,7 +64,9 @@ def load_forest(
     if fit_weight is not None:
         fit_weight = row_weights(fit_weight, len(y), "fit_weight")
     training = None if X is None else Training(X, y, fit_weight)
-    forest = adapt(open_model(model, trust), training, in_bag=in_bag, adapter=adapter, **options)
+    forest = adapt(model := open_model(model, trust), training, in_bag=in_bag, adapter=adapter, **options)
+    if training is not None:
+        forest = held_against_own_prediction(forest, model, X, adapter=adapter, **options)
     if training is None or forest.trees[0].in_bag is None:
         return forest
     sample = make_sample(forest, X, y)
@@ -103,11 +105,6 @@ def adapt(
     return (
         forest if training is None else with_labels(forest, training.X, training.y, forest.trees[0].in_bag is not None)
     )
-
-
-def takes(method: Callable[..., Any], option: str) -> bool:
-    parameters = inspect.signature(method).parameters
-    return option in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
 
 def _with_weights(forest: Forest, fit_weight: Any) -> Forest:

@@ -1,17 +1,22 @@
 """The library's own routing and prediction, which are the oracle for ours."""
 
+import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import align, encode_labels
+from cpi_engine.data import align, by_rows, encode_labels
 from cpi_engine.errors import UnsupportedModelError
 from cpi_engine.models.hooks import Adapter
-from cpi_engine.models.loading import takes
-from cpi_engine.models.plugins import registry
+from cpi_engine.models.own_prediction import is_estimator, tried_rows
+from cpi_engine.models.plugins import registry, takes
 from cpi_engine.schema import Forest
+
+ROWS_COMPARED = 100
+OTHER_PREDICTION = "The model does not predict the mean of the trees that are scored here"
 
 
 def native_leaves(model: Any, X: Any, *, adapter: str | Adapter | None = None, **options: Any) -> Ints | None:
@@ -82,3 +87,43 @@ def leaf_difference(ours: Ints, native: Ints) -> str | None:
         f"{(ours != native).sum()} of {ours.size} leaves differ from the library's. The first is row {row} in "
         f"tree {tree}: leaf {ours[row, tree]}, where the library has {native[row, tree]}"
     )
+
+
+def prediction_difference(forest: Forest, ours: Floats, native: Floats) -> str | None:
+    if ours.shape != native.shape:
+        return f"the library gives predictions of shape {native.shape}, and the forest {ours.shape}"
+    tolerance = 1e-5
+    if forest.link is not None:  # a library that adds in float32 may round once for each tree
+        tolerance = max(tolerance, len(forest.trees) * 2.0**-24)
+    gap = np.abs(ours - native).max()
+    return None if gap <= tolerance * np.abs(ours).max() else f"the forest's prediction is off by up to {gap:.3g}"
+
+
+def held_against_own_prediction(forest: Forest, model: Any, X: Any, **arguments: Any) -> Forest:
+    """With a note if the live model predicts something other than its trees, as a subclass or a quantile forest
+    does."""
+    if isinstance(model, Forest | Path) or forest.prediction_note or forest.is_boosted:
+        return forest
+    rows = tried_rows(by_rows(align(X, forest.inputs)[0]), ROWS_COMPARED)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # what there is to say about X is said when all of it is coded
+        try:
+            own = _own_answer(forest, model, as_at_training(forest, rows), arguments)
+            difference = own is not None and prediction_difference(forest, forest.predict(rows), own)
+        except Exception:  # we take forms of X that the library does not
+            return forest
+    note = f"{OTHER_PREDICTION} ({difference}). cpi.explain scores the model's own prediction."
+    return forest.replace(prediction_note=note, notes=[*forest.notes, note]) if difference else forest
+
+
+def _own_answer(forest: Forest, model: Any, rows: Any, arguments: dict[str, Any]) -> Floats | None:
+    has_options = any(name not in ("adapter", "in_bag") for name in arguments)
+    if (
+        has_options
+        or not is_estimator(model)
+        or forest.targets[0].times
+        or bool(forest.classes) != hasattr(model, "predict_proba")
+    ):
+        return native_predict(model, rows, **arguments)
+    answer = model.predict_proba(rows) if forest.classes else model.predict(rows)
+    return np.hstack(answer) if isinstance(answer, list) else np.reshape(answer, (len(answer), -1))

@@ -1,9 +1,11 @@
 """Opening the files that hold a Python object or a saved forest."""
 
 import os
+import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +78,17 @@ def _open_pickle(path: Path, trust: bool) -> Any:
         raise CPIError(f"{path} is a pickle, and loading a pickle can run any code. {TRUST}")
     import joblib
 
-    return joblib.load(path)
+    try:
+        return joblib.load(path)
+    except (AttributeError, ImportError, TypeError, ValueError) as error:
+        moved = not isinstance(error, ModuleNotFoundError) or (error.name or "").partition(".")[0] in sys.modules
+        if not moved:
+            raise
+        raise InvalidModelError(
+            f"{path} cannot be unpickled ({type(error).__name__}: {error!s:.200}). A pickle needs the versions of the "
+            f"libraries that saved it, and here scikit-learn is {version('scikit-learn')}. Install those versions, or "
+            "refit the model. If they are the same, the file is damaged."
+        ) from error
 
 
 def _open_skops(path: Path, trust: bool) -> Any:

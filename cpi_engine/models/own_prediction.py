@@ -12,7 +12,7 @@ from cpi_engine.data import Outcome, Target, with_donors
 from cpi_engine.errors import CPIError, DataMismatchError, UnsupportedModelError
 from cpi_engine.models.answers import from_labels, from_numbers, gives_labels, targets_of_function
 
-ROWS_TRIED = 2000
+ROWS_TRIED = 1000
 N_CURVE_TIMES = 100
 
 
@@ -44,9 +44,9 @@ def _answer(ask: Callable[[Any], Any], table: Any) -> Any:
         ) from error
 
 
-def tried_rows(table: Any) -> Any:
+def tried_rows(table: Any, most: int = ROWS_TRIED) -> Any:
     """A copy of some rows, spread over the table."""
-    return with_donors(table, np.arange(0, table.shape[0], -(-table.shape[0] // ROWS_TRIED)), {})
+    return with_donors(table, np.arange(0, table.shape[0], -(-table.shape[0] // most)), {})
 
 
 def is_estimator(model: Any) -> bool:

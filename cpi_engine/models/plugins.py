@@ -1,5 +1,7 @@
 """Finding the installed adapters, and the one for a model."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -94,6 +96,11 @@ def registry() -> Registry:
     for name, error in found.failures.items():
         warn(f"The plugin {name} failed to load and is left out. {error}")
     return found
+
+
+def takes(method: Callable[..., Any], option: str) -> bool:
+    parameters = inspect.signature(method).parameters
+    return option in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
 
 def _accepts(adapter: Adapter, model: Any) -> bool:

@@ -11,6 +11,7 @@ from cpi_engine.errors import UnsupportedModelError
 from cpi_engine.models.classes import with_labels
 from cpi_engine.models.hooks import Training
 from cpi_engine.models.loading import adapt
+from cpi_engine.models.native import held_against_own_prediction
 from cpi_engine.models.opening import open_model
 from cpi_engine.models.plugins import USE_EXPLAIN
 from cpi_engine.schema import Forest
@@ -40,9 +41,10 @@ class Source:
 
 def forest_for(model: Any, X: Any, y: Any, held_out: bool) -> Forest:
     """The forest whose single trees are to score these rows."""
-    forest = as_source(model).adapted(X, y, held_out)
+    source = as_source(model)
+    forest = source.adapted(X, y, held_out)
     require_separate_trees(forest)
-    return forest
+    return held_against_own_prediction(forest, source.model, X, **source.arguments)
 
 
 def require_separate_trees(forest: Forest) -> None:

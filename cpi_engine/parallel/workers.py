@@ -33,10 +33,13 @@ class Workers:
         if self.n_jobs != 1 and (self.n_jobs is not None or "joblib" in sys.modules):
             import joblib
 
-            if client := getattr(joblib.parallel.get_active_backend()[0], "client", None):
+            backend = joblib.parallel.get_active_backend()[0]
+            if client := getattr(backend, "client", None):
                 from cpi_engine.parallel.cluster import map_on_cluster
 
                 results = map_on_cluster(client, function, items)
+            elif joblib.effective_n_jobs(self.n_jobs) > 1 and not backend.supports_return_generator:
+                results = iter(joblib.Parallel(n_jobs=self.n_jobs)(joblib.delayed(function)(item) for item in items))
             elif joblib.effective_n_jobs(self.n_jobs) > 1:
                 pool = joblib.Parallel(n_jobs=self.n_jobs, prefer="threads", return_as="generator")
                 results = _closing_quietly(pool(joblib.delayed(function)(item) for item in items))

@@ -14,7 +14,7 @@ STATUS_MEANINGS = {
     "unused": "no scored tree splits on the feature.",
     "collapsed": "hardly any row could move, so the value says nothing.",
     "shrunk": "many rows could not move, so the value is too small by about the factor in 'movable'.",
-    "determined": "the features held fixed leave it almost no room to vary, as with a duplicated column.",
+    "determined": "the other features leave it almost no room to vary, as with a duplicated column.",
     "unconditioned": "in most trees nothing was held fixed, so the value is close to the marginal one.",
 }
 
@@ -51,7 +51,7 @@ def footnotes(table: pd.DataFrame, info: dict[str, Any]) -> list[str]:
             "p_value is one-sided, for a value above 0. p_adjusted is Holm's correction over the features. Neither "
             "shows that a feature is needed, since a noisy copy of a real signal often passes: cpi explain tests that."
         )
-    return legend + info["notes"] + info["warnings"]
+    return list(dict.fromkeys(legend + info["notes"] + info["warnings"]))
 
 
 def as_text(table: pd.DataFrame, info: dict[str, Any]) -> str:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cpi_engine.arrays import Ints
-from cpi_engine.data import Unit, design_effect, is_two_valued
-from cpi_engine.dependence import ColumnScore, CrossFitting, Design, score_of
+from cpi_engine.data import Unit, design_effect, has_outside_copies, is_two_valued
+from cpi_engine.dependence import ColumnScore, CrossFitting, Design, Score, score_of
 from cpi_engine.kernels.donors import shifted_donors, spaced_donors
 from cpi_engine.kernels.matching import neighbourhoods
 
@@ -72,7 +72,8 @@ class ConditionalDonors:
     """A unit's donors, given the other features."""
 
     def __init__(self, models: CrossFitting, unit: Unit, n_donors: int) -> None:
-        design, score = models.design, score_of(models, unit.features)
+        design, self.is_copy = models.design, has_outside_copies(models.design.copies, unit.features)
+        score = Score([], 1.0, 0.0) if self.is_copy else score_of(models, unit.features)
         self.n_donors, self.r_squared, self.nonlinear_share = n_donors, score.r_squared, score.nonlinear_share
         # Rows of one cluster may all hold one value, so they are no donors for each other.
         effects = [
@@ -87,6 +88,8 @@ class ConditionalDonors:
 
     def donors(self, rows: Ints) -> tuple[Ints, dict[int, Ints]]:
         """Rows by lanes: the donors, and the rows that take their place for the features that are shifted."""
+        if self.is_copy:  # given its copy, a row can have only its own value
+            return np.repeat(rows.astype(np.uint32)[:, None], self.n_donors, axis=1), {}
         donors = self.neighbourhoods.donors(rows, self.n_donors)
         return donors, {feature: shift.apply(rows, donors) for feature, shift in self.shifts.items()}
 

@@ -24,9 +24,9 @@ from cpi_engine.models import (
     native_leaves,
     native_predict,
     open_model,
+    prediction_difference,
     registry,
 )
-from cpi_engine.models.inspection import prediction_difference
 from cpi_engine.schema import Forest
 
 SPLITS_PROBED = 200

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
+
 from cpi_engine.data import Sample
 from cpi_engine.errors import CPIError, DataMismatchError
-from cpi_engine.schema import Forest
+from cpi_engine.schema import BinnedTree, Forest
 from cpi_engine.verify.overlap import Overlap, find_overlap
 from cpi_engine.verify.record import Match, match_with_record
 
@@ -19,10 +21,21 @@ LIKELY_OVERLAP = (
 def overlap_with_training(forest: Forest, sample: Sample, with_bags: Callable[[], Forest] | None = None) -> Overlap:
     """`with_bags` reads the model again with these rows as its training data, from which some adapters replay bags."""
     found = _in_order(forest, sample) or find_overlap(forest, sample)
-    if found is Overlap.LIKELY and with_bags and forest.trees[0].in_bag is None and not forest.is_boosted:
+    if with_bags and found is not Overlap.CERTAIN and _bags_may_be_replayed(forest, sample, found):
         with suppress(CPIError):
             return _in_order(with_bags(), sample) or found
     return found
+
+
+def _bags_may_be_replayed(forest: Forest, sample: Sample, found: Overlap) -> bool:
+    """It is worth a try only if the rows could fill the first tree's leaves."""
+    tree = forest.trees[0]
+    if tree.in_bag is not None or forest.is_boosted:
+        return False
+    counts = np.bincount(BinnedTree(tree, sample.columns).leaves, minlength=len(tree.left))
+    return found is Overlap.LIKELY or bool(
+        (counts >= (1 if tree.row_count is None else tree.row_count))[tree.is_leaf].all()
+    )
 
 
 def _in_order(forest: Forest, sample: Sample) -> Overlap | None:

@@ -94,7 +94,10 @@ def find_overlap(forest: Forest, sample: Sample) -> Overlap:
     if mostly_repeated or (not signs.n_short and len(signs.lone_rows) >= FEWEST_LONE_ROWS):
         return Overlap.CERTAIN
     chances = signs.chance_of_fill(), signs.chance_of_counts(), signs.chance_of_repeats()
-    return Overlap.LIKELY if min(chances) < SUSPICION or _splits_halfway(trees, sample.columns) else Overlap.NONE_FOUND
+    # That the rows are as many as the training rows and leave no leaf short is itself unlikely for new ones.
+    bag = forest.trees[0].in_bag
+    level = SUSPICION * (100 if bag is not None and len(bag) == sample.n_rows and not signs.n_short else 1)
+    return Overlap.LIKELY if min(chances) < level or _splits_halfway(trees, sample.columns) else Overlap.NONE_FOUND
 
 
 def _splits_halfway(trees: list[Tree], columns: Columns) -> bool:

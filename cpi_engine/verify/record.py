@@ -9,6 +9,7 @@ from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Sample
 from cpi_engine.schema import BinnedTree, Forest, Record, digest
 from cpi_engine.verify.leaves import LeafContents, in_bag_rows
+from cpi_engine.verify.relation import Relation, TreeRelation, tree_relation
 
 CURVE_RULES = ("kaplan_meier", "nelson_aalen")
 
@@ -27,7 +28,7 @@ class Evidence:
     counts_fit: float
     means_fit: float = 0.0
     ranges_fit: float = 1.0
-    relation: tuple[float, float] = (0.0, 0.0)
+    relation: TreeRelation | None = None
     oob_values: Floats | None = None
 
 
@@ -39,13 +40,16 @@ class RecordCheck:
         lenient = not self.record.exact_with_missing and sample.columns.has_missing
         self.needed = min(self.record.exact_share, 0.5 if lenient else 1.0)
         self.must_be_means = self.record.leaf_rule in ("mean", *CURVE_RULES) and self.record.weights_known
+        self.relation = Relation(sample)
         self.seen: list[Evidence] = []
         self.oob_total = np.zeros(np.shape(np.asarray(self.record.oob_prediction)))
 
     def add(self, evidence: Evidence) -> None:
         if evidence.oob_values is not None:
             self.oob_total += evidence.oob_values
-        self.seen.append(replace(evidence, oob_values=None))
+        if evidence.relation is not None:
+            self.relation.add(evidence.relation)
+        self.seen.append(replace(evidence, oob_values=None, relation=None))
 
     def contradicts(self, evidence: Evidence) -> bool:
         """Whether this one tree is enough to refuse the rows."""
@@ -53,8 +57,8 @@ class RecordCheck:
 
     def conclusion(self) -> Match:
         record, sample = self.record, self.sample
-        counts_fit, means_fit, ranges_fit, found, promised = np.mean(
-            [(tree.counts_fit, tree.means_fit, tree.ranges_fit, *tree.relation) for tree in self.seen], axis=0
+        counts_fit, means_fit, ranges_fit = np.mean(
+            [(tree.counts_fit, tree.means_fit, tree.ranges_fit) for tree in self.seen], axis=0
         )
         if counts_fit < self.needed or not _predictions_fit(self.forest, self.oob_total):
             return Match.X_DIFFERS
@@ -65,7 +69,7 @@ class RecordCheck:
             return Match.EXACT if means_fit >= self.needed else Match.Y_DIFFERS
         if record.y_digest is not None:
             return Match.Y_DIFFERS if other_y else Match.EXACT
-        if ranges_fit < self.needed or (found < 2 and promised > 8):
+        if ranges_fit < self.needed or self.relation.is_ruled_out():
             return Match.Y_DIFFERS
         if record.oob_loss is None or record.oob_prediction is None:
             return Match.LOOSE
@@ -94,7 +98,7 @@ def examine(record: Record, sample: Sample, binned: BinnedTree) -> Evidence:
     if record.leaf_rule == "mean":
         evidence.means_fit = _share(_means_fit(bag, weights, sample))
     if record.y_digest is None and (record.leaf_rule != "mean" or not record.weights_known):
-        evidence.relation = _relation(bag)
+        evidence.relation = tree_relation(binned, bag)
         if record.leaf_rule != "unknown":
             evidence.ranges_fit = _share(bag.support() > 0)
         if record.leaf_rule == "vote" and not _votes_fit(bag, weights):
@@ -104,6 +108,12 @@ def examine(record: Record, sample: Sample, binned: BinnedTree) -> Evidence:
         evidence.oob_values = np.zeros(record.oob_prediction.shape)
         evidence.oob_values[rows[:, None], bag.outputs] = tree.value[binned.leaves[rows]]
     return evidence
+
+
+def leaves_fit(bag: LeafContents, weights: Floats, record: Record, sample: Sample) -> Bools:
+    """By leaf, as far as single leaves can tell."""
+    fit = _counts_fit(bag, weights, record.weights_known)
+    return fit & _means_fit(bag, weights, sample) if record.leaf_rule == "mean" and record.weights_known else fit
 
 
 def _share(fits: Bools) -> float:
@@ -151,17 +161,6 @@ def _votes_fit(bag: LeafContents, weights: Floats) -> bool:
     least_advantage = np.zeros((len(counts), len(counts)))
     np.maximum.at(least_advantage, votes, ratios.T)
     return bool((least_advantage * least_advantage.T <= 1 + 1e-9).all())
-
-
-def _relation(bag: LeafContents) -> tuple[float, float]:
-    """As z-scores: how strongly y goes with the leaf values, and how strongly their spread promises."""
-    predicted = bag.values[:, bag.leaves]
-    predicted = predicted - predicted.mean(axis=1, keepdims=True)
-    actual = bag.outcomes - bag.outcomes.mean(axis=1, keepdims=True)
-    spread, variance = (predicted**2).sum(), (actual**2).sum() / len(bag.rows)
-    if spread == 0 or variance == 0:
-        return 0.0, 0.0
-    return (predicted * actual).sum() / np.sqrt(spread * variance), np.sqrt(spread / variance)
 
 
 def _predictions_fit(forest: Forest, oob_total: Floats) -> bool:

@@ -3,6 +3,7 @@
 from cpi_engine.data import Sample
 from cpi_engine.errors import DataMismatchError, InBagError
 from cpi_engine.schema import BinnedTree, Forest
+from cpi_engine.verify.changed_cells import changed_cell
 from cpi_engine.verify.overlap import Overlap, find_overlap
 from cpi_engine.verify.record import Evidence, Match, RecordCheck, examine, match_with_record
 
@@ -62,6 +63,11 @@ class TrainingCheck:
     def _require(self, match: Match) -> None:
         if match not in (Match.X_DIFFERS, Match.Y_DIFFERS):
             return
+        if cell := changed_cell(self.forest, self.sample):
+            raise DataMismatchError(
+                f"{cell} from the training data, while other rows fit. Pass X and y exactly as they were fitted, in "
+                "their original order."
+            )
         if find_overlap(self.forest, self.sample) is not Overlap.NONE_FOUND:
             raise DataMismatchError(
                 "These look like the training rows, but some are in another order or hold other values, or y is "

@@ -47,7 +47,10 @@ def test_anything_but_the_training_data_in_its_order_is_refused(trained, fault):
 def test_training_rows_are_refused_as_held_out_and_new_ones_need_no_bags(trained):
     model, X, y = trained
     with pytest.raises(cpi.DataMismatchError, match="training rows"):
-        cpi.importance(model, X[::-1], y[::-1], rows="held_out")
+        cpi.importance(model, X, y, rows="held_out")
+    # Out of order, nothing proves that y is the old one.
+    with pytest.warns(UserWarning, match="overlap with the training rows"):
+        cpi.importance(model, X[::-1], y[::-1], "marginal", rows="held_out")
     X, signal = correlated(300, seed=1)
     y = signal if y.dtype == float else pd.qcut(signal, y.max() + 1, labels=False)
     assert cpi.importance(model, X, y, "marginal", rows="held_out").values.idxmax() == "a"

@@ -98,6 +98,7 @@ def test_native_categories_are_routed_by_label(kind):
 @pytest.mark.parametrize("replacement", [False, True])
 @pytest.mark.parametrize("class_weight", [None, {False: 1, True: 3}])
 @pytest.mark.parametrize("share", [None, 0.4])
+@pytest.mark.filterwarnings("ignore:Hardly any row of the class")
 def test_the_balanced_forest_has_its_true_bags(bootstrap, replacement, class_weight, share):
     try:
         from imblearn.ensemble import BalancedRandomForestClassifier

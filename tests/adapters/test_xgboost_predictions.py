@@ -171,8 +171,9 @@ def test_row_counts_are_given_only_where_covers_count_rows():
     for tree, leaves in zip(forest.trees, forest.apply(X).T, strict=True):
         assert tree.row_count[tree.is_leaf].tolist() == [(leaves == each).sum() for each in tree.node_ids[tree.is_leaf]]
     weighted = xgb.XGBRegressor(n_estimators=2).fit(X, y, sample_weight=np.exp(y / 9))
-    for model in (weighted, train("binary:logistic", X, y > 3)):
-        assert cpi.load_forest(model).trees[0].row_count is None
+    assert cpi.load_forest(weighted).trees[0].row_count is None
+    first, second, *_ = cpi.load_forest(train("binary:logistic", X, y > 3)).trees
+    assert first.row_count[first.is_leaf].sum() == len(X) and second.row_count is None
 
 
 def test_words_in_y_must_fit_the_predictions():

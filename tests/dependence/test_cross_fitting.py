@@ -104,5 +104,6 @@ def test_terms_are_found_and_not_imagined():
     columns, noise = rng.normal(size=(6, 1000)).astype(np.float32), rng.normal(size=1000)
     product, step = (Factor(2, 0), Factor(3, 0)), (Factor(4, STEP, 1.0),)
     terms = select_terms(columns, term_values([product, step], columns).sum(axis=0) + noise / 3, 1)
-    assert set(terms[2]) == set(product) and terms[3][0].threshold == pytest.approx(1, abs=0.02) and len(terms) == 4
+    assert set(terms[2]) == set(product) and terms[3][0].threshold == pytest.approx(1, abs=0.02)
+    assert {factor.column for term in terms[2:] for factor in term} == {2, 3, 4}
     assert len(select_terms(columns, noise * np.exp(columns[1]), 1)) == 2

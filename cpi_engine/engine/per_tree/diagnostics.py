@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Ints
-from cpi_engine.data import unit_positions
+from cpi_engine.data import copies, has_outside_copies, unit_positions
 from cpi_engine.engine.per_tree.scoring import MethodScore, TreeScore
 from cpi_engine.engine.study import Study
 from cpi_engine.results import Conditioning
@@ -49,11 +49,15 @@ class Diagnosis:
             means["n_given"] = [len(self._always_given(unit)) if used[unit] else np.nan for unit in every]
             means["free"] = means["n_given"] == 0
         unexplained = 1 - np.array(self.sampler.diagnostics.get("r_squared", np.nan))
+        determined = np.fmin(by_unit["variance_left"].median().reindex(every), unexplained) < DETERMINED_BELOW
+        if self.sampler.given is None or any(map(len, self.sampler.given)):
+            numbers = copies(self.study.sample)
+            determined |= np.array([has_outside_copies(numbers, unit.features) for unit in self.study.units])
         status = {
             "unused": used == 0,
             "collapsed": means["movable"] < COLLAPSED_BELOW,
             "shrunk": means["movable"] < SHRUNK_BELOW,
-            "determined": np.fmin(by_unit["variance_left"].median().reindex(every), unexplained) < DETERMINED_BELOW,
+            "determined": determined,
             **self.method._statuses(means["free"]),
         }
         columns = {"used": used, "movable": means["movable"], "n_conditioned": means["n_given"]}
