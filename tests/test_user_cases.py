@@ -2,12 +2,14 @@
 
 import shutil
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars
 import pytest
 from scipy import sparse
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -154,3 +156,72 @@ def test_wrappers_are_seen_through(backend):
     assert marginal(search).values.equals(marginal(fit(backend)).values)
     halved = TransformedTargetRegressor(fit(backend), func=lambda y: y / 2, inverse_func=lambda y: 2 * y).fit(X, y)
     np.testing.assert_allclose(marginal(halved).values, marginal(fit(backend)).values, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["grid", "matched", "party"])
+@pytest.mark.parametrize("kind", ["number", "reversed", "category"])
+def test_a_copy_is_determined(kind, method):
+    levels = pd.Categorical(X["a"].rank().astype(int) // 4)
+    a, twin = {
+        "number": (X["a"], X["a"]),
+        "reversed": (X["a"], -np.exp(X["a"])),
+        "category": (levels, levels.rename_categories(str)),
+    }[kind]
+    table = X.assign(a=a, b=twin)
+    model = grow("xgboost", table, y, 10, 2, features=0.5)
+    status = cpi.importance(model, table, y, method).diagnostics["status"]
+    assert set(status[["a", "b"]]) <= {"determined", "collapsed", "shrunk"} and status["c"] != "determined"
+    explained = cpi.explain(model, table, y).to_frame().loc[["a", "b"]]
+    assert not explained["importance"].any() and "needed" not in set(explained["verdict"])
+
+
+def test_a_bad_cell_is_named_by_its_row():
+    with pytest.raises(cpi.DataMismatchError, match=r"'c'.*'3 kg' in row 42"):
+        marginal(fit("sklearn"), X.assign(c=X["c"].astype(object).mask(X.index == 41, "3 kg")))
+    with pytest.raises(cpi.DataMismatchError, match="in row 42"):
+        marginal(fit("sklearn"), sample_weight=np.where(X.index == 41, -1, 1))
+
+
+def test_joblibs_processes_give_the_same_values():
+    model = fit("sklearn")
+    with joblib.parallel_config(backend="multiprocessing"):
+        found = marginal(model, n_jobs=2).values, cpi.explain(model, X, y, n_jobs=2).values
+    assert found[0].equals(marginal(model).values) and found[1].equals(cpi.explain(model, X, y).values)
+
+
+def test_without_the_compiler_there_is_one_message(monkeypatch):
+    monkeypatch.setattr("numba.config.DISABLE_JIT", 1)
+    with pytest.raises(cpi.CPIError, match="NUMBA_DISABLE_JIT"):
+        marginal(fit("sklearn"))
+
+
+def test_a_step_that_cannot_repeat_itself_is_named():
+    from sklearn.decomposition import PCA
+
+    wide = np.random.default_rng(0).random((200, 40))
+    model = make_pipeline(
+        PCA(2, svd_solver="randomized", iterated_power=1, random_state=0), RandomForestRegressor(5, random_state=0)
+    )
+    with pytest.raises(cpi.InBagError, match=r"PCA.*held_out"):
+        marginal(model.fit(wide, y), wide)
+
+
+def test_an_extra_label_may_be_among_the_training_rows():
+    codes = X.assign(a=np.digitize(X["a"], [-1, 1]))
+    forest = cpi.load_forest(fit("sklearn", codes))
+    pooled = forest.replace(
+        features=[cpi.Feature(name="a", categories=("low", "mid"), unknown="extra"), *forest.features[1:]]
+    )
+    with pytest.warns(UserWarning, match="'rare'"):
+        found = marginal(pooled, codes.assign(a=np.array(["low", "mid", "rare"])[codes["a"]]))
+    assert found.values.equals(marginal(forest, codes).values)
+
+
+def test_a_pickle_of_another_scikit_learn_names_the_versions(tmp_path):
+    (tmp_path / "old.pkl").write_bytes(b"\x80\x02csklearn.ensemble.forest\nRandomForestRegressor\n.")
+    with pytest.raises(cpi.InvalidModelError, match="versions"):
+        cpi.load_forest(tmp_path / "old.pkl", trust=True)
+    model = fit("sklearn")
+    del model._n_samples
+    with pytest.raises(cpi.UnsupportedModelError, match="another version"):
+        marginal(model)

@@ -45,6 +45,10 @@ class SklearnAdapter:
             read_tree(member, features, bag, columns, targets[0].n_outputs)
             for (member, columns), bag in zip(members, bags, strict=True)
         ]
+        # Rows of weight 0 are not counted, which can hide from `read_tree` that a sampler handed the tree copies.
+        for index, sampler in enumerate(getattr(model, "samplers_", ())):
+            if len(set(sampler.sample_indices_)) < len(sampler.sample_indices_):
+                trees[index] = trees[index].replace(row_count=None)
         record = _record(model, members[0][0], trees, training)
         features = with_time_units(features, trees, ("s", "ms", "us", "ns"))
         return cpi.Forest(features=features, trees=trees, targets=targets, record=record, bag_advice=advice)

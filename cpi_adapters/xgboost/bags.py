@@ -1,6 +1,7 @@
 """The search for the seed, sampler and offsets that reproduce every tree's covers."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import takewhile
 
 import numpy as np
@@ -14,7 +15,7 @@ MOST_THREADS, USUAL_THREADS = 128, (1, 2, 4, 6, 8, 12, 16, 20, 24, 32)
 ROW_DRAWS_PER_SEARCH = 10_000_000
 DECISIVE_BITS = 30
 # A search may cost as much as this many full trials of a bag, and a few more for each tree that there is to explain.
-MOST_TRIALS, TRIALS_PER_TREE = 40_000, 100
+MOST_TRIALS, TRIALS_PER_TREE = 20_000, 50
 # A probe of this many rows and words costs about as much as a trial.
 PROBED_PER_TRIAL = 10_000
 # The trees' offsets, and the rates at which they all fit.
@@ -27,6 +28,7 @@ class BagSearch:
         self.n_rows, self.likely = len(covers[0].nodes), covers[0].likely_rates()
         self.stated_rates = [float(np.float32(rate)) for rate in stated_rates if self.likely[0] < rate < self.likely[1]]
         self.trials_left: float = 0
+        self.layouts = cache(lambda *how: list(layouts(model.trees, model.output_groups, *how)))
         self.usual, self.direct = Congruential(self.n_rows), Direct(self.n_rows)
 
     def with_stated(self, seeds: Iterable[int]) -> list[np.ndarray] | None:
@@ -77,7 +79,7 @@ class BagSearch:
         firsts = [first for first in (0, 1) if self._narrowed(sampler, 0, first, self.likely)]
         for rates in [(np.nextafter(rate, 0), rate) for rate in self.stated_rates] + [self.likely]:
             for first in firsts:
-                for offsets in layouts(self.model.trees, self.model.output_groups, sampler.words_taken, first):
+                for offsets in self.layouts(sampler.words_taken, first):
                     if fit := self._follow(sampler, rates, offsets):
                         yield fit
         if (firsts or scan_start) and (fit := self._scan(sampler)):

@@ -9,7 +9,7 @@ from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Sample
 from cpi_engine.schema import BinnedTree, Forest, Record, digest
 from cpi_engine.verify.leaves import LeafContents, in_bag_rows
-from cpi_engine.verify.relation import Relation, TreeRelation, tree_relation
+from cpi_engine.verify.relation import Related, Relation, TreeRelation, tree_relation
 
 CURVE_RULES = ("kaplan_meier", "nelson_aalen")
 
@@ -17,6 +17,7 @@ CURVE_RULES = ("kaplan_meier", "nelson_aalen")
 class Match(Enum):
     EXACT = "exact"
     LOOSE = "loose"  # nothing contradicts the record, but it could not have shown a small change in y
+    UNCONFIRMED = "unconfirmed"  # nor could it have shown a shuffled y
     X_DIFFERS = "X differs"
     Y_DIFFERS = "y differs"
 
@@ -40,7 +41,7 @@ class RecordCheck:
         lenient = not self.record.exact_with_missing and sample.columns.has_missing
         self.needed = min(self.record.exact_share, 0.5 if lenient else 1.0)
         self.must_be_means = self.record.leaf_rule in ("mean", *CURVE_RULES) and self.record.weights_known
-        self.relation = Relation(sample)
+        self.relation: Relation | None = None
         self.seen: list[Evidence] = []
         self.oob_total = np.zeros(np.shape(np.asarray(self.record.oob_prediction)))
 
@@ -48,6 +49,7 @@ class RecordCheck:
         if evidence.oob_values is not None:
             self.oob_total += evidence.oob_values
         if evidence.relation is not None:
+            self.relation = self.relation or Relation(self.sample.outcome.by_output)
             self.relation.add(evidence.relation)
         self.seen.append(replace(evidence, oob_values=None, relation=None))
 
@@ -69,10 +71,11 @@ class RecordCheck:
             return Match.EXACT if means_fit >= self.needed else Match.Y_DIFFERS
         if record.y_digest is not None:
             return Match.Y_DIFFERS if other_y else Match.EXACT
-        if ranges_fit < self.needed or self.relation.is_ruled_out():
+        related = self.relation.conclusion() if self.relation else Related.YES
+        if ranges_fit < self.needed or related is Related.NO:
             return Match.Y_DIFFERS
         if record.oob_loss is None or record.oob_prediction is None:
-            return Match.LOOSE
+            return Match.LOOSE if related is Related.YES else Match.UNCONFIRMED
         return Match.EXACT if _loss_fits(record.oob_prediction, record.oob_loss, sample) else Match.Y_DIFFERS
 
 
@@ -98,7 +101,7 @@ def examine(record: Record, sample: Sample, binned: BinnedTree) -> Evidence:
     if record.leaf_rule == "mean":
         evidence.means_fit = _share(_means_fit(bag, weights, sample))
     if record.y_digest is None and (record.leaf_rule != "mean" or not record.weights_known):
-        evidence.relation = tree_relation(binned, bag)
+        evidence.relation = tree_relation(binned, bag, weights)
         if record.leaf_rule != "unknown":
             evidence.ranges_fit = _share(bag.support() > 0)
         if record.leaf_rule == "vote" and not _votes_fit(bag, weights):

@@ -4,13 +4,13 @@ Whatever the loss, weights or penalties, trees predict their own rows better tha
 row leans toward that row's y more than a tree that did not.
 """
 
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
 from cpi_engine.arrays import Bools, Floats
-from cpi_engine.data import Sample
 from cpi_engine.schema import BinnedTree
 from cpi_engine.verify.leaves import LeafContents
 
@@ -18,59 +18,68 @@ N_SHUFFLES, SHUFFLES_AT_ONCE = 20_000, 500
 # Beyond this many standard errors, no shuffle need be tried.
 BEYOND_DOUBT = 12
 MOST_ROWS = 3000
-# A few small trees cannot beat every shuffle. Their leaves must then rise with y's means, and beat most shuffles.
-LEAST_CORRELATION, MOST_CHANCE = 0.7, 0.01
+# Medians, penalties and unknown weights bend the leaves, but they still rise with y's means at least this closely.
+LEAST_CORRELATION = 0.75
+# A forest of this size beats all but this share of the shuffles. A smaller one need not.
+AMPLE_TREES, AMPLE_ROWS, MOST_CHANCE = 10, 40, 0.02
+
+
+class Related(Enum):
+    YES = "yes"
+    UNSURE = "the trees are too few or too small to tell"
+    NO = "no"
 
 
 class TreeRelation(NamedTuple):
-    """`predicted` is the tree's `outputs` by all rows. `moments` sums, over the in-bag rows, the product of the leaf's
-    value and its mean of y, and the square of each."""
+    """`predicted` is the tree's `outputs` by all rows. `products` are those of the leaves' values and in-bag means."""
 
     outputs: list[int]
     predicted: Floats
     in_bag: Bools
-    moments: Floats
+    products: Floats
 
 
-def tree_relation(binned: BinnedTree, bag: LeafContents) -> TreeRelation:
-    means = bag.totals(bag.outcomes) / np.maximum(bag.counts, 1)
-    values, means = (
-        each[:, bag.leaves] - each[:, bag.leaves].mean(axis=1, keepdims=True) for each in (bag.values, means)
-    )
-    moments = np.array([(values * means).sum(), (values**2).sum(), (means**2).sum()])
-    return TreeRelation(bag.outputs, bag.tree.value[binned.leaves].T, np.asarray(bag.tree.in_bag) > 0, moments)
+def tree_relation(binned: BinnedTree, bag: LeafContents, weights: Floats) -> TreeRelation:
+    means = bag.totals(bag.outcomes * weights) / np.maximum(bag.total(weights), 1e-300)
+    fits = np.array([bag.values, means]).take(np.searchsorted(bag.leaf_nodes, binned.leaves), axis=2)
+    fits -= fits.mean(axis=2, keepdims=True)  # a tree without a split may predict anything
+    products = np.tensordot(fits, fits, ([1, 2], [1, 2]))
+    return TreeRelation(bag.outputs, fits[0], np.asarray(bag.tree.in_bag) > 0, products)
 
 
 class Relation:
-    def __init__(self, sample: Sample) -> None:
-        self.sample, self.moments = sample, np.zeros(3)
-        self.sums: Floats | None = None
+    """Sums over trees, by outputs by rows: over all, and over those that drew the row."""
+
+    def __init__(self, y: Floats) -> None:
+        self.y, self.products = y, np.zeros((2, 2))
+        self.total, self.n_trees, self.drawn, self.n_drawn = np.zeros((4, *y.shape))
 
     def add(self, tree: TreeRelation) -> None:
-        if self.sums is None:
-            # In and out of bag, by totals and counts, by outputs by rows.
-            self.sums = np.zeros((2, 2, *self.sample.outcome.by_output.shape))
-        for (totals, counts), rows in zip(self.sums, (tree.in_bag, ~tree.in_bag), strict=True):
-            totals[tree.outputs] += tree.predicted * rows
-            counts[tree.outputs] += rows
-        self.moments += tree.moments
+        self.products += tree.products
+        self.total[tree.outputs] += tree.predicted
+        self.n_trees[tree.outputs] += 1
+        self.drawn[tree.outputs] += tree.predicted * tree.in_bag
+        self.n_drawn[tree.outputs] += tree.in_bag
 
-    def is_ruled_out(self) -> bool:
-        product, of_values, of_means = self.moments
-        if self.sums is None or not of_values > 1e-20 * np.abs(self.sums[:, 0]).max() ** 2:
-            return False
-        chance = _chance(self._directions(self.sums), self.sample.outcome.by_output)
-        follows = product > LEAST_CORRELATION * np.sqrt(of_values * of_means)
-        return chance > (MOST_CHANCE if follows else 2 / N_SHUFFLES)
+    def conclusion(self) -> Related:
+        (of_values, product), (_, of_means) = self.products
+        if of_values <= 1e-24 * self.n_trees.sum() * np.abs(self.y).max() ** 2:  # then no importance depends on y
+            return Related.YES
+        chance = _chance(self._directions(), self.y)
+        if chance <= 1 / N_SHUFFLES:
+            return Related.YES
+        is_ample = self.n_trees.min() >= AMPLE_TREES and self.y.shape[1] >= AMPLE_ROWS
+        if product <= LEAST_CORRELATION * np.sqrt(of_values * of_means) or (is_ample and chance > MOST_CHANCE):
+            return Related.NO
+        return Related.UNSURE
 
-    def _directions(self, sums: Floats) -> Floats:
+    def _directions(self) -> Floats:
         """Two by outputs by rows, orthonormal: each row's prediction by the trees that drew it, and how far that lies
         above the other trees'."""
-        totals, counts = sums[:, 0], sums[:, 1]
-        overall = totals.sum(axis=0) / counts.sum(axis=0)
-        lean = totals[0] - counts[0] * overall
+        overall = self.total / self.n_trees
+        lean = self.drawn - self.n_drawn * overall
         found: list[Floats] = []
-        for each in (overall + lean / np.maximum(counts[0], 1), lean):
+        for each in (overall + lean / np.maximum(self.n_drawn, 1), lean):
             each = each - each.mean(axis=1, keepdims=True)
             each -= sum(earlier * (earlier * each).sum() for earlier in found)
             found.append(each / (np.linalg.norm(each) or 1))

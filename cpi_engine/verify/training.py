@@ -1,7 +1,7 @@
 """Refusing rows that are said to be the training data, and are not."""
 
 from cpi_engine.data import Sample
-from cpi_engine.errors import DataMismatchError, InBagError
+from cpi_engine.errors import DataMismatchError, InBagError, warn
 from cpi_engine.schema import BinnedTree, Forest
 from cpi_engine.verify.changed_cells import changed_cell
 from cpi_engine.verify.overlap import Overlap, find_overlap
@@ -11,6 +11,10 @@ HELD_OUT = 'rows="held_out" (--held-out)'
 LOOSE_CHECK = (
     "The model's record could confirm y only roughly, so a few changed or swapped values, or other units, could go "
     "unnoticed."
+)
+UNCONFIRMED = (
+    "The model has too few trees, rows or splits to confirm y at all. Make sure that y is the one it was fitted on, in "
+    "the order of X."
 )
 
 
@@ -47,7 +51,9 @@ class TrainingCheck:
         """A note, if the check was not exact."""
         match = self.check.conclusion()
         self._require(match)
-        return [LOOSE_CHECK] if match is Match.LOOSE else []
+        if match is Match.UNCONFIRMED:
+            warn(UNCONFIRMED)
+        return {Match.LOOSE: [LOOSE_CHECK], Match.UNCONFIRMED: [UNCONFIRMED]}.get(match, [])
 
     def run(self) -> list[str]:
         for tree in self.forest.trees:

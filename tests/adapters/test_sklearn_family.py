@@ -112,3 +112,12 @@ def test_the_balanced_forest_has_its_true_bags(bootstrap, replacement, class_wei
     assert conforms(model, X, y > 2) and cpi.importance(model, X, y > 2, "marginal").info["notes"] == []
     with pytest.raises(cpi.DataMismatchError):
         cpi.importance(model, X[::-1], (y > 2)[::-1])
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_the_balanced_forest_may_have_rows_without_weight(bootstrap):
+    ensemble = pytest.importorskip("imblearn.ensemble", exc_type=ImportError)
+    (X, y), weight = correlated(300), np.arange(300) % 2
+    model = ensemble.BalancedRandomForestClassifier(10, bootstrap=bootstrap, replacement=True, random_state=0)
+    forest = cpi.load_forest(model.fit(X, y > 1, weight), X, y > 1, fit_weight=weight)
+    assert cpi.importance(forest, X, y > 1, "marginal").values.idxmax() == "a"

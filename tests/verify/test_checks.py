@@ -1,10 +1,14 @@
 """Rows must be what they are said to be."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import cpi_engine as cpi
 from tests.support import correlated, grow, reference_case, seeds
@@ -137,3 +141,39 @@ def test_given_bags_are_checked(regression):
         cpi.load_forest(bare, *regression[1:], in_bag=forest.in_bag[::-1])
     with pytest.raises(cpi.InBagError, match="trees by rows"):
         cpi.load_forest(bare, in_bag=forest.in_bag.T)
+
+
+@pytest.mark.parametrize("column", ["a", "c", "y"])
+def test_a_changed_cell_is_named(regression, column):
+    table = regression.X.assign(y=regression.y)
+    row = table[column].abs().idxmax()
+    table.loc[row, column] *= -1
+    with pytest.raises(cpi.DataMismatchError, match=rf"{column}'? seems to differ in row {row + 1} "):
+        cpi.importance(regression.model, table.drop(columns="y"), table["y"], "marginal")
+
+
+class MedianForest(RandomForestRegressor):
+    def predict(self, X):
+        return np.median([tree.predict(np.asarray(X)) for tree in self.estimators_], axis=0)
+
+
+def test_trees_that_are_not_the_model_that_predicts_are_named():
+    X, y = correlated(200)
+    model = MedianForest(10, random_state=0).fit(X, y)
+    for given in (model, make_pipeline(FunctionTransformer().fit(X), model), cpi.load_forest(model, X, y)):
+        with pytest.warns(UserWarning, match="does not predict the mean"):
+            cpi.importance(given, X, y, "marginal")
+
+
+def test_a_class_that_is_always_in_the_bag_is_named(classification):
+    model, X, y = classification
+    trees = [
+        RandomForestClassifier(1, bootstrap=False, random_state=0).fit(X[bag], y[bag])
+        for bag in (bags := (np.random.default_rng(0).random((8, 200)) < 0.5) | (y == "mid").to_numpy())
+    ]
+    forest = cpi.load_forest(model).replace(
+        trees=[cpi.load_forest(tree).trees[0].replace(in_bag=bag) for tree, bag in zip(trees, bags, strict=True)]
+    )
+    for measure in (partial(cpi.importance, method="marginal"), cpi.explain):
+        with pytest.warns(UserWarning, match="class 'mid'"):
+            measure(forest, X, y)
