@@ -14,6 +14,7 @@ from .errors import InBagError as InBagError
 from .errors import InvalidModelError as InvalidModelError
 from .errors import UnsupportedModelError as UnsupportedModelError
 from .estimator import ImportanceEstimator as ImportanceEstimator
+from .measures.dependence import dependence as dependence
 from .measures.explain import explain as explain
 from .measures.importance import importance as importance
 from .measures.importance import noising_importance as noising_importance
@@ -22,6 +23,7 @@ from .models.hooks import Adapter as Adapter
 from .models.hooks import Training as Training
 from .models.hooks import hookimpl as hookimpl
 from .models.loading import load_forest as load_forest
+from .results.dependence import Dependence as Dependence
 from .results.explanation import Explanation as Explanation
 from .results.importance import Importance as Importance
 from .results.loading import load_result as load_result

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,19 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from cpi_engine.data import align, as_table
-from cpi_engine.errors import CPIError, InBagError
+from cpi_engine.data import Groups, Unit, align, arrange_units, as_table, columns_of, is_auto, unit_positions
+from cpi_engine.errors import CPIError, InBagError, UnsupportedModelError
 from cpi_engine.losses import LossChoice, loss_for_decisions
+from cpi_engine.measures.dependence import automatic_groups
+from cpi_engine.measures.explain import explain
 from cpi_engine.measures.importance import importance
-from cpi_engine.models import load_forest
+from cpi_engine.models import load_forest, native_inputs
+from cpi_engine.parallel.workers import Workers
 from cpi_engine.pickles import public
+from cpi_engine.results import Explanation, Importance
 from cpi_engine.sampling import Method, choose_method
+from cpi_engine.schema import Forest
+from cpi_engine.verify import require_out_of_bag_rows
 
 
 def _passed_on(name: str) -> Callable[..., Any]:
@@ -27,23 +34,37 @@ def _passed_on(name: str) -> Callable[..., Any]:
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), name))(method)
 
 
+def _with_out_of_bag_rows(fitted: Any, X: Any, y: Any, weight: Any) -> Forest | None:
+    with suppress(UnsupportedModelError, InBagError):
+        forest = load_forest(fitted, X, y, fit_weight=weight)
+        require_out_of_bag_rows(forest)
+        return forest
+    return None
+
+
 @public
 class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
-    """A forest whose `feature_importances_` are conditional, for `SelectFromModel` and `RFECV`.
+    """An estimator whose `feature_importances_` are conditional, for `SelectFromModel` and `RFECV`.
 
     Parameters
     ----------
     estimator
-        Any supported forest that leaves rows out of its trees' bags. A copy of it is fitted.
+        Any estimator. A copy of it is fitted. A forest that leaves rows out of its trees' bags is scored on those by
+        `importance`, and any other by `explain` with five folds.
     method, loss, n_jobs
         As for `importance`, except that classes are scored by Brier by default.
+    groups
+        ``{name: [columns]}`` or ``"auto"``. Each member gets its group's value, so that all are kept or dropped
+        together.
+    cv
+        As for `explain`. With it, a forest goes through `explain` too.
 
     Attributes
     ----------
     estimator_
-        The fitted forest, to which `predict`, `predict_proba`, `predict_log_proba` and `score` are passed on.
+        The fitted copy, to which `predict`, `predict_proba`, `predict_log_proba` and `score` are passed on.
     importance_
-        The whole `Importance`, on the out-of-bag rows.
+        The whole `Importance` or `Explanation`.
     feature_importances_
         Its values, clipped at 0: the selectors ignore signs, and would take a harmful feature for a useful one.
 
@@ -62,11 +83,14 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
         *,
         loss: LossChoice | None = None,
         n_jobs: int | None = None,
+        groups: Groups | None = None,
+        cv: Any = None,
     ) -> None:
         self.estimator, self.method, self.loss, self.n_jobs = estimator, method, loss, n_jobs
+        self.groups, self.cv = groups, cv
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> "ImportanceEstimator":
-        """Fit the forest with `fit_params`. A `sample_weight` among them weights the importance too.
+        """Fit the estimator with `fit_params`. A `sample_weight` among them weights the importance too.
 
         Examples
         --------
@@ -77,14 +101,21 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
         fitted = clone(self.estimator).fit(X, y, **fit_params)
         if as_table(X).shape[0] == 1:
             raise InBagError("With 1 sample, no row can be out of bag. Fit on more rows.")
-        forest = load_forest(fitted, X, y, fit_weight=weight)
-        loss = self.loss or loss_for_decisions(forest.targets)
-        result = importance(forest, X, y, method, loss=loss, sample_weight=weight, n_jobs=self.n_jobs)
-        if list(result.values.index) != align(X, forest.inputs)[1]:
-            raise CPIError("The pipeline mixes columns, so they have no importance of their own. Wrap only its forest.")
+        forest = None if self.cv is not None else _with_out_of_bag_rows(fitted, X, y, weight)
+        table, names = align(X, forest.inputs if forest else native_inputs(fitted) or columns_of(X))
+        groups = automatic_groups(table, names, Workers(self.n_jobs)) if is_auto(self.groups) else self.groups
+        options: dict[str, Any] = {"groups": groups, "sample_weight": weight, "n_jobs": self.n_jobs}
+        result: Importance | Explanation
+        if forest is None:
+            result = explain(fitted, X, y, cv=5 if self.cv is None else self.cv, loss=self.loss, **options)
+        else:
+            result = importance(forest, X, y, method, loss=self.loss or loss_for_decisions(forest.targets), **options)
+        units = arrange_units([Unit(name, (at,)) for at, name in enumerate(names)], groups, None)[0]
+        if list(result.values.index) != [unit.name for unit in units]:
+            raise CPIError("The pipeline mixes columns, so they have no importance of their own. Pass cv=5.")
         self.estimator_, self.importance_ = fitted, result
         self._names = [name for name in getattr(X, "columns", ()) if isinstance(name, str)]
-        self.feature_importances_ = np.maximum(result.values.to_numpy(), 0)
+        self.feature_importances_ = np.maximum(result.values.to_numpy(), 0)[unit_positions(units, len(names))]
         return self
 
     predict = _passed_on("predict")
@@ -112,6 +143,9 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
 
     def __sklearn_tags__(self) -> Any:
         return copy.deepcopy(self.estimator.__sklearn_tags__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"groups": None, "cv": None} | state)  # older pickles lack these
 
     # The next two serve scikit-learn before 1.6.
     def _more_tags(self) -> dict[str, Any]:

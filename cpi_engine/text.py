@@ -7,10 +7,10 @@ from typing import Any
 from cpi_engine.errors import CPIError
 
 
-def listing(items: Iterable[object], most: int = 8, spell: Callable[[object], str] = repr) -> str:
+def listing(items: Iterable[object], most: int = 8, spell: Callable[[object], str] = repr, between: str = ", ") -> str:
     """The first few items, quoted, and how many more there are."""
     every = list(items)
-    shown = ", ".join(map(spell, every[:most]))
+    shown = between.join(map(spell, every[:most]))
     return shown if len(every) <= most else f"{shown} and {len(every) - most} more"
 
 

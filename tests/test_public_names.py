@@ -41,6 +41,7 @@ def public_names():
     results = [
         cpi.importance(model, X, y),
         cpi.explain(grow("sklearn", X, y, 30, 2), X, y),
+        cpi.dependence(X),
         cpi.threshold_sweep(model, X, y),
         cpi.compare({"a": model, "b": model}, X, y),
     ]

@@ -66,3 +66,14 @@ def test_a_forest_of_format_2_keeps_its_leaves_beside_its_raw_scores():
     assert np.array_equal(stored.in_bag, fresh.in_bag[:n_trees])
     assert stored.predict_trees(X) == pytest.approx(curves)
     assert stored.predict(X) == pytest.approx(np.exp(np.log(curves).mean(axis=0)))
+
+
+def test_an_explanation_and_a_dependence_of_format_1_open():
+    stored, content = (
+        cpi.load_result(SAMPLES / "explanation.v1.json"),
+        json.loads((SAMPLES / "explanation.v1.json").read_text()),
+    )
+    assert stored.to_frame().to_dict("index") == content["features"] and stored.per_row.shape == (111, 4)
+    assert stored.groups == {"date": ["Month", "Day"]} and stored.effects("Temp")["effect"].iloc[-1] > 0
+    assert stored.methods() and stored.to_sklearn().importances.shape == (4, 16)
+    assert str(cpi.load_result(SAMPLES / "dependence.v1.json")) == str(stored.dependence)

@@ -1,19 +1,34 @@
 """The checks made on each model of a report."""
 
+from typing import Any
+
 from cpi_engine.audit.model import AuditedModel
 from cpi_engine.engine import TreeLoop
+from cpi_engine.measures.predictors import TRAINING_ROWS
 from cpi_engine.models import Finding, bags_finding, leaves_finding
+from cpi_engine.results import performance
 from cpi_engine.verify import LIKELY_OVERLAP
 
 
-def checks(audited: AuditedModel, loop: TreeLoop) -> list[Finding]:
+def explanation_checks(info: dict[str, Any]) -> list[Finding]:
+    how = f"from its own predict. {info['path_reason']}" if info["path_reason"] else "from its trees"
+    rows = {
+        "oob": "they match the model's record of its training data, and each is predicted by trees that left it out",
+        "cv": "each is predicted by a copy of the model that was fitted without it",
+        "held_out": "no sign that the model has seen them. Only tree models keep a record that can show it",
+    }[info["rows"]]
+    seen = next((each for each in (TRAINING_ROWS, LIKELY_OVERLAP) if each in info["warnings"]), None)
+    better = info["constant_loss"] is None or info["model_loss"] < info["constant_loss"]
+    return [
+        Finding("rows", "FAILED" if seen else "ok", seen or rows),
+        Finding("predictions", "ok", f"they come {how}"),
+        Finding("accuracy", "ok" if better else "FAILED", performance(info)),
+    ]
+
+
+def forest_checks(audited: AuditedModel, loop: TreeLoop) -> list[Finding]:
     """For a loop that has run, and so has passed the check of its rows."""
-    forest, source = audited.forest, audited.source
+    forest, source = loop.forest, audited.source
     structure = Finding("structure", "ok", f"all {len(forest.trees)} trees are well formed")
     leaves = leaves_finding(source.model, forest, audited.X, **source.arguments)
-    if not loop.study.sample.held_out:
-        return [structure, leaves, bags_finding(forest)]
-    if LIKELY_OVERLAP in loop.warnings:
-        return [structure, leaves, Finding("rows", "FAILED", LIKELY_OVERLAP)]
-    detail = "no sign that these rows were used in training. The test is statistical, and can miss a few"
-    return [structure, leaves, Finding("rows", "ok", detail)]
+    return [structure, leaves] if loop.study.sample.held_out else [structure, leaves, bags_finding(forest)]

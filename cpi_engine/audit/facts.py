@@ -48,3 +48,14 @@ def _loss(study: Study, rows: Ints, predictions: Floats) -> float:
     if not weight.any():
         return np.nan
     return float(np.average(study.loss.of_rows(study.sample, rows, predictions[:, None])[:, 0], weights=weight))
+
+
+def model_facts(info: dict[str, Any]) -> dict[str, Any]:
+    """Of a whole model, from its explanation."""
+    constant = np.nan if info["constant_loss"] is None else info["constant_loss"]
+    return {
+        "kind": info["model"],
+        "path": info["path"],
+        f"{info['rows']}_loss": info["model_loss"],
+        "constant_loss": constant,
+    }

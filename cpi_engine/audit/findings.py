@@ -1,16 +1,15 @@
 """What the numbers say, in plain words."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cpi_engine.audit.comparison import CAUSES, NO_DISAGREEMENT, Comparison
-from cpi_engine.results import Importance, leading
+from cpi_engine.results import VERDICTS, Dependence, Explanation, Importance, performance, scored_rows
 from cpi_engine.text import listing, printable
 
-LEVEL = 0.05
-# Of the marginal value. Below the first, most of it is borrowed; below the second, what is left may be a leak.
-BORROWED, NEGLIGIBLE = 0.25, 0.02
 MOST_NAMED = 12
+# A column that the others predict this well is given away by them.
+LEAST_PROXY = 0.1
 
 
 class Statement(NamedTuple):
@@ -18,42 +17,96 @@ class Statement(NamedTuple):
     text: str
 
 
-def about_model(marginal: Importance, grid: Importance, matched: Importance) -> Iterator[Statement]:
-    order, status = leading(matched.values, None), matched.diagnostics["status"]
-    read, needed = (each._inference()["p_adjusted"] < LEVEL for each in (marginal, matched))
-    kept, at_most = matched.values / marginal.values, matched._inference()["ci_high"] / marginal.values
-    determined = read & (status == "determined")
-    borrowed = read & ~determined & ((~needed & (at_most < BORROWED)) | (needed & (kept < NEGLIGIBLE)))
-    needed &= ~borrowed & ~determined
-    unused = status == "unused"
-    statements = {
-        "Needed": (needed, "The loss rises without these even when all other features are held fixed: {}."),
-        "Only through correlates": (
-            borrowed,
-            "The forest reads these, but they add little or nothing to the features that they are correlated with: "
-            "{}. Features that stand in for each other can all be here, so drop them one at a time.",
-        ),
-        "Determined by others": (
-            determined,
-            "The forest reads these, but the other features fix them almost exactly, as with a copy: {}. "
-            "Their conditional value is near 0 for that reason alone. Audit them as a group.",
-        ),
-        "Not shown to matter": (
-            ~(needed | borrowed | determined | unused),
-            "The data cannot tell the conditional value of these from 0, which does not make them useless: {}.",
-        ),
-        "Unused": (unused, "No tree splits on these: {}."),
-        "Collapsed": (
-            grid._collapsed,
-            "The published grid is too fine for the rows to move, so its values say nothing about these: {}. "
-            "Read the matched values.",
-        ),
+def about_model(result: Explanation) -> Iterator[Statement]:
+    table, info = result.to_frame(), result.info
+    yield Statement("Accuracy", _accuracy(info))
+    if info["task"] == "survival":
+        clear = table.index[table["ci_low"] > 0]
+        yield Statement(
+            "No verdicts", f"Survival has no test of need. The interval lies above 0 for: {_names(clear) or 'none'}."
+        )
+        return
+    having = {word: table.index[table["verdict"] == word] for word in VERDICTS}
+    if len(having["needed"]):
+        yield Statement(
+            "Needed", f"{_names(having['needed'])}. Nothing that we could build from the other features does as well."
+        )
+    else:
+        yield Statement("Needed", "No single feature is shown to be needed, given the others.")
+    if stand_ins := result._stand_ins():
+        by = [
+            f"{_names([name])} by {_names(others[:3]) or 'many others together'}" for name, others in stand_ins.items()
+        ]
+        yield Statement(
+            "Replaceable",
+            f"{listing(by, MOST_NAMED, str, '; ')}. The model relies on these, so refit it if you drop one, and drop "
+            "one at a time.",
+        )
+    if len(having["used"]):
+        used = table["influence"][having["used"]].sort_values(ascending=False)
+        moves = [f"{_names([name])} ({_influence(value, info)})" for name, value in used.items()]
+        yield Statement(
+            "Used, with no benefit shown",
+            f"{listing(moves, MOST_NAMED, str)}. In brackets: {_influence_meaning(info)}. With more rows a benefit may "
+            "show.",
+        )
+    if len(having["unused"]):
+        yield Statement("Unused", f"{_names(having['unused'])}. They never move a prediction, and can be dropped.")
+
+
+def about_absent_columns(found: Dependence, result: Explanation) -> Iterator[Statement]:
+    """Does the model use a proxy for a column of X that it was not given?"""
+    verdict = {
+        member: word for name, word in result._table["verdict"].items() for member in result.groups.get(name, [name])
     }
-    if not needed.any():
-        yield Statement("Needed", "No single feature is shown to be needed once the others are held fixed.")
-    for topic, (holds, text) in statements.items():
-        if holds.any():
-            yield Statement(topic, text.format(_names(order[holds[order]])))
+    hidden = []
+    for name, r_squared in found.r_squared.dropna().nlargest(MOST_NAMED).items():
+        proxies = [each for each in found._stand_ins_of([name]) if verdict.get(each, "unused") != "unused"]
+        if r_squared < LEAST_PROXY or not proxies:
+            hidden.append(name)
+            continue
+        used = ", ".join(f"{_names([each])} ({verdict[each] or 'used'})" for each in proxies[:3])
+        yield Statement(
+            "Proxy",
+            f"The model was not given {_names([name])}, but its features predict {r_squared:.0%} of the variance of "
+            f"that column, chiefly through {used}.",
+        )
+    if hidden:
+        yield Statement(
+            "No proxy found",
+            f"The model was not given {_names(hidden)}, and the features that it uses predict less than "
+            f"{LEAST_PROXY:.0%} of the variance of each.",
+        )
+
+
+def about_forest(grid: Importance) -> Iterator[Statement]:
+    if grid._collapsed.any():
+        names = _names(grid.values.index[grid._collapsed])
+        yield Statement(
+            "Collapsed",
+            f"The published grid is too fine for the rows to move, so its values say nothing about these: {names}. "
+            "Read the matched values.",
+        )
+
+
+def _accuracy(info: dict[str, Any]) -> str:
+    text, own, constant = f"On {scored_rows(info)}: {performance(info)}.", info["model_loss"], info["constant_loss"]
+    if info["is_negated_score"] or not constant or not 0 <= own < constant:
+        return text
+    return f"{text} So it removes {1 - own / constant:.0%} of the loss of a prediction that ignores all features."
+
+
+def _influence(value: float, info: dict[str, Any]) -> str:
+    return f"{value:.1%}" if info["task"] == "classification" else f"{value:.3g}"
+
+
+def _influence_meaning(info: dict[str, Any]) -> str:
+    what = (
+        "the share of decisions that change"
+        if info["task"] == "classification"
+        else "how far a prediction moves, on average,"
+    )
+    return f"{what} when the feature gets another row's value"
 
 
 def about_agreement(comparison: Comparison) -> Iterator[Statement]:
@@ -65,6 +118,9 @@ def about_agreement(comparison: Comparison) -> Iterator[Statement]:
             f"{verdict}The least alike are {_names([a])} and {_names([b])}, "
             f"whose shares of importance overlap by {least:.0%}.",
         )
+    for feature, needing, others in list(comparison._needed_by_some())[:MOST_NAMED]:
+        rest = ", ".join(f"{word} in {_names([model])}" for model, word in others.items())
+        yield Statement("Different verdicts", f"{_names([feature])} is needed in {_names(needing)}, but {rest}.")
     for model, lacks in comparison._lacks.items():
         if lacks.any():
             yield Statement("Different features", f"{_names([model])} was not given {_names(lacks.index[lacks])}.")

@@ -18,7 +18,7 @@ def fingerprint(models: list[AuditedModel], y: Any, weight: Any) -> str:
     """
     columns = {}
     for audited in models:
-        table, _ = align(audited.X, audited.forest.inputs)
+        table, _ = align(audited.X, audited.inputs)
         table = table.tocsc() if is_sparse(table) else pd.DataFrame(table, copy=False)
         for at in range(table.shape[1]):
             name, column = (

@@ -1,38 +1,41 @@
 """The audit as one HTML file."""
 
-import base64
-import io
-import warnings
-from collections.abc import Callable, Mapping
+import dataclasses
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from cpi_engine.audit.checks import checks
 from cpi_engine.audit.comparison import CAUSES, Comparison
-from cpi_engine.audit.findings import about_agreement, about_model
+from cpi_engine.audit.findings import Statement, about_absent_columns, about_agreement, about_model
 from cpi_engine.audit.fingerprint import fingerprint
-from cpi_engine.audit.model_set import ModelSet
-from cpi_engine.audit.ranks import ranks
+from cpi_engine.audit.model_set import Explained, ModelSet
+from cpi_engine.audit.options import AuditOptions
+from cpi_engine.audit.pictures import picture
+from cpi_engine.audit.sections import explanation_section, forest_section
+from cpi_engine.audit.sweep import THRESHOLDS, Sweep
+from cpi_engine.data import as_table, values_by_row
+from cpi_engine.engine import versions
 from cpi_engine.errors import CollapsedGridWarning, CPIError, import_extra, warn
 from cpi_engine.files import PathLike, replacing, require_writable
-from cpi_engine.measures.options import Options
-from cpi_engine.plots.canvas import new_figure
+from cpi_engine.measures.dependence import dependence
 from cpi_engine.results import (
     STATUS_MEANINGS,
-    TOP,
+    VERDICTS,
+    Dependence,
+    Explanation,
     Importance,
     describe_loss,
     describe_method,
     format_cell,
-    leading,
-    plot_results,
 )
 from cpi_engine.sampling import Grid, GridMethod, Marginal, Matched, Method, choose_method
+
+# How many of X's columns that a model was not given are searched for proxies.
+MOST_ABSENT = 30
 
 
 def report(
@@ -40,8 +43,12 @@ def report(
 ) -> Path:
     """Write an audit of one model, or of a dict of them by name, as a self-contained HTML file, and return its path.
 
-    It shows marginal, grid and matched importance. `method` is the one by which models are compared; a configured one
-    also sets its own column. `options` are the keywords of `importance`, and classes are scored by Brier by default.
+    A model is anything that `explain` takes, and `options` are its keywords. X may hold columns that no model was
+    given, such as a protected one: the report then says whether a model uses a proxy for them.
+
+    Bagged forests also get their marginal, grid and matched importance per tree, to which the keywords of `importance`
+    apply. If all models are such, `method` is the one by which they are compared; a configured one also sets its own
+    column.
 
     Examples
     --------
@@ -61,21 +68,32 @@ def report(
             f"The report is HTML, so {path} is the wrong name. End it in .html; a browser can print it as PDF."
         )
     require_writable(Path(path), *(Path(each) for each in models.values() if isinstance(each, str | Path)))
-    chosen, model_set = choose_method(method), ModelSet(models, X, y, Options.from_keywords(options))
+    chosen, model_set = choose_method(method), ModelSet(models, X, y, AuditOptions.from_keywords(options))
     methods = {each.name: each for each in (Marginal(), Grid(), Matched(), chosen)}
-    by_method = dict(zip(methods, model_set.run(list(methods.values())), strict=True))
+    by_method, sweeps = _per_tree(model_set, methods)
+    explained = model_set.explain()
     comparison = Comparison(
-        model_set, by_method[chosen.name], by_method["matched"] if isinstance(chosen, GridMethod) else None
+        model_set,
+        explained,
+        by_method[chosen.name] if model_set.are_all_forests else None,
+        by_method["matched"] if model_set.are_all_forests and isinstance(chosen, GridMethod) else None,
     )
-    results = {name: {each: by_method[each][name] for each in methods} for name in model_set.loops}
-    sections = [_section(model_set, name, results[name]) for name in results]
+    sections = [
+        _section(model_set, name, X, explained.results.get(name), by_method, sweeps) for name in model_set.models
+    ]
 
     cautions = [str(each) for each in comparison._cautions if not isinstance(each, CollapsedGridWarning)]
     cautions += [
-        f"Model {section['name']!r} failed the check of its {check.name}: {check.detail}"
-        for section in sections
+        f"Model {name!r}: {warning}" if model_set.several else warning
+        for name, result in explained.results.items()
+        for warning in result.info["warnings"]
+        if not any(_same_start(warning, each) for each in cautions)
+    ]
+    cautions += [
+        f"Model {name!r} failed the check of its leaves: {check.detail}"
+        for name, section in zip(model_set.models, sections, strict=True)
         for check in section["checks"]
-        if check.outcome == "FAILED" and check.name != "rows"
+        if (check.name, check.outcome) == ("leaves", "FAILED")
     ]
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["cell"] = format_cell
@@ -85,11 +103,11 @@ def report(
         comparison=comparison,
         remarks=comparison._remarks,
         agreement=list(about_agreement(comparison)) if model_set.several else [],
-        picture=_picture(comparison.plot) if model_set.several else None,
+        picture=picture(comparison.plot) if model_set.several else None,
         causes={cause: text for cause, text in CAUSES.items() if cause in set(comparison.disagreements["cause"])},
         statuses=STATUS_MEANINGS,
-        method=chosen.name,
-        settings=_settings(model_set, next(iter(results.values())), y),
+        meanings=VERDICTS,
+        settings=_settings(model_set, explained, [next(iter(each.values())) for each in by_method.values() if each]),
     )
     with replacing(path) as file:
         file.write(page.encode())
@@ -98,63 +116,90 @@ def report(
     return Path(path)
 
 
-def _section(model_set: ModelSet, name: str, results: dict[str, Importance]) -> dict[str, Any]:
-    marginal, grid, matched = results["marginal"], results["grid"], results["matched"]
-    columns = {}
-    for method, result in results.items():
-        tests = result._inference()
-        bounds = tests[["ci_low", "ci_high"]].map(lambda bound: format_cell(float(f"{bound:.3g}")))
-        columns[method] = result.values
-        columns[f"{method}: 95% interval"] = (bounds["ci_low"] + " to " + bounds["ci_high"]).mask(
-            result._collapsed, "-"
+def _section(
+    model_set: ModelSet,
+    name: str,
+    X: Any,
+    result: Explanation | None,
+    by_method: dict[str, dict[str, Importance]],
+    sweeps: dict[str, Sweep],
+) -> dict[str, Any]:
+    whole, forest, findings = None, None, list[Statement]()
+    if result is not None:
+        findings += about_model(result)
+        whole = explanation_section(result) | {"dependence": _dependence(result.dependence), "absent": None}
+        if (absent := _absent_columns(model_set, name, X)) is not None:
+            findings += about_absent_columns(absent, result)
+            whole["absent"] = absent._table()
+    if name in model_set.loops:
+        forest = forest_section(
+            model_set, name, {method: each[name] for method, each in by_method.items()}, sweeps[name]
         )
-        if result is matched:
-            columns["matched: adjusted p"] = tests["p_adjusted"].map(_p_value)
-        if result is not marginal:
-            columns[f"{method}: status"] = result.diagnostics["status"]
-    with model_set.about(name):
-        checked = checks(model_set.models[name], model_set.loops[name])
-    return {
-        "name": name,
-        "findings": list(about_model(marginal, grid, matched)),
-        "table": pd.DataFrame(columns).loc[leading(matched.values, None)],
-        "ranks": ranks(model_set.loops[name], results).loc[leading(matched.values, None)],
-        "together": _picture(lambda ax: plot_results(results, ax, TOP)),
-        "matched": _picture(partial(matched.plot, interval="confidence")),
-        "conditioning": _picture(partial(grid.plot, "conditioning")),
-        "checks": checked,
-    }
+    checks = [check for part in (whole, forest) if part for check in part["checks"]]
+    return {"name": name, "findings": findings, "whole": whole, "forest": forest, "checks": checks}
 
 
-def _p_value(p: float) -> str:
-    return "-" if p != p else "< 0.001" if p < 0.001 else f"{p:.3f}"
+def _per_tree(
+    model_set: ModelSet, methods: dict[str, Method]
+) -> tuple[dict[str, dict[str, Importance]], dict[str, Sweep]]:
+    """The forests' results by method, and their sweeps, in one pass over the trees."""
+    grids = [dataclasses.replace(methods["grid"], threshold=each) for each in THRESHOLDS]  # type: ignore[type-var]
+    results = model_set.run([*methods.values(), *grids])
+    swept = dict(zip(THRESHOLDS, results[len(methods) :], strict=True))
+    sweeps = {name: Sweep({threshold: each[name] for threshold, each in swept.items()}) for name in model_set.loops}
+    return dict(zip(methods, results, strict=False)), sweeps
 
 
-def _settings(model_set: ModelSet, results: dict[str, Importance], y: Any) -> dict[str, str]:
-    sample, info = next(iter(model_set.loops.values())).study.sample, results["matched"].info
-    rows = "weighted rows" if info["weighted"] else "rows"
-    groups = {name: ", ".join(columns) for name, columns in model_set.members.items() if columns != [name]}
-    return {
+def _absent_columns(model_set: ModelSet, name: str, X: Any) -> Dependence | None:
+    """What the model's own columns predict of each other column of X."""
+    table, options = as_table(X), model_set.options.whole
+    if not isinstance(table, pd.DataFrame) or not set(own := list(model_set.models[name].columns)) <= set(
+        table.columns
+    ):
+        return None
+    keys = [each for each in (options.clusters, options.order) if isinstance(each, str)]
+    absent = [each for each in table.columns.unique() if isinstance(each, str) and each not in (*own, *keys)]
+    rows = {key: values_by_row(getattr(options, key), table, key) for key in ("clusters", "order")}
+    found = [
+        dependence(table[[*own, each]], features=each, n_jobs=options.n_jobs, **rows) for each in absent[:MOST_ABSENT]
+    ]
+    if not found:
+        return None
+    r_squared, stand_ins = (pd.concat([getattr(each, part) for each in found]) for part in ("r_squared", "stand_ins"))
+    return Dependence(r_squared=r_squared, stand_ins=stand_ins.reset_index(drop=True), groups={}, pairs=pd.DataFrame())
+
+
+def _dependence(found: Dependence) -> dict[str, Any]:
+    table = found._table()
+    return {"picture": picture(found.plot), "table": table[table["stand_ins"] != ""], "groups": found.groups}
+
+
+def _same_start(warning: str, caution: str) -> bool:
+    """Both loops may have found the same thing."""
+    return warning[:40] in caution
+
+
+def _settings(model_set: ModelSet, explained: Explained, per_tree: list[Importance]) -> dict[str, str]:
+    samples = [
+        *(sample for sample, _ in explained.rows.values()),
+        *(each.study.sample for each in model_set.loops.values()),
+    ]
+    sample, groups = samples[0], {name: own for name, own in model_set.members.items() if own != [name]}
+    settings = {
         "Made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        "Data": f"{info['n_rows']:,} {rows}, {len(model_set.features):,} features",
+        "Data": f"{sample.n_rows:,} {'weighted ' if sample.weighted else ''}rows, {len(model_set.features):,} features",
         "Target": ", ".join(str(target.name) for target in sample.targets),
-        "Data fingerprint (SHA-256)": fingerprint(list(model_set.models.values()), y, sample.weight),
-        "Measure": describe_loss(info) + (f", random_state={info['random_state']}" if info["n_repeats"] else ""),
-        "Methods": "; ".join(describe_method(result.info) for result in results.values()),
-        **{f"Group {name}": members for name, members in groups.items()},
-        **{f"Options for {name}": str(each.source) for name, each in model_set.models.items() if str(each.source)},
-        "Versions": ", ".join(f"{name} {version}" for name, version in info["versions"].items()),
+        "Data fingerprint (SHA-256)": fingerprint(list(model_set.models.values()), model_set.y, sample.weight),
     }
-
-
-def _picture(draw: Callable[..., Any]) -> dict[str, Any]:
-    """An image, so that nothing in it can run. The browser sets its text, in any script that it has a font for."""
-    from matplotlib import rc_context
-
-    figure, svg = new_figure(), io.BytesIO()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "text.usetex": False}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        draw(ax=figure)
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    return {"source": source, "width": round(figure.get_figwidth() * 96)}
+    if per_tree:
+        info = per_tree[0].info
+        settings["Measure per tree"] = describe_loss(info) + (
+            f", random_state={info['random_state']}" if info["n_repeats"] else ""
+        )
+        settings["Methods per tree"] = "; ".join(describe_method(result.info) for result in per_tree)
+    return {
+        **settings,
+        **{f"Group {name}": ", ".join(members) for name, members in groups.items()},
+        **{f"Options for {name}": str(each.source) for name, each in model_set.models.items() if str(each.source)},
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions().items()),
+    }

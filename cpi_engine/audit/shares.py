@@ -1,28 +1,34 @@
 """Shares of importance: how far two models' overlap, and which differ."""
 
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.audit.model_set import ModelSet
-from cpi_engine.results import Importance, variance_over_rows, variance_over_trees
+from cpi_engine.data import Sample
+from cpi_engine.results import Explanation, Importance, variance_over_rows, variance_over_trees
 from cpi_engine.schema import output_groups
 
 # The least gap between two shares that matters; and the least share of a feature that one model lacks.
 LEAST_GAP, LEAST_MISSING_SHARE = 0.05, 0.01
 FALSE_ALARMS = 0.01
+Results = Mapping[str, Importance] | Mapping[str, Explanation]
 COLUMNS = ["feature", "model_a", "model_b", "share_a", "share_b", "difference", "noise", "cause"]
 
 
 class Shares:
     """Features by models. A model that lacks a feature does not need it, so its value there is 0."""
 
-    def __init__(self, model_set: ModelSet, results: dict[str, Importance]) -> None:
-        self.results = results
-        self.loops, index = model_set.loops, pd.Index(model_set.features, name="feature")
+    def __init__(self, model_set: ModelSet, results: Results, sample: Sample, groupings: Sequence[Ints] = ()) -> None:
+        self.results, self.loops, self.sample, self.groupings = results, model_set.loops, sample, groupings
+        names = model_set.features if model_set.several else results[next(iter(results))].values.index
+        index = pd.Index(names, name="feature")
+        self.cause = "forests" if isinstance(next(iter(results.values())), Importance) else "models"
         known = pd.DataFrame({name: result.values.reindex(index) for name, result in results.items()})
         self.lacks, self.values = known.isna(), known.fillna(0.0).rename_axis(columns="model")
         self.totals = self.values.clip(lower=0).sum()
@@ -35,8 +41,6 @@ class Shares:
         return pd.DataFrame(overlap, self.shares.columns, self.shares.columns.rename(None))
 
     def disagreements(self) -> pd.DataFrame:
-        from scipy.special import ndtri
-
         pairs = list(combinations(self.totals.index[self.totals > 0], 2))
         # Bonferroni's correction, over all features and pairs.
         z = -ndtri(FALSE_ALARMS / 2 / max(len(pairs), 1) / len(self.values))
@@ -46,24 +50,36 @@ class Shares:
             missing = self.lacks[a] != self.lacks[b]
             differs = (gap.abs() > noise) & (gap.abs() >= np.where(missing, LEAST_MISSING_SHARE, LEAST_GAP))
             for name in gap.index[differs]:
-                cause = "missing" if missing[name] else "inputs" if missing.any() else "forests"
+                cause = "missing" if missing[name] else "inputs" if missing.any() else self.cause
                 found.append((name, a, b, self.shares[a][name], self.shares[b][name], gap[name], noise[name], cause))
         found.sort(key=lambda row: (row[-1] != "missing", -abs(row[COLUMNS.index("difference")])))
         return pd.DataFrame(found, columns=COLUMNS)
 
     def _standard_error(self, a: str, b: str) -> pd.Series:
         """Of the gap between two models' shares. Both score the same rows, so these are paired; trees are not."""
-        gaps = self._influence(a, self.results[a].per_row) - self._influence(b, self.results[b].per_row)
-        sample = self.loops[a].study.sample
-        weight = np.where(np.isnan(gaps).any(axis=1), 0, sample.weight)
-        from_rows = variance_over_rows(gaps.T, weight, sample.held_out)[0] if weight.any() else np.nan
+        one, other = self.results[a].per_row, self.results[b].per_row
+        if one is None or other is None:  # a metric has only its intervals, and those are not paired
+            return np.sqrt(self._variance_from_interval(a) + self._variance_from_interval(b))
+        gaps = self._influence(a, one) - self._influence(b, other)
+        weight = np.where(np.isnan(gaps).any(axis=1), 0, self.sample.weight)
+        from_rows = (
+            variance_over_rows(gaps.T, weight, self.sample.held_out, self.groupings)[0] if weight.any() else np.nan
+        )
         return pd.Series(
             np.sqrt(from_rows + self._variance_from_trees(a) + self._variance_from_trees(b)), self.values.index
         )
 
-    def _variance_from_trees(self, model: str) -> Floats:
-        per_tree, groups = self.results[model].per_tree, output_groups(self.loops[model].forest)
-        return np.nan_to_num(variance_over_trees(self._influence(model, per_tree), groups[per_tree.index]))
+    def _variance_from_interval(self, model: str) -> pd.Series:
+        table = self.results[model].to_frame().reindex(self.values.index, fill_value=0)
+        errors = (table["ci_high"] - table["importance"]) / -ndtri(self.results[model].info["alpha"] / 2)
+        return (errors / self.totals[model]) ** 2
+
+    def _variance_from_trees(self, model: str) -> Floats | float:
+        result = self.results[model]
+        if not isinstance(result, Importance):
+            return 0.0
+        groups = output_groups(self.loops[model].forest)[result.per_tree.index]
+        return np.nan_to_num(variance_over_trees(self._influence(model, result.per_tree), groups))
 
     def _influence(self, model: str, parts: pd.DataFrame) -> Floats:
         """What each row or tree adds to the shares, to first order."""

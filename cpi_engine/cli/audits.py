@@ -10,6 +10,7 @@ from cpi_engine.cli.messages import CHECK_FAILED, announcing_compilation, say
 from cpi_engine.cli.options import (
     DataFile,
     DataFlags,
+    ExplainFlags,
     MethodFlags,
     MethodName,
     ModelFile,
@@ -80,6 +81,7 @@ def compare(
     loading: ModelFlags,
     settings: MethodFlags,
     scoring: ScoringFlags,
+    whole: ExplainFlags,
     method: MethodName = "matched",
     min_agreement: Annotated[
         float | None, Option(metavar="SHARE", help="Exit with 1 if two models agree less than this, from 0 to 1.")
@@ -89,7 +91,7 @@ def compare(
     plot: PlotFile = None,
 ) -> None:
     """Compare several models' importance on the same rows, and say where and why they differ."""
-    from cpi_engine.cli.inputs import configured_method, scoring_arguments
+    from cpi_engine.cli.inputs import audit_arguments, configured_method
     from cpi_engine.cli.several import named_paths, open_models
 
     paths, chosen = named_paths(model_files), configured_method(method, settings)
@@ -98,13 +100,15 @@ def compare(
     if min_agreement is not None and not 0 <= min_agreement <= 1:
         raise CPIError(f"--min-agreement must be from 0 to 1, such as 0.8, not {min_agreement:g}.")
     if len(paths) < 2:
-        raise CPIError("A comparison needs two or more models. For one, use cpi importance or cpi report.")
-    sources, table = open_models(paths, loading, data_file, data, scoring.weight)
+        raise CPIError("A comparison needs two or more models. For one, use cpi explain or cpi report.")
+    sources, table = open_models(paths, loading, data_file, data, scoring.weight, whole)
     with announcing_compilation():
-        found = cpi.compare(sources, table.X, table.y, chosen, **scoring_arguments(scoring, table))
+        found = cpi.compare(sources, table.X, table.y, chosen, **audit_arguments(scoring, whole, table))
     save_plot(found.plot, plot)
     if form is Format.json:
-        parts = {name: getattr(found, name) for name in ("values", "ranks", "agreement", "forests", "notes")}
+        parts = {
+            name: getattr(found, name) for name in ("values", "verdicts", "ranks", "agreement", "forests", "notes")
+        }
         parts["disagreements"] = found.disagreements.to_dict("records")
         emit(as_json("cpi-comparison", **parts, info={name: each.info for name, each in found.results.items()}), output)
     else:
@@ -126,16 +130,17 @@ def report(
     loading: ModelFlags,
     settings: MethodFlags,
     scoring: ScoringFlags,
+    whole: ExplainFlags,
     method: MethodName = "matched",
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")] = Path("report.html"),
 ) -> None:
     """Write an audit of one or more models as a self-contained HTML file."""
-    from cpi_engine.cli.inputs import configured_method, scoring_arguments
+    from cpi_engine.cli.inputs import audit_arguments, configured_method
     from cpi_engine.cli.several import named_paths, open_models
 
     paths, chosen = named_paths(model_files), configured_method(method, settings)
     require_writable(output, *paths.values(), data_file, loading.in_bag)
-    sources, table = open_models(paths, loading, data_file, data, scoring.weight)
+    sources, table = open_models(paths, loading, data_file, data, scoring.weight, whole, every_column=True)
     with announcing_compilation():
-        cpi.report(sources, table.X, table.y, output, method=chosen, **scoring_arguments(scoring, table))
+        cpi.report(sources, table.X, table.y, output, method=chosen, **audit_arguments(scoring, whole, table))
     say(f"Wrote {output}.")

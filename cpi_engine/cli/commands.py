@@ -14,6 +14,7 @@ from cpi_engine.cli.options import (
     DataFile,
     DataFlags,
     ExplainFlags,
+    FileFlags,
     MethodFlags,
     MethodName,
     ModelFile,
@@ -58,7 +59,7 @@ def explain(
     form: OutputFormat = Format.table,
     output: OutputFile = None,
     plot: PlotFile = None,
-    plot_kind: Annotated[str, Option(metavar="KIND", help="bar, dot or marginal.")] = "bar",
+    plot_kind: Annotated[str, Option(metavar="KIND", help="bar, dot, marginal, effects or dependence.")] = "bar",
 ) -> None:
     """Say which features any model's prediction needs. DATA is a bagged forest's training data, or else say --held-out
     or --cv."""
@@ -126,13 +127,49 @@ def importance(
         result = cpi.importance(forest, table.X, table.y, chosen, per_row=per_row or inference, **arguments)
     ranked, tests = result.to_frame(), result.inference(alpha) if inference else None
     if tests is not None:
-        ranked = ranked[["importance"]].join(tests).join(ranked.drop(columns="importance"))
+        ranked = (
+            ranked[["importance"]]
+            .join(tests.drop(columns="importance"))
+            .join(ranked.drop(columns=tests, errors="ignore"))
+        )
     save_plot(partial(result.plot, plot_kind), plot)
     if form is Format.table:
         # Warnings have gone to stderr. A file keeps them too.
         emit(as_text(ranked, result.info | ({} if output else {"warnings": []})) + "\n", output)
     else:
         emit(as_csv(ranked) if form is Format.csv else importance_json(result, tests), output)
+
+
+@app.command()
+@with_flag_groups
+def dependence(
+    data_file: DataFile,
+    data: FileFlags,
+    features: Annotated[
+        list[str] | None, Option("--features", "--feature", metavar="A,B", help="Only for these columns.")
+    ] = None,
+    without: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Columns to leave out, such as y or an identifier.")
+    ] = None,
+    form: OutputFormat = Format.table,
+    output: OutputFile = None,
+    plot: PlotFile = None,
+) -> None:
+    """Say how well the other columns predict each, which ones do, and which form groups. It needs no model."""
+    from cpi_engine.cli.inputs import columns_named, whole_table
+    from cpi_engine.results import DEPENDENCE_FORMAT, result_json
+
+    require_writable(output, data_file)
+    require_plottable(plot, output, data_file)
+    table = whole_table(data_file, data)
+    table = table.drop(columns=columns_named(without, table))
+    with announcing_compilation():
+        found = cpi.dependence(table, features=columns_named(features, table) or None)
+    save_plot(found.plot, plot)
+    if form is Format.json:
+        emit(result_json(DEPENDENCE_FORMAT, found._content()), output)
+    else:
+        emit(as_csv(found._table()) if form is Format.csv else f"{found}\n", output)
 
 
 def _structure(forest: Any, table: Any, scoring: ScoringFlags, measure: str, form: Format) -> str:

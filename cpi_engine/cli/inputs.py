@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cpi_engine.cli.options import DataFlags, ExplainFlags, MethodFlags, ModelFlags, RowFlags, ScoringFlags
+from cpi_engine.cli.options import DataFlags, ExplainFlags, FileFlags, MethodFlags, ModelFlags, RowFlags, ScoringFlags
 from cpi_engine.cli.tables.reading import read_table
 from cpi_engine.cli.tables.sheets import Dialect
 from cpi_engine.data import UNKNOWN, Feature, Label, Target, Transform, as_dates, holds_dates, name_finder
@@ -181,6 +181,17 @@ def _outcome_columns(flags: DataFlags, forests: Sequence[Forest | Expected]) -> 
     return [name for name in pair if name] if all(pair) else []
 
 
+def whole_table(path: Path, flags: FileFlags) -> pd.DataFrame:
+    return read_table(path, {}, Dialect(flags.separator, flags.decimal, flags.encoding, flags.sheet))
+
+
+def columns_named(given: Sequence[str] | None, frame: pd.DataFrame) -> list[str]:
+    names, find = [name for each in given or () for name in _names(each, frame)], name_finder(list(frame.columns))
+    if unknown := [name for name in names if find(name) == UNKNOWN]:
+        raise unknown_choice("column", unknown[0], frame.columns)
+    return [frame.columns[find(name)] for name in names]
+
+
 def configured_method(name: str, flags: MethodFlags) -> Method:
     method = Noising() if name == Noising.name else choose_method(name)
     refuse_flags(name, vars(flags), but=vars(method))
@@ -205,15 +216,21 @@ def explain_arguments(rows: RowFlags, flags: ExplainFlags, table: Table) -> dict
     }
 
 
+def audit_arguments(scoring: ScoringFlags, flags: ExplainFlags, table: Table) -> dict[str, Any]:
+    return scoring_arguments(scoring, table) | explain_arguments(scoring, flags, table)
+
+
 def _row_arguments(flags: RowFlags, table: Table) -> dict[str, Any]:
     groups = dict(_group(given, table) for given in flags.group or [])
     if len(groups) < len(flags.group or []):
         raise CPIError("Two groups have the same name. List all of a group's columns at once, as --group NAME=A,B.")
+    if groups and flags.auto_groups:
+        raise CPIError("Pass --group or --auto-groups, and not both.")
     return {
         **({"rows": "held_out"} if flags.held_out else {}),
         "loss": flags.loss,
-        "features": flags.features and [name for given in flags.features for name in _names(given, table)],
-        "groups": groups,
+        "features": flags.features and [name for given in flags.features for name in _names(given, table.frame)],
+        "groups": "auto" if flags.auto_groups else groups,
         "sample_weight": table.column(flags.weight, "--weight"),
         "random_state": flags.random_state,
         "n_jobs": flags.n_jobs,
@@ -221,16 +238,16 @@ def _row_arguments(flags: RowFlags, table: Table) -> dict[str, Any]:
     }
 
 
-def _names(given: str, table: Table) -> list[str]:
+def _names(given: str, frame: pd.DataFrame) -> list[str]:
     """A list with commas, unless the whole is a column's name."""
-    return [given] if given in table.frame.columns else [name.strip() for name in given.split(",")]
+    return [given] if given in frame.columns else [name.strip() for name in given.split(",")]
 
 
 def _group(given: str, table: Table) -> tuple[str, list[str]]:
     name, equals, members = given.partition("=")
     if not equals:
         raise CPIError(f"--group takes NAME=A,B, such as size=height,weight, not {given!r}.")
-    return name, _names(members, table)
+    return name, _names(members, table.frame)
 
 
 def options_by_model(paths: dict[str, Path], flags: ModelFlags) -> dict[str, list[str]]:

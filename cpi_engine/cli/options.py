@@ -36,7 +36,17 @@ _data, _model, _method, _scoring = map(_flag, ("Data", "Model", "Method", "Scori
 
 
 @dataclass(frozen=True)
-class DataFlags:
+class FileFlags:
+    separator: Annotated[
+        str | None, _data("Between the cells. Default: found from the header.", "--separator", "--sep")
+    ] = None
+    decimal: Annotated[str | None, _data("The decimal mark. Default: found from the numbers.")] = None
+    encoding: Annotated[str, _data("Such as cp1252 or utf-16. Default: UTF-8.")] = "utf-8-sig"
+    sheet: Annotated[str | None, _data("Of a workbook. Default: the one with the model's columns.")] = None
+
+
+@dataclass(frozen=True)
+class DataFlags(FileFlags):
     target: Annotated[
         list[str] | None,
         _data("The column of y; repeat it for several. Default: the name in the model.", metavar="COLUMN"),
@@ -45,12 +55,6 @@ class DataFlags:
         None
     )
     event: Annotated[str | None, _data("For survival: 1 for an event, 0 for censoring.", metavar="COLUMN")] = None
-    separator: Annotated[
-        str | None, _data("Between the cells. Default: found from the header.", "--separator", "--sep")
-    ] = None
-    decimal: Annotated[str | None, _data("The decimal mark. Default: found from the numbers.")] = None
-    encoding: Annotated[str, _data("Such as cp1252 or utf-16. Default: UTF-8.")] = "utf-8-sig"
-    sheet: Annotated[str | None, _data("Of a workbook. Default: the one with the model's columns.")] = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,7 @@ class RowFlags:
     group: Annotated[list[str] | None, _scoring("Columns that move as one; may be repeated.", metavar="NAME=A,B")] = (
         None
     )
+    auto_groups: Annotated[bool, _scoring("Group the columns that stand in for each other.", "--auto-groups")] = False
     weight: Annotated[str | None, _scoring("Weights each row's loss.", metavar="COLUMN")] = None
     random_state: Annotated[int | None, _scoring("Fixes what is drawn.", "--random-state", "--seed")] = None
     n_jobs: Annotated[int | None, _scoring("Threads; -1 for all cores. Default: 1.", "--n-jobs", "--jobs")] = None

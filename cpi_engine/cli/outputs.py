@@ -23,7 +23,9 @@ class Format(StrEnum):
 
 
 def as_csv(table: "pd.DataFrame") -> str:
-    return table.rename(index=_inert, columns=_inert).to_csv(lineterminator="\n")
+    return (
+        table.rename(index=_inert, columns=_inert).apply(lambda column: column.map(_inert)).to_csv(lineterminator="\n")
+    )
 
 
 def _inert(name: object) -> object:

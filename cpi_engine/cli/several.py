@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cpi_engine.audit.model import blaming
 from cpi_engine.cli.inputs import Model, Table, options_by_model
-from cpi_engine.cli.options import DataFlags, ModelFlags
+from cpi_engine.cli.options import DataFlags, ExplainFlags, ModelFlags
 from cpi_engine.errors import CPIError
 from cpi_engine.models import Source
 
@@ -29,13 +29,26 @@ def named_paths(arguments: list[str]) -> dict[str, Path]:
 
 
 def open_models(
-    paths: dict[str, Path], flags: ModelFlags, data_file: Path, data: DataFlags, weight: str | None
+    paths: dict[str, Path],
+    flags: ModelFlags,
+    data_file: Path,
+    data: DataFlags,
+    weight: str | None,
+    whole: ExplainFlags,
+    every_column: bool = False,
 ) -> tuple[dict[str, Source], Table]:
     options = options_by_model(paths, flags)
     models = {}
     for name, path in paths.items():
         with blaming(name if len(paths) > 1 else None):
-            models[name] = Model.of_separate_trees(path, dataclasses.replace(flags, option=options[name]))
-    known = [forest for model in models.values() for forest in model.known]
-    table = Table(data_file, data, known, [weight, flags.fit_weight], complete=len(known) == len(models))
+            models[name] = Model(path, dataclasses.replace(flags, option=options[name]), any_kind=True)
+    known = [forest for model in models.values() for forest in model.expected]
+    table = Table(
+        data_file,
+        data,
+        known,
+        [weight, flags.fit_weight, whole.order],
+        len(known) == len(models) and not every_column,
+        whole.clusters,
+    )
     return {name: model.source(table) for name, model in models.items()}, table

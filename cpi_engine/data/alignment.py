@@ -37,6 +37,15 @@ def as_table(X: Any) -> Any:
     return array if array.dtype.kind not in "US" else np.asarray(X, dtype=object)
 
 
+def columns_of(X: Any) -> list[Feature]:
+    """All of X's columns, for a model that does not say which it reads."""
+    table = as_table(X)
+    names = [name if isinstance(name, str) else None for name in getattr(table, "columns", ())]
+    if names and None not in names and len(set(names)) < len(names):
+        raise DataMismatchError("Some of X's columns have the same name. Give each its own.")
+    return [Feature(name=name) for name in names] if names and None not in names else [Feature()] * table.shape[-1]
+
+
 def align(X: Any, features: Sequence[Feature]) -> tuple[Any, list[str]]:
     """X with exactly the features' columns, in their order, and the names to report them under."""
     table, names = as_table(X), default_names(features)

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data.alignment import as_table
 from cpi_engine.data.dates import as_dates
 from cpi_engine.data.feature import as_numbers
+from cpi_engine.data.labels import UNKNOWN, name_finder
 from cpi_engine.data.ranks import mid_ranks
-from cpi_engine.data.sample import Sample
+from cpi_engine.data.sample import Sample, require_same_order
 from cpi_engine.errors import DataMismatchError
 
 TIME_BLOCKS = 20
@@ -93,6 +95,18 @@ def row_structure(sample: Sample, seed: int = 0, clusters: Any = None, order: An
     if codes is not None:
         codes[shuffled] = pd.factorize(codes[shuffled])[0]
     return RowStructure(shuffled, codes, times)
+
+
+def values_by_row(given: Any, X: Any, keyword: str) -> Any:
+    """The values of `clusters` or `order`."""
+    if not isinstance(given, str):
+        require_same_order(X, given, keyword)
+        return given
+    table = as_table(X)
+    columns = list(getattr(table, "columns", []))
+    if (position := name_finder(columns)(given)) == UNKNOWN:
+        raise DataMismatchError(f"{keyword} names the column {given!r}, which X lacks. Pass its value for each row.")
+    return table.iloc[:, position]
 
 
 def _by_row(given: Any, n_rows: int, name: str) -> pd.Series:

@@ -20,6 +20,14 @@ def rows_of(table: Any, rows: Ints) -> Any:
     return table.iloc[rows] if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
 
 
+def column_at(table: Any, column: int, rows: Ints) -> pd.Series:
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[rows, column]
+    return pd.Series(
+        table[rows][:, [column]].toarray()[:, 0] if is_sparse(table) else table[rows, column]
+    ).infer_objects()
+
+
 def with_donors(table: Any, rows: Ints, donors: Mapping[int, Ints]) -> Any:
     """A copy of the `rows`, in which each column named in `donors` has the values of those other rows."""
     made = rows_of(table, rows)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from cpi_engine.errors import CPIError
 from cpi_engine.text import listing, unknown_choice
 
 Names = str | int | Iterable[str | int]
+Groups = Mapping[str, Names] | Literal["auto"]
 
 
 class Unit(NamedTuple):
@@ -47,9 +48,7 @@ def input_units(transform: Transform | None, X: Any, sample: Sample) -> tuple[li
     return units, [f"The pipeline mixes the columns {columns}, so their transformed features are reported instead."]
 
 
-def arrange_units(
-    inputs: list[Unit], groups: Mapping[str, Names] | None, features: Names | None
-) -> tuple[list[Unit], list[Unit]]:
+def arrange_units(inputs: list[Unit], groups: Groups | None, features: Names | None) -> tuple[list[Unit], list[Unit]]:
     """All units once the groups are made, and those asked for. A position always counts the input columns."""
     every = _grouped(inputs, {} if groups is None else groups)
     if features is None:
@@ -63,10 +62,14 @@ def arrange_units(
     return every, [every[position] for position in sorted(set(_positions(names, every)))]
 
 
-def _grouped(units: list[Unit], groups: Mapping[str, Names]) -> list[Unit]:
+def is_auto(groups: object) -> bool:
+    return isinstance(groups, str) and groups == "auto"
+
+
+def _grouped(units: list[Unit], groups: Groups) -> list[Unit]:
     """Each group takes the place of its first member."""
     if not isinstance(groups, Mapping):
-        raise CPIError('groups must map names to columns, as in {"size": ["height", "weight"]}.')
+        raise CPIError('groups must map names to columns, as in {"size": ["height", "weight"]}, or be "auto".')
     grouped: dict[int, Unit | None] = {}
     for name, members in groups.items():
         positions = sorted(set(_positions(members, units)))

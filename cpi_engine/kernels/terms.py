@@ -1,4 +1,4 @@
-"""The inner loops of `dependence.terms`."""
+"""The inner loops of `score_models.terms`."""
 
 import numpy as np
 

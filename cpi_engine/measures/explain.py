@@ -1,9 +1,8 @@
 """Conditional importance of a whole model, with verdicts."""
 
-from collections.abc import Mapping
 from typing import Any, Literal
 
-from cpi_engine.data import Names
+from cpi_engine.data import Groups, Names
 from cpi_engine.errors import warn
 from cpi_engine.losses import LossChoice
 from cpi_engine.measures.explain_options import ExplainOptions
@@ -22,7 +21,7 @@ def explain(
     clusters: Any = None,
     order: Any = None,
     loss: LossChoice | None = None,
-    groups: Mapping[str, Names] | None = None,
+    groups: Groups | None = None,
     features: Names | None = None,
     sample_weight: Any = None,
     alpha: float = 0.05,
@@ -61,6 +60,7 @@ def explain(
         scikit-learn's scorer names, scorers or metrics. A larger value always means more important.
     groups
         ``{name: [columns]}``. A group's members are exchanged together, given the outsiders, and reported as one.
+        ``"auto"`` takes the groups of `dependence`.
     features
         Compute only these, by name or position. It changes nothing but Holm's correction, which then counts only them.
     sample_weight

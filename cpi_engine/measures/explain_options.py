@@ -1,17 +1,16 @@
 """The keywords of `explain`, which the comparison and the report share."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal
 
-from cpi_engine.data import Names
-from cpi_engine.dependence import require_regressor
+from cpi_engine.data import Groups, Names
 from cpi_engine.errors import CPIError
 from cpi_engine.losses import LossChoice
 from cpi_engine.measures.options import RandomState, seed_from
 from cpi_engine.results import require_level
+from cpi_engine.score_models import require_regressor
 from cpi_engine.text import unknown_choice
 
 DEFAULT_DONORS, MOST_DONORS = 16, 1024
@@ -24,7 +23,7 @@ class ExplainOptions:
     clusters: Any = None
     order: Any = None
     loss: LossChoice | None = None
-    groups: Mapping[str, Names] | None = None
+    groups: Groups | None = None
     features: Names | None = None
     sample_weight: Any = None
     alpha: float = 0.05

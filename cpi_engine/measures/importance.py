@@ -1,9 +1,8 @@
 """Permutation importance, conditional or not."""
 
-from collections.abc import Mapping
 from typing import Any, Literal
 
-from cpi_engine.data import Names
+from cpi_engine.data import Groups, Names
 from cpi_engine.errors import warn
 from cpi_engine.losses import LossChoice
 from cpi_engine.measures.options import Options, RandomState
@@ -22,7 +21,7 @@ def importance(
     loss: LossChoice | None = None,
     scale: bool = False,
     features: Names | None = None,
-    groups: Mapping[str, Names] | None = None,
+    groups: Groups | None = None,
     rows: Literal["oob", "held_out"] = "oob",
     sample_weight: Any = None,
     n_repeats: int | None = None,
@@ -56,7 +55,7 @@ def importance(
         Compute only these, by name or position. It never changes their values.
     groups
         ``{name: [columns]}``. A group's members take their values from one donor row, are conditioned on
-        outsiders only, and are reported as one.
+        outsiders only, and are reported as one. ``"auto"`` takes the groups of `dependence`.
     rows
         ``"oob"`` scores each tree on the training rows it left out; ``"held_out"`` on all rows given.
     sample_weight

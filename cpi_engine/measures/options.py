@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cpi_engine.data import Names
+from cpi_engine.data import Groups, Names
 from cpi_engine.errors import CPIError
 from cpi_engine.losses import LossChoice
 from cpi_engine.text import unknown_choice
@@ -20,7 +20,7 @@ class Options:
     loss: LossChoice | None = None
     scale: bool = False
     features: Names | None = None
-    groups: Mapping[str, Names] | None = None
+    groups: Groups | None = None
     rows: Literal["oob", "held_out"] = "oob"
     sample_weight: Any = None
     n_repeats: int | None = None

@@ -5,13 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from cpi_engine.data import arrange_units, input_units, make_sample
+from cpi_engine.data import align, arrange_units, input_units, is_auto, make_sample
 from cpi_engine.engine import Study, TreeLoop, TreeScorer
 from cpi_engine.errors import CPIError
 from cpi_engine.losses import Loss, LossChoice, choose_loss
+from cpi_engine.measures.dependence import automatic_groups
 from cpi_engine.measures.options import Options
 from cpi_engine.models import OTHER_PREDICTION, Source
 from cpi_engine.parallel.workers import Workers
+from cpi_engine.results import group_notes
 from cpi_engine.schema import Forest, outputs_of
 from cpi_engine.verify import require_new_rows, require_out_of_bag_rows
 
@@ -25,7 +27,11 @@ def prepare_trees(source: Source, forest: Forest, X: Any, y: Any, options: Optio
         require_out_of_bag_rows(forest)
     sample = make_sample(forest, X, y, options.sample_weight, held_out=options.held_out)
     inputs, warnings = input_units(forest.transform, X, sample)
-    study = Study(sample, *arrange_units(inputs, options.groups, options.features), loss)
+    groups = options.groups
+    if is_auto(groups):
+        groups = automatic_groups(*align(X, forest.inputs), workers)
+        forest = forest.replace(notes=[*forest.notes, *group_notes(groups)])
+    study = Study(sample, *arrange_units(inputs, groups, options.features), loss)
     warnings += [note for note in forest.notes if note.startswith(OTHER_PREDICTION)]
     if options.held_out:
         warnings += require_new_rows(forest, sample, partial(source.adapted, X, y, held_out=False))

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.data import (
-    UNKNOWN,
     Feature,
+    Label,
     Outcome,
     RowStructure,
     Sample,
@@ -22,31 +22,24 @@ from cpi_engine.data import (
     arrange_units,
     as_table,
     by_rows,
+    column_at,
+    columns_of,
     described_sample,
-    name_finder,
-    require_same_order,
+    is_auto,
     row_structure,
+    values_by_row,
     with_labels_at,
 )
-from cpi_engine.dependence import describe_regressor
-from cpi_engine.engine import ModelLoop, Study, model_cautions, model_notes, versions
-from cpi_engine.errors import CPIError, DataMismatchError, InBagError, UnsupportedModelError
+from cpi_engine.engine import Effects, ModelLoop, Study, effect_outputs, model_cautions, model_notes, versions
+from cpi_engine.errors import CPIError, InBagError, UnsupportedModelError
 from cpi_engine.losses import choose_model_loss, is_for_numbers
 from cpi_engine.measures.cross_validation import fit_copy, outcome_to_fit, require_refittable, splits_of
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.predictors import ScoredModel, on_new_rows, out_of_bag, require_bags
-from cpi_engine.models import (
-    FittedModel,
-    Source,
-    adapt,
-    as_at_training,
-    as_source,
-    columns_of,
-    native_inputs,
-    recorded_targets,
-)
+from cpi_engine.models import FittedModel, Source, adapt, as_at_training, as_source, native_inputs, recorded_targets
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.results import Explanation
+from cpi_engine.results import Curves, Explanation
+from cpi_engine.score_models import describe_regressor
 from cpi_engine.text import listing
 
 UNWEIGHTED_FITS = "sample_weight weights each row's loss. The copies of the model were fitted without it."
@@ -55,6 +48,7 @@ UNWEIGHTED_FITS = "sample_weight weights each row's loss. The copies of the mode
 class WholeModel:
     """A model that is ready to be explained."""
 
+    table: Any
     sample: Sample
     structure: RowStructure
 
@@ -66,23 +60,56 @@ class WholeModel:
             raise CPIError("Both X and y are needed.")
         self.name, self.y, self.workers = _name_of(source.model), y, Workers(options.n_jobs, options.progress)
         self.row_labels = X.index if isinstance(X, pd.DataFrame) else None
-        self._labels = {name: _by_name(getattr(options, name), X, name) for name in ("clusters", "order")}
+        self._labels = {name: values_by_row(getattr(options, name), X, name) for name in ("clusters", "order")}
         self.scored = self._as_it_is(source, X) if options.cv is None else self._cross_validated(source, X)
         inputs = [Unit(name, (index,)) for index, name in enumerate(self.sample.names)]
-        study = Study(self.sample, *arrange_units(inputs, options.groups, options.features), self.loss)
+        chosen = (
+            (inputs, inputs) if is_auto(options.groups) else arrange_units(inputs, options.groups, options.features)
+        )
+        study = Study(self.sample, *chosen, self.loss)
         folds = [each.scored for each in self.scored]
         self.loop = ModelLoop(study, folds, self.structure, self.workers, options.even_donors, options.score_model)
+        self.groups = options.groups or {}
+        if is_auto(self.groups):
+            self.groups = self.loop.dependence.run(self.loop.models.design.features.tolist()).groups
+            self.loop.study = Study(self.sample, *arrange_units(inputs, self.groups, options.features), self.loss)
 
     def explain(self) -> Explanation:
-        study, options = self.loop.study, self.options
-        table, by_row = self.loop.run(float(options.alpha), bool(options.per_row))
-        groups = {
-            unit.name: [self.sample.names[member] for member in unit.features]
-            for unit in study.units
-            if unit.name in map(str, options.groups or ())
-        }
-        per_row = None if by_row is None else pd.DataFrame(by_row.T, self.row_labels, study.names, copy=False)
-        return Explanation(table=table, per_row=per_row, groups=groups, info=self._info())
+        loop, study, names = self.loop, self.loop.study, self.sample.names
+        table, by_row, by_lane = loop.run(float(self.options.alpha), bool(self.options.per_row))
+        grouped = set(map(str, self.groups))
+        features = sorted(feature for unit in study.units for feature in unit.features)
+        # Of a very wide table, the columns that neither predict nor are read would cost much and say little.
+        effects = loop.effects(features)
+        described = [each for each in features if each in effects or each in loop.models.design.features]
+        return Explanation(
+            table=table,
+            per_row=None if by_row is None else pd.DataFrame(by_row.T, self.row_labels, study.names, copy=False),
+            per_donor=pd.DataFrame(by_lane.T, columns=study.names),
+            groups={unit.name: [names[each] for each in unit.features] for unit in study.units if unit.name in grouped},
+            effects={names[feature]: self._curves(feature, found) for feature, found in effects.items()},
+            dependence=loop.dependence.run(described),
+            info=self._info(),
+        )
+
+    def _curves(self, feature: int, found: Effects) -> Curves:
+        column = column_at(self.table, feature, found.holds)
+        is_curve = column.dtype.kind in "iuf" and not self.sample.features[feature].is_categorical
+        values = [
+            None
+            if pd.isna(each)
+            else each
+            if isinstance(each, bool | int | float) and abs(each) < np.inf
+            else str(each)
+            for each in column.tolist()
+        ]
+        order = np.arange(len(values))
+        if self.sample.features[feature].is_categorical:
+            order = np.lexsort((found.effects[:, -1], column.isna()))
+        is_curve &= not any(isinstance(value, str) for value in values) and column.notna().any()
+        return Curves(
+            [values[at] for at in order], found.effects[order].tolist(), found.n_rows[order].tolist(), bool(is_curve)
+        )
 
     def _as_it_is(self, source: Source, X: Any) -> list[ScoredModel]:
         held_out = self.options.rows == "held_out"
@@ -142,7 +169,7 @@ class WholeModel:
     def _describe(
         self, table: Any, names: list[str], targets: Sequence[Target], inputs: Sequence[Feature] | None
     ) -> None:
-        options, held_out = self.options, self.options.rows == "held_out"
+        options, held_out, self.table = self.options, self.options.rows == "held_out", table
         self.sample = described_sample(
             table, names, targets, self.y, options.sample_weight, held_out, with_labels_at(inputs)
         )
@@ -160,6 +187,7 @@ class WholeModel:
         return {
             "model": self.name,
             "targets": [target.name for target in self.sample.outcome.targets],
+            "outputs": _output_names(self.sample.targets),
             "task": self.sample.targets[0].task,
             "rows": "cv" if options.cv is not None else options.rows or "oob",
             "n_rows": int(np.count_nonzero(baseline.n_cases)),
@@ -184,6 +212,19 @@ class WholeModel:
         }
 
 
+def _output_names(targets: Sequence[Target]) -> list[Label]:
+    """Those whose effects are followed."""
+    if times := targets[0].times:
+        return [f"survival to {times[effect_outputs(targets)[0]]:g}"]
+    if len(targets) == 1:
+        return list(targets[0].classes or [str(targets[0].name)])
+    return [
+        f"{each.name}: {label}" if each.classes else str(each.name)
+        for each in targets
+        for label in each.classes or [""]
+    ]
+
+
 def _name_of(model: Any) -> str:
     if isinstance(model, Path):
         return model.name
@@ -193,15 +234,3 @@ def _name_of(model: Any) -> str:
         return f"{_name_of(model.steps[-1][1])} in a pipeline"
     name = getattr(model, "__qualname__", type(model).__name__).rpartition("<locals>.")[2]
     return "A function" if name == "<lambda>" else name
-
-
-def _by_name(given: Any, X: Any, keyword: str) -> Any:
-    """The values of `clusters` or `order`."""
-    if not isinstance(given, str):
-        require_same_order(X, given, keyword)
-        return given
-    table = as_table(X)
-    columns = list(getattr(table, "columns", []))
-    if (position := name_finder(columns)(given)) == UNKNOWN:
-        raise DataMismatchError(f"{keyword} names the column {given!r}, which X lacks. Pass its value for each row.")
-    return table.iloc[:, position]

@@ -1,7 +1,7 @@
 """From a model or its file to a `Forest`: finding the adapter, and asking it. Formats are read in `cpi_adapters`."""
 
 from cpi_engine.models.answers import sorted_labels
-from cpi_engine.models.fitted import FittedModel, columns_of
+from cpi_engine.models.fitted import FittedModel
 from cpi_engine.models.hooks import Adapter, Training
 from cpi_engine.models.inputs import native_inputs
 from cpi_engine.models.inspection import Finding, bags_finding, inspect_model, leaves_finding
@@ -9,6 +9,7 @@ from cpi_engine.models.loading import adapt, load_forest
 from cpi_engine.models.native import (
     OTHER_PREDICTION,
     as_at_training,
+    held_against_own_prediction,
     leaf_difference,
     native_leaves,
     native_predict,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats
-from cpi_engine.data import Feature, Target, align, as_table, by_rows, default_names, is_sparse, like
+from cpi_engine.data import Feature, Target, align, by_rows, columns_of, default_names, is_sparse, like
 from cpi_engine.errors import DataMismatchError, InBagError, InvalidModelError, UnsupportedModelError
 from cpi_engine.models.answers import FOR_LABELS
 from cpi_engine.models.inputs import native_inputs
@@ -154,14 +154,6 @@ def _read_trees(source: Source, X: Any, y: Any, held_out: bool) -> tuple[Forest 
         reason = "No adapter reads it as trees." if unknown else str(error).removesuffix(USE_EXPLAIN).strip()
         return None, reason, error if isinstance(error, InBagError) else None
     return forest, None, None
-
-
-def columns_of(X: Any) -> list[Feature]:
-    table = as_table(X)
-    names = [name if isinstance(name, str) else None for name in getattr(table, "columns", ())]
-    if names and None not in names and len(set(names)) < len(names):
-        raise DataMismatchError("Some of X's columns have the same name. Give each its own.")
-    return [Feature(name=name) for name in names] if names and None not in names else [Feature()] * table.shape[-1]
 
 
 def _as_recorded(inputs: Sequence[Feature], table: Any) -> Any:

@@ -1,12 +1,13 @@
 """Several values for each feature: side by side, as lines, or as a heat map."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cpi_engine.plots.canvas import (
+    COLOURS,
     GREY,
     Canvas,
     axes_on,
@@ -19,6 +20,8 @@ from cpi_engine.plots.canvas import (
     name_ticks,
     style,
 )
+
+MOST_NAMED_COLUMNS = 60
 
 
 def draw_side_by_side(
@@ -86,3 +89,33 @@ def _points(ax: Any, x: Any, y: Any, hollow: Any, looks: dict[str, str]) -> Any:
     x, y, hollow = np.asarray(x), np.asarray(y), np.asarray(hollow, bool)
     ax.plot(x[hollow], y[hollow], linestyle="", markerfacecolor="white", markersize=5.5, **looks)
     return ax.plot(x[~hollow], y[~hollow], linestyle="", markersize=5.5, **looks)[0]
+
+
+def draw_dependence(pairs: pd.DataFrame, groups: Mapping[str, Sequence[str]], canvas: Canvas) -> Any:
+    """Related columns lie together. Where they are too many to name, only the largest groups are."""
+    from matplotlib.patches import Rectangle
+
+    blocks = [(pairs.index.get_indexer(own).min(), len(own), name) for name, own in groups.items()]
+    is_named = len(pairs) <= MOST_NAMED_COLUMNS
+    named = sorted(blocks, key=lambda block: -block[1])[: MOST_NAMED_COLUMNS // 2]
+    labels = [label(name) for name in (pairs.index if is_named else [name for *_, name in named])]
+    side, margin = min(1.6 + 0.2 * len(pairs), 7.5), label_inches(labels)
+    ax = axes_on(canvas, (side + margin + 1.6, side + margin * is_named + 0.7))
+    cells = ax.imshow(pairs.to_numpy(), cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    ax.figure.colorbar(cells, ax=ax, label="R² of one column from the other", shrink=0.7)
+    for start, size, _ in blocks:
+        ax.add_patch(
+            Rectangle((start - 0.5,) * 2, size, size, fill=False, color=COLOURS[3], linewidth=1.5 if is_named else 0.7)
+        )
+    if is_named:
+        name_ticks(ax, "y", labels)
+        name_ticks(ax, "x", labels)
+    else:
+        centres: list[tuple[float, str]] = []
+        for (start, size, _), text in zip(named, labels, strict=True):
+            if all(abs(start + size / 2 - centre) > len(pairs) / 50 for centre, _ in centres):
+                centres.append((start + (size - 1) / 2, text))
+        ax.set_yticks([centre for centre, _ in centres], [text for _, text in centres], parse_math=False, fontsize=8)
+        ax.set_xticks([])
+    caption(ax, "x", "" if is_named else f"The same {len(pairs)} columns", "Frames: groups" if groups else "No groups")
+    return ax

@@ -22,23 +22,28 @@ from cpi_engine.plots.canvas import (
 def draw_values(
     table: pd.DataFrame, kind: str, canvas: Canvas, *, horizontal: bool, quantity: str, title: str, zero: bool = True
 ) -> Any:
-    """`table` is by feature: `value`, `low`, `high`, `collapsed`; and for boxes `q1`, `median` and `q3`."""
+    """`table` is by feature: `value`, `low`, `high`, `collapsed`; and for boxes `q1`, `median` and `q3`. Those that are
+    `doubtful`, if it says so, are grey."""
     labels = [marked_label(name, "collapsed", collapsed) for name, collapsed in table["collapsed"].items()]
     along, across = 1.3 + 0.27 * len(table), label_inches(labels)
     ax = axes_on(canvas, (5.5 + across, max(along, 2.2)) if horizontal else (max(along, 4.5), 3.8 + across))
-    at, colours = np.arange(len(table)), np.where(table["collapsed"], "white", COLOURS[0])
+    at, edges = (
+        np.arange(len(table)),
+        np.where(table.get("doubtful", np.zeros(len(table), bool)), VERDICT_COLOURS["used"], COLOURS[0]),
+    )
+    colours = np.where(table["collapsed"], "white", edges)
 
     def points(values: pd.Series, **looks: Any) -> None:
         ax.scatter(*((values, at) if horizontal else (at, values)), zorder=3, **looks)
 
     bars, lines = (ax.barh, ax.hlines) if horizontal else (ax.bar, ax.vlines)
     if kind == "bar":
-        bars(at, table["value"], 0.7, color=colours, edgecolor=COLOURS[0])
+        bars(at, table["value"], 0.7, color=colours, edgecolor=edges)
     elif kind == "box":
         bars(at, table["q3"] - table["q1"], 0.6, table["q1"], color="#CFE6F5", edgecolor=COLOURS[0], zorder=2.5)
         points(table["median"], marker="|" if horizontal else "_", s=130, color="black")
     if kind != "bar":
-        points(table["value"], facecolors=colours, edgecolors=COLOURS[0])
+        points(table["value"], facecolors=colours, edgecolors=edges)
     lines(at, table["low"], table["high"], color="black", linewidth=1)
     ax.use_sticky_edges = False
     if zero:

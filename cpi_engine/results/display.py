@@ -1,6 +1,7 @@
 """A result as text and as a notebook table."""
 
 import textwrap
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
@@ -104,3 +105,8 @@ def text_table(table: pd.DataFrame) -> str:
         numeric = pd.api.types.is_numeric_dtype(column)
         columns.append([gap + cell if numeric else cell + gap for gap, cell in zip(gaps, cells, strict=True)])
     return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+
+
+def group_notes(groups: Mapping[str, Sequence[str]]) -> list[str]:
+    """For the groups whose names do not already list their members."""
+    return [f"The group {name!r} is {', '.join(own)}." for name, own in groups.items() if name != " + ".join(own)]

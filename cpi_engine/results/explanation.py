@@ -1,16 +1,26 @@
 """The result of `explain`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from cpi_engine.data import UNKNOWN, name_finder
+from cpi_engine.errors import CPIError, import_extra
 from cpi_engine.files import PathLike, replacing
 from cpi_engine.pickles import public
+from cpi_engine.results.dependence import Dependence
 from cpi_engine.results.display import Page
-from cpi_engine.results.explanation_file import COLUMNS, explanation_json
-from cpi_engine.results.explanation_plots import plot_explanation
+from cpi_engine.results.effects import Curves, effects_frame
+from cpi_engine.results.explanation_file import COLUMNS, EXPLANATION_FORMAT
+from cpi_engine.results.explanation_plots import EXPLANATION_KINDS, plot_effects, plot_explanation
 from cpi_engine.results.explanation_text import explanation_page
-from cpi_engine.results.plotting import TOP
+from cpi_engine.results.methods_text import methods_paragraph
+from cpi_engine.results.other_tools import as_shap
+from cpi_engine.results.plotting import TOP, require_kind
+from cpi_engine.results.result_file import result_json, stored_table, with_nulls
+from cpi_engine.text import listing, unknown_choice
 
 
 @public
@@ -26,6 +36,8 @@ class Explanation:
         metric, which has no value for a single row, and with ``per_row=False``.
     groups
         ``{name: members}``.
+    dependence
+        The `Dependence` of the model's input columns.
     info
         What was scored and how; `model_loss` and the best constant's `constant_loss`; notes, warnings and versions.
 
@@ -38,10 +50,20 @@ class Explanation:
     """
 
     def __init__(
-        self, *, table: pd.DataFrame, per_row: pd.DataFrame | None, groups: dict[str, list[str]], info: dict[str, Any]
+        self,
+        *,
+        table: pd.DataFrame,
+        per_row: pd.DataFrame | None,
+        per_donor: pd.DataFrame,
+        groups: dict[str, list[str]],
+        effects: Mapping[str, Sequence[Any]],
+        dependence: Dependence,
+        info: dict[str, Any],
     ) -> None:
-        self._table, self.per_row, self.groups, self.info = table[COLUMNS], per_row, groups, info
-        self.values = table["importance"].copy()
+        self._table, self._per_donor = table[COLUMNS], per_donor
+        self._effects = {name: tuple(curves) for name, curves in effects.items()}  # plain, since results are pickled
+        self.values, self.per_row, self.groups = table["importance"].copy(), per_row, groups
+        self.dependence, self.info = dependence, info
 
     def to_frame(self) -> pd.DataFrame:
         """By feature, the most important first.
@@ -65,22 +87,106 @@ class Explanation:
         """
         return self._table.sort_values("importance", ascending=False, kind="stable")
 
-    def plot(self, kind: str = "bar", *, ax: Any = None, top: int | None = TOP) -> Any:
+    def effects(self, feature: str) -> pd.DataFrame:
+        """Which way a column moves the prediction: its accumulated local effects (Apley & Zhu 2020).
+
+        A frame of `value`, `effect` and `rows`. The effect is the prediction at that value, less its mean, with the
+        other columns as they are. A number has about 20 quantiles, and `rows` counts those from the one before. A
+        category has its 40 most frequent levels. Missing values come last. With several classes or targets, the
+        column `output` says whose effect a line is.
+
+        Examples
+        --------
+        >>> result.effects("bmi")["effect"].is_monotonic_increasing
+        True
+        """
+        return effects_frame(self._curves(feature)[1], self.info["outputs"])
+
+    def methods(self) -> str:
+        """A paragraph for a paper or an audit file: what was computed, on which rows, with versions and references.
+
+        Examples
+        --------
+        >>> result.methods()
+        'We measured which features ...'
+        """
+        return methods_paragraph(self.info, len(self.values), self.groups)
+
+    def plot(self, kind: str = "bar", *, feature: str | None = None, ax: Any = None, top: int | None = TOP) -> Any:
         """Draw on `ax` or a new figure, and return the matplotlib Axes.
 
         Parameters
         ----------
         kind
             ``"bar"`` or ``"dot"`` for the importance with its interval, coloured by the verdict. ``"marginal"`` adds
-            the marginal importance beside it.
+            the marginal importance. ``"effects"`` draws those of one `feature`, by default the most influential.
+            ``"dependence"`` is `Dependence.plot`.
         top
             How many of the most important features to show, or None for all.
 
         Examples
         --------
-        >>> ax = result.plot()
+        >>> ax = result.plot("effects", feature="bmi")
         """
-        return plot_explanation(self._table, self.info, kind, ax, top)
+        require_kind(kind, EXPLANATION_KINDS)
+        if kind == "effects":
+            name = self._table["influence"].idxmax() if feature is None else feature
+            return plot_effects(
+                *self._curves(self.groups.get(name, [name])[0] if feature is None else name), self.info, ax
+            )
+        if feature is not None:
+            raise CPIError('feature is for kind="effects". Pass that too, or leave it out.')
+        return (
+            self.dependence.plot(ax=ax)
+            if kind == "dependence"
+            else plot_explanation(self._table, self.info, kind, ax, top)
+        )
+
+    def to_sklearn(self) -> Any:
+        """What scikit-learn's ``permutation_importance`` returns, with one repeat for each donor.
+
+        Examples
+        --------
+        >>> result.to_sklearn().importances.shape
+        (10, 16)
+        """
+        from sklearn.utils import Bunch
+
+        repeats = self._per_donor.to_numpy(copy=True).T
+        return Bunch(
+            importances_mean=self.values.to_numpy(copy=True), importances_std=repeats.std(axis=1), importances=repeats
+        )
+
+    def to_dalex(self) -> Any:
+        """What dalex's ``model_parts`` returns. Its `_baseline_` is the loss of the best constant.
+
+        Examples
+        --------
+        >>> result.to_dalex().result["variable"].iloc[-2]
+        'bmi'
+        """
+        parts = import_extra("dalex.model_explanations", "dalex", "to_dalex").VariableImportance(B=len(self._per_donor))
+        own, constant = self.info["model_loss"], self.info["constant_loss"]
+        parts.permutation = (own + self._per_donor).assign(
+            _full_model_=own, _baseline_=np.nan if constant is None else constant
+        )
+        losses = parts.permutation.mean().sort_values(kind="stable").rename_axis("variable")
+        parts.result = losses.reset_index(name="dropout_loss").assign(label=self.info["model"])
+        return parts
+
+    def to_shap(self, X: Any = None) -> Any:
+        """`per_row` as a `shap.Explanation`, for ``shap.plots.beeswarm``, which colours its dots by `X` if that is
+        given.
+
+        They are no Shapley values. ``shap.plots.bar`` would draw their mean size, so give it ``to_shap().mean(0)``,
+        which is the importance unless rows are weighted. Without `per_row`, it holds `values`.
+
+        Examples
+        --------
+        >>> result.to_shap(X).shape
+        (442, 10)
+        """
+        return as_shap(self.values if self.per_row is None else self.per_row, X)
 
     def save(self, path: PathLike) -> None:
         """Write the whole result as JSON, which `load_result` reads back.
@@ -99,7 +205,32 @@ class Explanation:
         return self._page().html()
 
     def _page(self, warnings: bool = True) -> Page:
-        return explanation_page(self.to_frame(), self.info, warnings)
+        return explanation_page(self.to_frame(), self.info, self.groups, self._stand_ins(), warnings)
+
+    def _stand_ins(self) -> dict[str, list[str]]:
+        """For each replaceable feature or group: the columns outside it that stand in for its own."""
+        table, found = self.to_frame(), {}
+        for name in table.index[table["verdict"] == "replaceable"]:
+            found[name] = self.dependence._stand_ins_of(self.groups.get(name, [name]))
+        return found
+
+    def _curves(self, feature: str) -> tuple[str, Curves]:
+        if feature in self.groups:
+            raise CPIError(f"{feature!r} is a group. Ask for the effects of a member: {listing(self.groups[feature])}.")
+        columns = [member for name in self.values.index for member in self.groups.get(name, [name])]
+        if (position := name_finder(columns)(feature)) == UNKNOWN:
+            raise unknown_choice("feature", feature, columns)
+        nothing = [None], [[0.0] * len(self.info["outputs"])], [self.info["n_rows"]], False
+        return columns[position], Curves(*self._effects.get(columns[position], nothing))
 
     def _json(self) -> str:
-        return explanation_json(self._table, self.per_row, self.groups, self.info)
+        content = {
+            "info": self.info,
+            "features": with_nulls(self._table).to_dict("index"),
+            "groups": self.groups,
+            "effects": {name: Curves(*curves)._asdict() for name, curves in self._effects.items()},
+            "dependence": self.dependence._content(),
+            "per_donor": stored_table(self._per_donor),
+            "per_row": None if self.per_row is None else stored_table(self.per_row),
+        }
+        return result_json(EXPLANATION_FORMAT, content)

@@ -1,26 +1,16 @@
-"""The file of an `Explanation`."""
+"""Reading the file of an `Explanation`."""
 
 from typing import Any
 
 import pandas as pd
 
-from cpi_engine.results.result_file import restored_table, result_json, stored_table, with_nulls
+from cpi_engine.results.dependence import restored_dependence
+from cpi_engine.results.effects import Curves, effects_frame
+from cpi_engine.results.result_file import restored_table
 from cpi_engine.results.verdicts import VERDICTS
 
 EXPLANATION_FORMAT = "cpi-explanation", 1
 COLUMNS = ["importance", "ci_low", "ci_high", "marginal", "gain", "p_value", "p_adjusted", "influence", "verdict"]
-
-
-def explanation_json(
-    table: pd.DataFrame, per_row: pd.DataFrame | None, groups: dict[str, list[str]], info: dict[str, Any]
-) -> str:
-    content = {
-        "info": info,
-        "features": with_nulls(table).to_dict("index"),
-        "groups": groups,
-        "per_row": None if per_row is None else stored_table(per_row),
-    }
-    return result_json(EXPLANATION_FORMAT, content)
 
 
 def explanation_fields(content: dict[str, Any]) -> dict[str, Any]:
@@ -29,9 +19,15 @@ def explanation_fields(content: dict[str, Any]) -> dict[str, Any]:
     if not words or not set(words) <= {None, *VERDICTS}:
         raise ValueError("its verdicts are unknown")
     table = pd.DataFrame([[row[name] for name in COLUMNS[:-1]] for row in rows], names, COLUMNS[:-1], float)
+    effects = {name: Curves(**stored) for name, stored in content["effects"].items()}
+    for curves in effects.values():
+        effects_frame(curves, content["info"]["outputs"])  # a damaged one fails now
     return {
         "table": table.assign(verdict=pd.Series(words, names, object)),
         "per_row": None if content["per_row"] is None else restored_table(content["per_row"], names),
         "groups": {name: list(map(str, members)) for name, members in content["groups"].items()},
+        "per_donor": restored_table(content["per_donor"], names),
+        "effects": effects,
+        "dependence": restored_dependence(content["dependence"]),
         "info": content["info"],
     }

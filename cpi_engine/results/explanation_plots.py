@@ -4,19 +4,33 @@ from typing import Any
 
 import pandas as pd
 
-from cpi_engine.plots.canvas import Canvas, shown_of
+from cpi_engine.plots.canvas import Canvas, label, shown_of
+from cpi_engine.plots.effects import draw_effects
 from cpi_engine.plots.single import draw_verdicts
+from cpi_engine.results.effects import Curves, effects_frame
 from cpi_engine.results.explanation_text import change_in_loss
-from cpi_engine.results.plotting import leading, require_kind
+from cpi_engine.results.plotting import leading
 
-EXPLANATION_KINDS = ("bar", "dot", "marginal")
+EXPLANATION_KINDS = ("bar", "dot", "marginal", "effects", "dependence")
 
 
 def plot_explanation(table: pd.DataFrame, info: dict[str, Any], kind: str, canvas: Canvas, top: int | None) -> Any:
-    require_kind(kind, EXPLANATION_KINDS)
     # A replaceable feature has a small importance, and must not be the first to be left out.
     kept = leading(table[["importance", "marginal"]].max(axis=1), top)
     shown = table.loc[leading(table["importance"][kept], None)]
     notes = [shown_of(len(shown), len(table)), f"Lines: {100 * (1 - info['alpha']):g}% intervals"]
     title = ". ".join(filter(None, notes))
     return draw_verdicts(shown, kind, canvas, quantity=f"{change_in_loss(info)}, given the other features", title=title)
+
+
+def plot_effects(
+    name: str, curves: Curves, info: dict[str, Any], canvas: Canvas, size: tuple[float, float] = (6, 3.8)
+) -> Any:
+    outputs, table = info["outputs"], effects_frame(curves, info["outputs"])
+    quantity = f"Effect on {outputs[0]}" if len(outputs) == 1 else "Effect on the prediction"
+    if info["task"] == "classification" and len(outputs) == 2:  # the first is the second's mirror
+        table, quantity = (
+            table[table["output"] == outputs[1]].drop(columns="output"),
+            f"Effect on P({label(outputs[1])})",
+        )
+    return draw_effects(table, name, curves.is_curve, canvas, quantity=quantity, size=size)

@@ -1,13 +1,14 @@
 """An `Explanation` in words."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cpi_engine.results.display import Page, describe_quantity, format_cell
+from cpi_engine.results.display import Page, describe_quantity, format_cell, group_notes
 from cpi_engine.results.verdicts import VERDICTS
-from cpi_engine.text import printable
+from cpi_engine.text import listing, printable
 
 
 def scored_rows(info: dict[str, Any]) -> str:
@@ -31,13 +32,25 @@ def _number(value: float | None) -> float:
     return np.nan if value is None else float(value)
 
 
-def explanation_page(table: pd.DataFrame, info: dict[str, Any], warnings: bool = True) -> Page:
+def explanation_page(
+    table: pd.DataFrame,
+    info: dict[str, Any],
+    groups: Mapping[str, Sequence[str]],
+    stand_ins: Mapping[str, Sequence[str]],
+    warnings: bool,
+) -> Page:
     heading = f"{printable(info['model'])} on {scored_rows(info)}: {performance(info)}"
     meanings = [
         f"importance: the {change_in_loss(info)[0].lower()}{change_in_loss(info)[1:]} when the feature is exchanged "
         f"given the others, with its {100 * (1 - info['alpha']):g}% interval. marginal: when it is exchanged freely.",
         *(f"{word}: {meaning}" for word, meaning in VERDICTS.items() if word in set(table["verdict"])),
     ]
+    replaced = [f"{name} by {', '.join(others[:3])}" for name, others in stand_ins.items() if others]
+    if replaced:
+        meanings.append(f"Can be replaced: {listing(replaced, 12, str, '; ')}.")
+    if stand_ins and not groups:
+        meanings.append('To judge features that stand in for each other together, pass groups="auto" (--auto-groups).')
+    meanings += group_notes(groups)
     shown = table.drop(columns=["gain", "p_value"]).assign(
         verdict=table["verdict"].where(table["verdict"].notna(), "-")
     )

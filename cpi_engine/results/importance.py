@@ -5,13 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from cpi_engine.errors import CPIError, import_extra, warn
+from cpi_engine.errors import CPIError, warn
 from cpi_engine.files import PathLike, replacing
 from cpi_engine.pickles import public
 from cpi_engine.results.display import as_html, as_text
 from cpi_engine.results.importance_file import importance_json
 from cpi_engine.results.importance_tables import ImportanceTables
 from cpi_engine.results.inference import GRID_CAUTION
+from cpi_engine.results.other_tools import as_shap
 from cpi_engine.results.plotting import TOP, leading, plot_result, plot_results
 
 
@@ -56,8 +57,8 @@ class Importance(ImportanceTables):
         """Which values differ from zero? It needs ``per_row=True``.
 
         By feature: `ci_low` and `ci_high`, a two-sided interval at level 1 − `alpha`; `p_value`, one-sided
-        for a value above 0; and `p_adjusted`, by Holm's method over the features in this result. All are NaN
-        where the feature collapsed.
+        for a value above 0; and `p_adjusted`, by Holm's method over the features in this result. These are NaN
+        where the feature collapsed. Last comes the `importance` itself.
 
         It tests whether the trees' loss rises under this method's exchanges, and takes the rows to be independent. It
         does not show that a feature is needed: a noisy copy of a real signal often passes. `explain` tests that.
@@ -75,7 +76,8 @@ class Importance(ImportanceTables):
         return tests
 
     def to_frame(self) -> pd.DataFrame:
-        """Importance, Monte Carlo error and diagnostics by feature, the most important first.
+        """Importance, Monte Carlo error and diagnostics by feature, the most important first. With ``per_row=True``
+        also `ci_low` and `ci_high`, the 95% interval.
 
         Examples
         --------
@@ -83,6 +85,8 @@ class Importance(ImportanceTables):
         'bmi'
         """
         table = pd.concat([self.values, self.mc_error, self.diagnostics], axis=1)
+        if self._row_error is not None:
+            table = table.join(self._inference()[["ci_low", "ci_high"]])
         return table.sort_values("importance", ascending=False, kind="stable")
 
     def plot(
@@ -103,6 +107,7 @@ class Importance(ImportanceTables):
         ----------
         kind
             ``"bar"``, ``"dot"``, ``"box"``, ``"rank"``, or ``"conditioning"`` for a heat map of `conditioning`.
+            `Matched` holds all features fixed, so for it that draws how much of each they predict.
         top, sort
             How many of the most important features to show, or None for all; and whether in that order.
         interval
@@ -136,10 +141,7 @@ class Importance(ImportanceTables):
         >>> result.to_shap().shape
         (10,)
         """
-        shap = import_extra("shap", "shap", "to_shap")
-        # shap hands the names to matplotlib, which reads text between dollar signs as mathematics.
-        names = [name.replace("$", r"\$") if name.count("$") > 1 else name for name in self.values.index]
-        return shap.Explanation(self.values.to_numpy(copy=True), feature_names=names)
+        return as_shap(self.values)
 
     def save(self, path: PathLike) -> None:
         """Write the whole result as JSON, which `load_result` reads back.

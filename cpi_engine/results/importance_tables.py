@@ -41,7 +41,9 @@ class ImportanceTables:
         if self._row_error is None:
             raise CPIError("Inference needs each row's contribution. Compute the importance with per_row=True.")
         errors, n_rows = self._row_error
-        return inference_table(self.values, (errors.mask(self._collapsed), n_rows), alpha)
+        return inference_table(self.values, (errors.mask(self._collapsed), n_rows), alpha).assign(
+            importance=self.values
+        )
 
     def _conditioning_of(self, features: pd.Index) -> pd.DataFrame:
         columns = pd.Index(self._conditioning[0], name="given")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cpi_engine.files import PathLike
+from cpi_engine.results.dependence import DEPENDENCE_FORMAT, restored_dependence
 from cpi_engine.results.explanation import Explanation
 from cpi_engine.results.explanation_file import EXPLANATION_FORMAT, explanation_fields
 from cpi_engine.results.importance import Importance
@@ -12,7 +13,7 @@ from cpi_engine.results.result_file import read_result
 
 
 def load_result(path: PathLike) -> Any:
-    """Read an `Importance` or an `Explanation` that its `save`, or a command with ``--format json``, wrote.
+    """Read an `Importance`, `Explanation` or `Dependence` that its `save`, or a command with ``--format json``, wrote.
 
     Examples
     --------
@@ -27,5 +28,6 @@ def load_result(path: PathLike) -> Any:
     readers: dict[tuple[str, int], Callable[[dict[str, Any]], Any]] = {
         IMPORTANCE_FORMAT: lambda content: Importance(**importance_fields(content)),
         EXPLANATION_FORMAT: lambda content: Explanation(**explanation_fields(content)),
+        DEPENDENCE_FORMAT: restored_dependence,
     }
     return read_result(path, readers)

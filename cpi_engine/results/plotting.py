@@ -33,7 +33,7 @@ def require_kind(kind: str, kinds: tuple[str, ...] = KINDS) -> None:
 
 
 def rise_in(result: ImportanceTables) -> str:
-    return f"Rise in {describe_quantity(result.info)}"
+    return f"Rise in {describe_quantity(result.info)} per tree"
 
 
 def plot_result(
@@ -51,6 +51,12 @@ def plot_result(
     notes = [shown_of(len(shown), len(collapsed))]
     if n_hidden:
         notes[0] += f"; {n_hidden} of the rest collapsed"
+    if kind == "conditioning" and "r_squared" in result.diagnostics:
+        table = pd.DataFrame(
+            {"value": result.diagnostics["r_squared"], "low": np.nan, "high": np.nan, "collapsed": collapsed}
+        )
+        quantity = "Share of its variance that the features held fixed predict"
+        return draw_values(table.loc[shown], "bar", canvas, horizontal=horizontal, quantity=quantity, title=notes[0])
     if kind == "conditioning":
         shares = result._conditioning_of(shown)
         held = shown.intersection(shares.columns, sort=False).union(leading(shares.sum(), len(shown)), sort=False)
@@ -67,6 +73,9 @@ def plot_result(
     low, high, meaning = _interval(result, values, per_tree, interval, quantiles, kind)
     table = per_tree.quantile([0.25, 0.5, 0.75]).T.set_axis(["q1", "median", "q3"], axis=1)
     table = table.assign(value=values, low=low, high=high, collapsed=collapsed).loc[shown]
+    if interval == "confidence":
+        table["doubtful"] = ~(result._inference()["p_adjusted"] < 0.05)
+        meaning += ". Grey: not above 0 after Holm's correction"
     title = "\n".join(filter(None, [*notes, meaning]))
     return draw_values(table, kind, canvas, horizontal=horizontal, quantity=quantity, title=title, zero=kind != "rank")
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from cpi_engine.arrays import Ints
 from cpi_engine.data import Unit, design_effect, has_outside_copies, is_two_valued
-from cpi_engine.dependence import ColumnScore, CrossFitting, Design, Score, score_of
 from cpi_engine.kernels.donors import shifted_donors, spaced_donors
 from cpi_engine.kernels.matching import neighbourhoods
+from cpi_engine.score_models import ColumnScore, CrossFitting, Design, Score, column_dependence, score_of
 
 # With dependent rows, a neighbourhood should hold about this many clusters or blocks of time.
 SETS_PER_NEIGHBOURHOOD = 8
@@ -75,6 +75,7 @@ class ConditionalDonors:
         design, self.is_copy = models.design, has_outside_copies(models.design.copies, unit.features)
         score = Score([], 1.0, 0.0) if self.is_copy else score_of(models, unit.features)
         self.n_donors, self.r_squared, self.nonlinear_share = n_donors, score.r_squared, score.nonlinear_share
+        self.dependence = column_dependence(models, unit.features[0], score) if len(unit.features) == 1 else None
         # Rows of one cluster may all hold one value, so they are no donors for each other.
         effects = [
             max((design_effect(each.values, [sets]) for each in score.columns), default=1) for sets in design.groupings

@@ -102,6 +102,6 @@ def _chance(directions: Floats, y: Floats) -> float:
     n_tried = 0
     while n_tried < N_SHUFFLES and n_as_far <= 20:
         orders = rng.permuted(np.tile(np.arange(n_rows), (SHUFFLES_AT_ONCE, 1)), axis=1)
-        n_as_far += np.count_nonzero(statistic(y[:, orders]) >= own * (1 - 1e-9))
+        n_as_far += int((statistic(y[:, orders]) >= own * (1 - 1e-9)).sum())
         n_tried += SHUFFLES_AT_ONCE
     return n_as_far / n_tried

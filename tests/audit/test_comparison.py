@@ -1,12 +1,15 @@
 import shutil
 
+import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
 import cpi_engine as cpi
+from cpi_engine.plots.canvas import new_figure
 from tests.benchmarks.designs import strobl
 from tests.benchmarks.forests import LIBRARIES, forest_of
 from tests.support import correlated, grow
@@ -123,8 +126,24 @@ def test_on_held_out_rows_a_model_of_another_target_is_noticed(model):
 def test_what_cannot_be_compared_is_refused(model):
     with pytest.raises(cpi.CPIError, match="two or more"):
         cpi.compare([model, model], X, y)
-    with pytest.raises(cpi.CPIError, match="mixes the columns"):
-        cpi.compare({"a": model, "b": make_pipeline(PCA(3), alike()).fit(X, y)}, X, y)
+    with pytest.raises(cpi.InBagError, match=r"Model 'b': .*held_out"):
+        cpi.compare({"a": model, "b": Ridge().fit(X, y)}, X, y)
+
+
+def test_a_pipeline_that_mixes_columns_is_compared_as_a_whole(model):
+    comparison = cpi.compare({"a": model, "b": make_pipeline(PCA(), alike()).fit(X, y)}, X, y)
+    assert comparison.values["a"].tolist() == cpi.explain(model, X, y).values.tolist()
+
+
+@pytest.mark.parametrize("loss", [None, "r2"])
+def test_any_models_are_compared_and_their_verdicts_set_side_by_side(loss):
+    table, outcome = correlated(400)
+    outcome = outcome + 2 * table["d"] ** 2
+    models = {"line": Ridge(), "boosted": lgb.LGBMRegressor(n_estimators=40, verbose=-1)}
+    comparison = cpi.compare(models, table, outcome, cv=3, loss=loss)
+    assert comparison.verdicts.loc[["c", "d"]].to_numpy().tolist() == [["needed", "needed"], ["used", "needed"]]
+    assert comparison.disagreements.iloc[0][["feature", "cause"]].tolist() == ["d", "models"]
+    assert "Verdicts" in str(comparison) and comparison.plot("values", ax=new_figure()).get_xlabel()
 
 
 def test_a_stand_in_for_an_omitted_feature_is_blamed_on_the_inputs():

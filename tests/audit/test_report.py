@@ -3,8 +3,10 @@ import shutil
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import cpi_engine as cpi
+from tests.benchmarks import designs
 from tests.support import HOSTILE_NAMES, correlated, grow
 
 X, y = correlated(500)
@@ -16,9 +18,24 @@ def finding(page, topic):
 
 def test_the_findings_name_the_right_features(tmp_path):
     page = cpi.report(grow("sklearn", X, y, 40, None, 1, 0.5), X, y, tmp_path / "report.html")
-    named = {topic: re.findall("“(.*?)”", finding(page, topic)) for topic in ("Needed", "Only through correlates")}
-    assert sorted(named["Needed"]) == ["a", "c"] and named["Only through correlates"] == ["b"]
+    assert sorted(re.findall("“(.*?)”", finding(page, "Needed"))) == ["a", "c"]
+    assert finding(page, "Replaceable").startswith("“b” by “a”")
     assert "all 500 rows reach" in finding(page, "Leaves: ok")
+
+
+def test_a_proxy_of_a_column_that_the_model_never_saw_is_named(tmp_path):
+    table = X.assign(sex=np.where(X["c"] + np.cos(np.arange(500) ** 2) / 2 > 0, "f", "m"), town=np.arange(500) % 3)
+    model = LogisticRegression().fit(X[:200], y[:200] > 0)
+    page = cpi.report(model, table[200:], y[200:] > 0, tmp_path / "report.html", rows="held_out")
+    assert re.search(r"not given “sex”.* through “c” \(needed\)", finding(page, "Proxy"))
+    assert "“town”" in finding(page, "No proxy found") and "tree by tree" not in page.read_text(encoding="utf-8")
+
+
+def test_dependent_rows_are_the_first_thing_said(tmp_path):
+    table, outcome, *_ = designs.clustered(480, 0)
+    with pytest.warns(UserWarning, match="clusters="):
+        page = cpi.report(grow("sklearn", table, outcome, 10, 3), table, outcome, tmp_path / "report.html")
+    assert len(re.findall('class="caution">[^<]*clusters=', page.read_text(encoding="utf-8"))) == 1
 
 
 def test_what_collapsed_is_among_the_findings(deep, tmp_path):
@@ -69,8 +86,13 @@ def test_in_a_browser_it_loads_nothing_fits_the_screen_and_keeps_names_as_text(t
         page.goto(url)
         assert [each for each in requests if not each.startswith("data:")] == [url] and not complaints
         assert page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 7
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 19
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert set(HOSTILE_NAMES) <= set(page.locator("th").all_inner_texts())
-        for width in (1280, 360):
+        for media, width in (("screen", 1280), ("screen", 720), ("screen", 360), ("print", 718)):
+            page.emulate_media(media=media)
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.evaluate(
+                "[...document.querySelectorAll('table')].every(t => t.scrollWidth <= document.body.clientWidth)"
+            )

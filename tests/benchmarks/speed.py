@@ -23,9 +23,9 @@ from xgboost import XGBRegressor
 import cpi_engine as cpi
 from cpi_engine.data.row_structure import row_structure
 from cpi_engine.data.sample import make_sample
-from cpi_engine.dependence.cross_fitting import CrossFitting
-from cpi_engine.dependence.design import Design
-from cpi_engine.dependence.scores import score_of
+from cpi_engine.score_models.cross_fitting import CrossFitting
+from cpi_engine.score_models.design import Design
+from cpi_engine.score_models.scores import score_of
 from tests.benchmarks import resources
 from tests.benchmarks.common import correlated_blocks, fitted, in_turn, row, seconds
 from tests.benchmarks.designs import strobl

@@ -8,6 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import cpi_engine as cpi
+from cpi_engine.plots.canvas import new_figure
 from tests.support import HOSTILE_NAMES, correlated, grow
 
 matplotlib.use("Agg")
@@ -106,3 +107,13 @@ def test_shap_draws_the_values():
     ax = pyplot.gca()
     assert sorted(bar.get_width() for bar in ax.patches) == pytest.approx(sorted(result.values))
     assert f">{HOSTILE_NAMES[1]}<" in svg_of(ax)
+
+
+def test_bars_are_grey_unless_they_pass_after_holms_correction(regression):
+    result = cpi.importance(*regression, "matched", per_row=True)
+    ax, passed = result.plot(ax=new_figure(), interval="confidence"), result.inference()["p_adjusted"] < 0.05
+    is_grey = [len(set(bar.get_facecolor()[:3])) == 1 for bar in ax.patches]
+    assert is_grey == (~passed[result.to_frame().index]).tolist() and "per tree" in ax.get_xlabel()
+    assert result.to_frame()["ci_low"].sort_index().equals(result.inference()["ci_low"])
+    widths = [bar.get_width() for bar in result.plot("conditioning", ax=new_figure()).patches]
+    assert widths == pytest.approx(result.to_frame()["r_squared"].tolist())

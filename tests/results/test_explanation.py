@@ -46,3 +46,23 @@ def test_the_plot_names_each_verdict_beside_its_feature(result, kind):
     ax.figure.savefig(io.BytesIO())
     assert [each.get_text() for each in ax.get_yticklabels()] == table.index.tolist()
     assert [each.get_text() for each in ax.texts] == table["verdict"].tolist() and "squared_error" in ax.get_xlabel()
+
+
+def test_the_methods_paragraph_says_what_was_done(result):
+    assert all(part in result.methods() for part in ("Ridge", "3 folds", "Holm", "16 values", cpi.__version__))
+
+
+def test_other_tools_draw_it(result):
+    import matplotlib.pyplot as plt
+    import shap
+
+    bunch = result.to_sklearn()
+    assert bunch.importances.mean(axis=1) == pytest.approx(result.values) and (bunch.importances_std > 0).all()
+    assert result.to_shap().mean(0).values == pytest.approx(result.values)
+    for draw in (shap.plots.bar, shap.plots.beeswarm):
+        plt.figure()
+        draw(result.to_shap(), show=False)
+        plt.gcf().savefig(io.BytesIO())
+    plt.close("all")
+    pytest.importorskip("dalex")
+    assert sorted(result.to_dalex().plot(show=False).data[0].x) == pytest.approx(sorted(result.values))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from cpi_engine.data.units import Unit
 from cpi_engine.sampling.donors import ConditionalDonors, Neighbourhoods
 from tests.benchmarks import designs
-from tests.dependence.test_cross_fitting import models_of
+from tests.score_models.test_cross_fitting import models_of
 from tests.support import seeds
 
 

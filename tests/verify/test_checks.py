@@ -160,17 +160,15 @@ class MedianForest(RandomForestRegressor):
 def test_trees_that_are_not_the_model_that_predicts_are_named():
     X, y = correlated(200)
     model = MedianForest(10, random_state=0).fit(X, y)
-    for given in (model, make_pipeline(FunctionTransformer().fit(X), model), cpi.load_forest(model, X, y)):
+    for each in (model, make_pipeline(FunctionTransformer().fit(X), model), cpi.load_forest(model, X, y)):
         with pytest.warns(UserWarning, match="does not predict the mean"):
-            cpi.importance(given, X, y, "marginal")
+            cpi.importance(each, X, y, "marginal")
 
 
 def test_a_class_that_is_always_in_the_bag_is_named(classification):
     model, X, y = classification
-    trees = [
-        RandomForestClassifier(1, bootstrap=False, random_state=0).fit(X[bag], y[bag])
-        for bag in (bags := (np.random.default_rng(0).random((8, 200)) < 0.5) | (y == "mid").to_numpy())
-    ]
+    bags = (np.random.default_rng(0).random((8, 200)) < 0.5) | (y == "mid").to_numpy()
+    trees = [RandomForestClassifier(1, bootstrap=False, random_state=0).fit(X[bag], y[bag]) for bag in bags]
     forest = cpi.load_forest(model).replace(
         trees=[cpi.load_forest(tree).trees[0].replace(in_bag=bag) for tree, bag in zip(trees, bags, strict=True)]
     )

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from cpi_engine.data import Sample
-from cpi_engine.dependence import MOST_COLUMNS, MOST_INDICATORS
 from cpi_engine.engine.cautions import other_scale, unscored_classes
 from cpi_engine.engine.whole_model.loop import ModelLoop
 from cpi_engine.results import variance_over_rows
+from cpi_engine.score_models import MOST_COLUMNS, MOST_INDICATORS
 from cpi_engine.verify import signs_of_dependent_rows
 
 FEWEST_CLUSTERS = 20

@@ -8,14 +8,14 @@ import numpy as np
 
 from cpi_engine.arrays import Bools, Floats
 from cpi_engine.data import RowStructure, Unit
-from cpi_engine.dependence import CrossFitting
 from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.baseline import Baseline
-from cpi_engine.engine.whole_model.exchange import Changes, split_rises, tested_outputs
+from cpi_engine.engine.whole_model.exchange import Changes, DonorSums, split_rises, tested_outputs
 from cpi_engine.engine.whole_model.gain import gains
 from cpi_engine.errors import CPIError
 from cpi_engine.results import SHARED_TRAINING, variance_over_rows
 from cpi_engine.sampling import ConditionalDonors
+from cpi_engine.score_models import CrossFitting
 
 N_RESAMPLED_SETS, N_RESAMPLED_LANES = 20, 4
 
@@ -39,12 +39,10 @@ class Estimates(NamedTuple):
 
 
 class Exchanged(NamedTuple):
-    """`as_donor` is by row: the weighted rise in other rows' loss that is owed to its being their donor."""
-
     unit: Unit
     donors: ConditionalDonors
     changes: Changes
-    as_donor: Floats
+    sums: DonorSums
 
 
 @dataclass(frozen=True)
@@ -54,19 +52,19 @@ class Estimator:
     structure: RowStructure
     models: CrossFitting
 
-    def estimate(self, exchanged: Exchanged) -> tuple[Estimates, Floats]:
-        """Also the rise in each row's loss."""
+    def estimate(self, exchanged: Exchanged) -> tuple[Estimates, Floats, Floats]:
+        """Also the rise in each row's loss, and that in the mean loss under each lane of donors."""
         baseline, changes = self.baseline, exchanged.changes
         if not changes.moved.any():
-            return Estimates(), np.zeros(len(baseline.n_cases))
+            return Estimates(), np.zeros(len(baseline.n_cases)), exchanged.sums.by_lane
         if not self.study.loss.is_mean:
             after = self.study.loss.of_rows(self.study.sample, baseline.rows, changes.lanes)
             rise, marginal, shares = split_rises(after - baseline.losses[:, None], changes.donors)
             changes = changes._replace(rise=rise, marginal=marginal)
-            shares.add_to(exchanged.as_donor, baseline.weight)
+            exchanged.sums.add(shares, baseline.weight)
         per_row, (gain, bare_gain) = baseline.by_row(changes.rise), self._gains(exchanged)
         # A row's value of the unit counts twice: as its own, and as what it gives to others.
-        influence = per_row + exchanged.as_donor / np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
+        influence = per_row + exchanged.sums.by_row / np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
         errors = np.sqrt(self.variances([influence, gain, baseline.by_row(changes.squared_marginal), bare_gain])[0])
         estimates = Estimates(
             importance=baseline.mean(changes.rise),
@@ -82,7 +80,7 @@ class Estimator:
             influence=baseline.mean(changes.influence),
             moves=True,
         )
-        return estimates, per_row
+        return estimates, per_row, estimates.importance + exchanged.sums.by_lane / baseline.weight.sum()
 
     def variances(self, by_row: Sequence[Floats]) -> tuple[Floats, float]:
         held_out = self.study.sample.held_out

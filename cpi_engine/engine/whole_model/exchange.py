@@ -44,9 +44,16 @@ class Shares(NamedTuple):
     donors: Ints
     excess: Floats
 
-    def add_to(self, by_row: Floats, weight: Floats) -> None:
-        """`weight` is by case."""
-        np.add.at(by_row, self.donors.ravel(), (self.excess * (weight / self.donors.shape[1])[:, None]).ravel())
+
+class DonorSums:
+    """The `Shares` of all cases, weighted and summed `by_row` of the donor and `by_lane`."""
+
+    def __init__(self, n_rows: int, n_donors: int) -> None:
+        self.by_row, self.by_lane = np.zeros(n_rows), np.zeros(n_donors)
+
+    def add(self, shares: Shares, weight: Floats) -> None:
+        np.add.at(self.by_row, shares.donors.ravel(), (shares.excess * (weight / len(self.by_lane))[:, None]).ravel())
+        self.by_lane += weight @ shares.excess
 
 
 class Cases(NamedTuple):

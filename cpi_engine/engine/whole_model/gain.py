@@ -12,8 +12,8 @@ import numpy as np
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data import Unit
-from cpi_engine.dependence import CrossFitting, Design
 from cpi_engine.sampling import ConditionalDonors
+from cpi_engine.score_models import CrossFitting, Design
 
 # The margin for a unit that the others do not predict, and what a linear dependence can add to it.
 LEAST_MARGIN, LINEAR_MARGIN = 0.25, 0.1

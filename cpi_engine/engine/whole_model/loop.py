@@ -1,63 +1,83 @@
 """The loop over units, and within it over blocks of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import RowStructure, Unit
-from cpi_engine.dependence import MOST_COLUMNS, MOST_INDICATORS, CrossFitting, Design
+from cpi_engine.engine.dependence import DependenceLoop
 from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.baseline import Baseline
+from cpi_engine.engine.whole_model.effects import Effects, local_effects
 from cpi_engine.engine.whole_model.estimates import N_RESAMPLED_SETS, Estimates, Estimator, Exchanged
-from cpi_engine.engine.whole_model.exchange import Cases, Changes, Exchange, tested_outputs
+from cpi_engine.engine.whole_model.exchange import Cases, Changes, DonorSums, Exchange, tested_outputs
 from cpi_engine.engine.whole_model.predictor import ScoredRows
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import holm, inference_table, verdicts
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
+from cpi_engine.score_models import MOST_COLUMNS, MOST_INDICATORS, CrossFitting, Design
 
 # How many numbers are held at once: for all cases of a batch of units, and while one block is predicted.
 BATCH_NUMBERS, BLOCK_NUMBERS = 1 << 24, 1 << 21
 MOST_BLOCK_ROWS = 1024
 
 
-@dataclass(frozen=True)
+class Findings(NamedTuple):
+    """The table of an `Explanation`; and by unit, the rise in loss for each row and under each lane of donors."""
+
+    table: pd.DataFrame
+    by_row: Floats | None
+    by_lane: Floats
+
+
 class ModelLoop:
-    """A model that is ready to be explained. The study's sample describes X itself, whatever the model makes of it."""
+    """A model that is ready to be explained. The study's sample describes X itself, whatever the model makes of it.
 
-    study: Study
-    folds: Sequence[ScoredRows]
-    structure: RowStructure
-    workers: Workers
-    n_donors: int
-    score_model: Any
+    The study's units may still be changed, as for automatic groups.
+    """
 
-    @cached_property
-    def baseline(self) -> Baseline:
-        return Baseline(self.study, self.folds, self.workers)
+    def __init__(
+        self,
+        study: Study,
+        folds: Sequence[ScoredRows],
+        structure: RowStructure,
+        workers: Workers,
+        n_donors: int,
+        score_model: Any,
+    ) -> None:
+        self.study, self.folds, self.structure, self.workers, self.n_donors = study, folds, structure, workers, n_donors
+        self.baseline = Baseline(study, folds, workers)
+        self.models = CrossFitting(Design(study.sample, structure, self._candidates()), score_model)
+        self.dependence = DependenceLoop(self.models, study.sample.names, workers)
 
-    @cached_property
-    def models(self) -> CrossFitting:
-        return CrossFitting(Design(self.study.sample, self.structure, self._candidates()), self.score_model)
-
-    def run(self, alpha: float, per_row: bool) -> tuple[pd.DataFrame, Floats | None]:
-        """The table of an `Explanation`, and units by rows the rise in each row's loss."""
+    def run(self, alpha: float, per_row: bool) -> Findings:
         study, estimator = self.study, Estimator(self.study, self.baseline, self.structure, self.models)
-        estimates = [Estimates()] * len(study.units)
+        estimates, by_lane = [Estimates()] * len(study.units), np.zeros((len(study.units), self.n_donors))
         by_row = np.zeros((len(study.units), study.sample.n_rows)) if per_row and study.loss.has_row_values else None
-        for batch in self._batches():
+        for batch in self._batches(study.units):
             exchanged = self._exchange([study.units[position] for position in batch])
-            for position, found in zip(batch, self.workers.map(estimator.estimate, exchanged, "tests"), strict=True):
-                estimates[position] = found[0]
+            results = self.workers.map(estimator.estimate, exchanged, "tests")
+            for position, (found, rises, lanes) in zip(batch, results, strict=True):
+                estimates[position], by_lane[position] = found, lanes
                 if by_row is not None:
-                    by_row[position] = found[1]
+                    by_row[position] = rises
         if by_row is not None:
             by_row[:, self.baseline.n_cases == 0] = np.nan
-        return self._table(pd.DataFrame(estimates, study.names), estimator.variances([])[1], alpha), by_row
+        return Findings(
+            self._table(pd.DataFrame(estimates, study.names), estimator.variances([])[1], alpha), by_row, by_lane
+        )
+
+    def effects(self, features: Sequence[int]) -> dict[int, Effects]:
+        """Of those that some model reads."""
+        batches = [[features[at] for at in batch] for batch in self._batches([Unit("", (each,)) for each in features])]
+        predictors = [fold.predictor for fold in self.folds]
+        work = partial(local_effects, self.study.sample, self.models.design, self.baseline, predictors)
+        found = zip(batches, self.workers.map(work, batches, "effects"), strict=True)
+        return {feature: own for batch, effects in found for feature, own in zip(batch, effects, strict=True)}
 
     def _candidates(self) -> Ints:
         """The features. If there may be no room for all, those that go most with the prediction come first."""
@@ -68,9 +88,9 @@ class ModelLoop:
         ranks = (np.nan_to_num(sample.columns.mid_ranks(each) - 0.5) for each in range(len(sample.features)))
         return np.argsort([-abs(each @ predicted) / (np.linalg.norm(each) or 1) for each in ranks], kind="stable")
 
-    def _batches(self) -> list[list[int]]:
+    def _batches(self, units: Sequence[Unit]) -> list[list[int]]:
         """Positions among the units, without those that no model reads."""
-        units, (n_cases, n_outputs) = self.study.units, self.baseline.predictions.shape
+        n_cases, n_outputs = self.baseline.predictions.shape
         read = [at for at, unit in enumerate(units) if any(fold.predictor.reads(unit) for fold in self.folds)]
         n_kept = 10 + 2 * len(tested_outputs(self.study.sample.targets))
         if not self.study.loss.is_mean:
@@ -83,6 +103,9 @@ class ModelLoop:
         baseline, predictors = self.baseline, [fold.predictor for fold in self.folds]
         sampling = partial(ConditionalDonors, self.models, n_donors=self.n_donors)
         conditional = list(self.workers.map(sampling, units, "score models"))
+        for unit, donors in zip(units, conditional, strict=True):
+            if donors.dependence is not None:
+                self.dependence.found[unit.features[0]] = donors.dependence
         spread = np.maximum(baseline.predictions.std(axis=0), 1e-6 * np.abs(baseline.predictions).max(axis=0))
         exchange = Exchange(self.study, predictors, units, conditional, Neighbourhoods(self.structure.shuffled), spread)
 
@@ -90,14 +113,14 @@ class ModelLoop:
         blocks = baseline.blocks(min(max(BLOCK_NUMBERS // (2 * self.n_donors * width), 1), MOST_BLOCK_ROWS))
         cases = [Cases(fold, baseline.rows[at], baseline.predictions[at], baseline.losses[at]) for fold, at in blocks]
         changes: list[Changes] = []
-        as_donor = np.zeros((len(units), self.study.sample.n_rows))
+        sums = [DonorSums(self.study.sample.n_rows, self.n_donors) for _ in units]
         for (_, at), found in zip(blocks, self.workers.map(exchange.changes, cases, "rows"), strict=True):
             changes = changes or [_room_for(own, len(baseline.rows)) for own, _ in found]
-            for whole, owed, (own, shares) in zip(changes, as_donor, found, strict=True):
+            for whole, owed, (own, shares) in zip(changes, sums, found, strict=True):
                 for array, part in zip(whole, own, strict=True):
                     array[at] = part
-                shares.add_to(owed, baseline.weight[at])
-        return list(map(Exchanged, units, conditional, changes, as_donor))
+                owed.add(shares, baseline.weight[at])
+        return list(map(Exchanged, units, conditional, changes, sums))
 
     def _table(self, found: pd.DataFrame, n_independent: float, alpha: float) -> pd.DataFrame:
         if self.study.sample.is_survival:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued
-from cpi_engine.dependence.cross_fitting import CrossFitting
-from cpi_engine.dependence.design import MOST_FITTED, Design
+from cpi_engine.score_models.cross_fitting import CrossFitting
+from cpi_engine.score_models.design import MOST_FITTED, Design
 
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)
 # A category with more levels is predicted through a few summaries of them.
@@ -62,13 +62,14 @@ def _explained(before: Floats, after: Floats) -> float:
 
 
 def _targets(design: Design, feature: int, members: Sequence[int]) -> Floats:
-    if design.is_nominal(feature) and (levels := design.by_frequency(feature)).max() >= MOST_LEVELS:
-        return _summaries(levels, design.matrix[~np.isin(design.owner, members), :MOST_FITTED])
+    if design.is_nominal(feature) and design.by_frequency(feature).max() >= MOST_LEVELS:
+        return level_summaries(design, feature, members)
     return design.coded(feature)
 
 
-def _summaries(levels: Ints, others: Floats) -> Floats:
-    """The few numberings of the levels that go most with the other columns and their squares."""
+def level_summaries(design: Design, feature: int, members: Sequence[int]) -> Floats:
+    """By position: the few numberings of a category's levels that go most with the other columns and their squares."""
+    levels, others = design.by_frequency(feature), design.matrix[~np.isin(design.owner, members), :MOST_FITTED]
     known, n_levels = levels[: others.shape[1]], levels.max() + 1
     counts = np.bincount(known, minlength=n_levels)
     centred = (each - each.mean() for column in others for each in (column, column**2 / 2))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpi_engine.arrays import Floats
-from cpi_engine.dependence.design import N_FOLDS, Design, Fold
+from cpi_engine.score_models.design import N_FOLDS, Design, Fold
 
 
 def level_means(design: Design, fold: Fold, feature: int, values: Floats) -> Floats:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.dependence.design import Design, Fold
-from cpi_engine.dependence.levels import level_means
-from cpi_engine.dependence.screen import Leads
-from cpi_engine.dependence.terms import Factor, select_terms, term_values
 from cpi_engine.kernels.boosting import boost
 from cpi_engine.kernels.terms import N_CURVES
+from cpi_engine.score_models.design import Design, Fold
+from cpi_engine.score_models.levels import level_means
+from cpi_engine.score_models.screen import Leads
+from cpi_engine.score_models.terms import Factor, select_terms, term_values
 
 MOST_PREDICTORS = 14
 MOST_LEVELLED = 3

@@ -9,13 +9,13 @@ from sklearn.linear_model import Ridge
 import cpi_engine as cpi
 from cpi_engine.data.description import described_sample
 from cpi_engine.data.row_structure import row_structure
-from cpi_engine.dependence.cross_fitting import CrossFitting
-from cpi_engine.dependence.design import Design
-from cpi_engine.dependence.linear import PENALTIES, Regressions
-from cpi_engine.dependence.scores import score_of
-from cpi_engine.dependence.terms import Factor, select_terms, term_values
 from cpi_engine.kernels.regression import explained_by_sets, forward_selection
 from cpi_engine.kernels.terms import STEP
+from cpi_engine.score_models.cross_fitting import CrossFitting
+from cpi_engine.score_models.design import Design
+from cpi_engine.score_models.linear import PENALTIES, Regressions
+from cpi_engine.score_models.scores import score_of
+from cpi_engine.score_models.terms import Factor, select_terms, term_values
 from tests.benchmarks import designs
 from tests.support import seeds
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.dependence.design import MOST_FITTED, Design
 from cpi_engine.kernels.regression import forward_selection
+from cpi_engine.score_models.design import MOST_FITTED, Design
 
 PENALTIES = np.array([1.0, 30.0, 300.0, 3000.0])
 MOST_STEPS = 30

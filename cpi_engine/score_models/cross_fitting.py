@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Floats
-from cpi_engine.dependence.design import Design, Fold
-from cpi_engine.dependence.linear import LinearModels
-from cpi_engine.dependence.nonlinear import predictors, refined_prediction
-from cpi_engine.dependence.screen import Leads, Screen
 from cpi_engine.errors import CPIError
+from cpi_engine.score_models.design import Design, Fold
+from cpi_engine.score_models.linear import LinearModels
+from cpi_engine.score_models.nonlinear import predictors, refined_prediction
+from cpi_engine.score_models.screen import Leads, Screen
 
 
 class Prediction(NamedTuple):
@@ -34,10 +34,10 @@ class CrossFitting:
 
     def linear(self, target: Floats, members: Sequence[int]) -> Floats:
         """The target is centred and by position. The features `members` are not used."""
-        return self.linear_models.out_of_fold(self._coefficients(target, members))
+        return self.linear_models.out_of_fold(self.coefficients(target, members))
 
     def predict(self, target: Floats, members: Sequence[int]) -> Prediction:
-        design, coefficients = self.design, self._coefficients(target, members)
+        design, coefficients = self.design, self.coefficients(target, members)
         linear = self.linear_models.out_of_fold(coefficients)
         values, n_refined = linear.copy(), 0
         for index, (fold, fit) in enumerate(zip(design.folds, coefficients @ self.linear_models.fitted, strict=True)):
@@ -50,7 +50,8 @@ class CrossFitting:
                 values[fold.test] = refined_prediction(design, fold, target[fold.train], both, leads)
         return Prediction(values, linear, 2 * n_refined < len(design.folds))
 
-    def _coefficients(self, target: Floats, members: Sequence[int]) -> Floats:
+    def coefficients(self, target: Floats, members: Sequence[int]) -> Floats:
+        """Of the linear models, folds by columns."""
         return self.linear_models.coefficients(target, np.flatnonzero(np.isin(self.design.owner, members)))
 
     def _by_regressor(self, fold: Fold, target: Floats, members: Sequence[int], leads: Leads | None) -> Floats:

@@ -8,8 +8,8 @@ from scipy.special import chdtrc, fdtrc
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import is_two_valued
-from cpi_engine.dependence.design import Design
 from cpi_engine.kernels.regression import explained_by_sets
+from cpi_engine.score_models.design import Design
 
 FALSE_ALARMS = 0.01
 # What this many rows cannot show is too small to matter.

@@ -1,0 +1,58 @@
+"""The paragraph that says how an `Explanation` was made."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from cpi_engine.results.explanation_text import change_in_loss, performance, scored_rows
+from cpi_engine.text import printable
+
+REFERENCES = (
+    "References: Debeer & Strobl (2020), BMC Bioinformatics 21, 307; Reyero Lobo, Neuvial & Thirion (2025), "
+    "arXiv:2501.17520; Holm (1979), Scandinavian Journal of Statistics 6, 65; Apley & Zhu (2020), Journal of the Royal "
+    "Statistical Society B 82, 1059."
+)
+
+
+def methods_paragraph(info: dict[str, Any], n_features: int, groups: Mapping[str, Sequence[str]]) -> str:
+    what = f"{n_features} features{f' ({len(groups)} of them groups of columns)' if groups else ''}"
+    models = "cross-fitted linear models, regression splines and boosted trees"
+    versions = ", ".join(f"{name} {version}" for name, version in info["versions"].items())
+    sentences = [
+        f"We measured which features the prediction of {info['model']} needs, for {what}, on {scored_rows(info)}.",
+        f"There the model had {performance(info)}.",
+        f"Each row's value of a feature was exchanged for {info['n_donors']} values that fit its other features, as "
+        f"judged by {f'cross-fitted copies of {own}' if (own := info['score_model']) else models}.",
+        f"The importance is the mean {change_in_loss(info)[0].lower()}{change_in_loss(info)[1:]} (conditional "
+        f"permutation importance), with a {100 * (1 - info['alpha']):g}% interval.",
+        *_test(info),
+        *_rows(info),
+        "Effects are accumulated local effects. All results describe this model on these rows, and not causes.",
+        *info["notes"],
+        *(f"Warning: {warning}" for warning in info["warnings"]),
+        f"Software: {versions}; random_state {info['random_state']}.",
+        REFERENCES,
+    ]
+    return printable(" ".join(sentences))
+
+
+def _test(info: dict[str, Any]) -> Iterator[str]:
+    if info["task"] != "survival":
+        yield (
+            "A feature was called needed if the part of the prediction that rests on it alone lowered the squared "
+            "error of the best cross-fitted prediction from the other features by more than a safety margin, in a "
+            f"one-sided test at level {info['alpha']:g} with Holm's correction. It was called replaceable if "
+            "exchanging it freely raised the squared error, at the same level, and the other features made up for at "
+            "least half of that."
+        )
+
+
+def _rows(info: dict[str, Any]) -> Iterator[str]:
+    sets = [f"{info['n_clusters']} clusters"] if info["n_clusters"] else []
+    if info["ordered"]:
+        sets.append("blocks of time")
+    if sets:
+        yield f"Folds kept {' and '.join(sets)} apart, and standard errors were taken over them."
+    else:
+        yield "Rows were taken to be independent."
+    if info["rows"] != "held_out":
+        yield "Since the rows also trained one another's models, standard errors were multiplied by √2."

@@ -1,0 +1,114 @@
+"""The few other features that carry most of what the rest predicts of a column."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cpi_engine.arrays import Floats
+from cpi_engine.data import is_two_valued
+from cpi_engine.kernels.terms import N_CURVES
+from cpi_engine.score_models.cross_fitting import CrossFitting
+from cpi_engine.score_models.design import Design
+from cpi_engine.score_models.levels import level_means
+from cpi_engine.score_models.nonlinear import MOST_SEARCHED_ROWS
+from cpi_engine.score_models.scores import MOST_LEVELS, SD_PER_MEAN_DEVIATION, Score, score_of
+from cpi_engine.score_models.screen import Leads
+from cpi_engine.score_models.terms import Factor, select_terms, term_values
+
+LEAST_R_SQUARED, LEAST_GAIN = 0.05, 0.01
+MOST_STAND_INS, N_CANDIDATES = 5, 4
+
+
+class ColumnDependence(NamedTuple):
+    """`stand_ins` are features, the best first, each with the R² that is reached once it is added."""
+
+    r_squared: float
+    stand_ins: list[tuple[int, float]]
+
+
+def column_dependence(models: CrossFitting, feature: int, score: Score | None = None) -> ColumnDependence:
+    """Where the others tell more of the column's spread than of its mean, as a square tells of x, that counts."""
+    design = models.design
+    if others := [each for each in np.flatnonzero(design.copies == design.copies[feature]).tolist() if each != feature]:
+        return ColumnDependence(1.0, [(others[0], 1.0)])
+    score = score or score_of(models, [feature])
+    r_squared, targets = score.r_squared, [column.values for column in score.columns]
+    for column in score.columns:
+        if column.spread is not None:
+            deviation = np.abs(column.values - (0 if column.mean is None else column.mean))
+            share = 1 - np.var(deviation - column.spread / SD_PER_MEAN_DEVIATION) / deviation.var()
+            if share > r_squared:
+                r_squared, targets = share, [deviation - deviation.mean()]
+    if not r_squared >= LEAST_R_SQUARED:
+        return ColumnDependence(r_squared, [])
+    path = _best_first(models, feature, targets)[:MOST_STAND_INS]
+    reached = np.maximum.accumulate(np.clip([value for _, value in path], 0, r_squared))
+    n_kept = np.count_nonzero(reached < reached.max(initial=0) - LEAST_GAIN) + 1
+    return ColumnDependence(
+        r_squared, [(each, float(value)) for (each, _), value in zip(path, reached, strict=True)][:n_kept]
+    )
+
+
+def _best_first(models: CrossFitting, feature: int, targets: Sequence[Floats]) -> list[tuple[int, float]]:
+    """The least useful is dropped again and again. Adding the best in turn would miss two that count only together."""
+    coefficients = [models.coefficients(target, [feature])[0] for target in targets]
+    fits = [own @ models.linear_models.fitted for own in coefficients]
+    leads = [models.screen.leads(0, target, fit, [feature]) for target, fit in zip(targets, fits, strict=True)]
+    kept = _candidates(models.design, coefficients, leads)
+    bases = [_Basis(models.design, kept, *pair) for pair in zip(targets, leads, strict=True)]
+
+    def r_squared(features: Collection[int]) -> float:
+        return 1 - sum(basis.variance_left(features) for basis in bases) / sum(
+            basis.variance_left(()) for basis in bases
+        )
+
+    path = []
+    while kept:
+        least = max(kept, key=lambda each: r_squared(set(kept) - {each}))
+        path.append((least, r_squared(kept)))
+        kept.remove(least)
+    return path[::-1]
+
+
+def _candidates(design: Design, coefficients: Sequence[Floats], leads: Sequence[Leads | None]) -> list[int]:
+    """Those with the largest coefficients, and those that the screen points to most."""
+    weights, votes = np.bincount(design.owner, np.sum(np.square(coefficients), axis=0)), Counter[int]()
+    for found in filter(None, leads):
+        ranked = dict.fromkeys([*found.levels, *design.owner[found.columns].tolist()])
+        votes.update({each: N_CANDIDATES - place for place, each in enumerate(list(ranked)[:N_CANDIDATES])})
+    largest = [each for each in np.argsort(-weights)[: MOST_STAND_INS + 1].tolist() if weights[each]]
+    return sorted({*largest, *(int(each) for each, _ in votes.most_common(N_CANDIDATES))})
+
+
+class _Basis:
+    """Terms in the candidates, and their cross-products with one target on the first fold's training rows."""
+
+    def __init__(self, design: Design, candidates: Sequence[int], target: Floats, leads: Leads | None) -> None:
+        fold, owners, columns = design.folds[0], [], []
+        rows = fold.train[:: -(-len(fold.train) // MOST_SEARCHED_ROWS)]
+        for each in candidates:
+            if each in design.levels and (design.is_nominal(each) or (leads and each in leads.levels)):
+                means = level_means(design, fold, each, target[fold.train])[: len(fold.train)]
+                owners.append(each)
+                columns.append(means[:: -(-len(fold.train) // MOST_SEARCHED_ROWS)] / (means.std() or 1))
+            for column in np.flatnonzero(design.owner == each)[:MOST_LEVELS]:
+                owners.append(each)
+                columns.append(design.matrix[column].take(rows))
+        table = np.array(columns, np.float32).reshape(-1, len(rows))
+        curves = [
+            (Factor(column, curve),)
+            for column, own in enumerate(table)
+            for curve in range(1 if leads is None or is_two_valued(own) else N_CURVES)
+        ]
+        terms = list(dict.fromkeys([(), *curves, *(select_terms(table, target[rows], 1) if leads and owners else ())]))
+        self.needs = [{owners[factor.column] for factor in term} for term in terms]
+        values = term_values(terms, table).astype(np.float64)
+        self.gram, self.cross, self.target = values @ values.T, values @ target[rows], target[rows]
+        self.gram[np.diag_indices(len(terms))] += 1e-6 * len(rows)
+
+    def variance_left(self, features: Collection[int]) -> float:
+        used = np.flatnonzero([needs.issubset(features) for needs in self.needs])
+        explained = self.cross[used] @ np.linalg.solve(self.gram[used][:, used], self.cross[used])
+        return float(self.target @ self.target - explained) / max(len(self.target) - len(used), 1) + 1e-12

@@ -1,0 +1,112 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, load_diabetes
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import Ridge
+
+import cpi_engine as cpi
+from cpi_engine.plots.canvas import new_figure
+from tests.support import correlated, grow
+
+
+def with_proxy(kind, protected, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(800, 8)) + rng.normal(size=(800, 1)) / 2).add_prefix("x")
+    hidden, noise = rng.normal(size=800) + X["x0"] / 3, rng.normal(size=800)
+    hidden = (hidden > 0) * 2.0 - 1 if protected == "category" else hidden
+    proxies = {
+        "linear": hidden + noise / 2,
+        "nonlinear": np.exp(hidden) * noise if protected == "category" else hidden**2 + noise / 5,
+        "categorical": np.array(list("dbeac"))[np.digitize(hidden + noise / 2, [-1, -0.3, 0.3, 1])],
+    }
+    return X.assign(
+        proxy=proxies[kind], protected=np.where(hidden > 0, "f", "m") if protected == "category" else hidden
+    )
+
+
+@pytest.mark.parametrize("protected", ["category", "number"])
+@pytest.mark.parametrize("kind", ["linear", "nonlinear", "categorical"])
+def test_a_planted_proxy_is_named_first(kind, protected):
+    for seed in range(4):
+        found = cpi.dependence(with_proxy(kind, protected, seed), features="protected")
+        assert found.stand_ins["stand_in"][0] == "proxy" and found.r_squared["protected"] > 0.3
+
+
+def test_r_squared_and_its_path_meet_the_closed_form():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 5)), columns=list("abcde"))
+    found = cpi.dependence(X.assign(sum=2 * X["a"] + X["b"] + X["c"]).drop(columns="c"))
+    path = found.stand_ins.query("feature == 'sum'")
+    assert path["stand_in"].tolist() == ["a", "b"] and path["r_squared"].tolist() == pytest.approx(
+        [4 / 6, 5 / 6], abs=0.03
+    )
+    assert found.r_squared[["d", "e"]].max() < 0.01 and "d" not in set(found.stand_ins["feature"])
+
+
+def test_two_that_count_only_together_are_both_named():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 6)), columns=list("abcdef"))
+    found = cpi.dependence(X.assign(product=X["b"] * X["e"] + X["f"] / 10).drop(columns="f"), features="product")
+    assert sorted(found.stand_ins["stand_in"]) == ["b", "e"]
+
+
+def test_groups_join_copies_of_any_kind_and_parts_with_their_total():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 6)), columns=list("abcdef"))
+    X = X.assign(
+        square=X["a"] ** 2,
+        band=pd.cut(X["b"], 5, labels=list("qwert"), ordered=False),
+        total=X[list("cde")].sum(axis=1),
+    )
+    assert cpi.dependence(X).groups == {
+        "a + square": ["a", "square"],
+        "b + band": ["b", "band"],
+        "c + d + 2 more": ["c", "d", "e", "total"],
+    }
+    assert list(cpi.dependence(load_diabetes(as_frame=True).data).groups.values()) == [["s1", "s2", "s3", "s4", "s5"]]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Neighbouring rows")
+def test_breast_cancer_has_an_answer_in_groups():
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    result = cpi.explain(RandomForestClassifier(random_state=0).fit(X, y), X, y, groups="auto")
+    sizes = [f"{kind} {name}" for kind in ("mean", "worst") for name in ("radius", "perimeter", "area")]
+    assert sizes in result.groups.values() and result.to_frame()["ci_low"].max() > 0
+
+
+def test_every_call_takes_the_same_automatic_groups():
+    X, y = correlated(300)
+    model, groups = grow("sklearn", X, y, features=0.5), {"a + b": ["a", "b"]}
+    for measure in (cpi.explain, partial(cpi.importance, method="matched")):
+        assert measure(model, X, y, groups="auto").values.equals(measure(model, X, y, groups=groups).values)
+    assert cpi.compare({"one": model, "two": model}, X, y, groups="auto").values.index[0] == "a + b"
+    for estimator in (model, Ridge()):
+        a, b, _, d = cpi.ImportanceEstimator(estimator, groups="auto").fit(X, y).feature_importances_
+        assert a == b > 10 * d
+
+
+def test_an_explanation_has_the_dependence_and_names_the_stand_ins():
+    X, y = correlated(400)
+    result = cpi.explain(lambda rows: rows["a"] + rows["b"] + rows["c"], X, y, rows="held_out")
+    assert str(result.dependence) == str(cpi.dependence(X))
+    assert "b by a" in str(result) and 'groups="auto"' in str(result)
+
+
+def test_the_command_and_the_file(run_cpi, tmp_path):
+    X = with_proxy("categorical", "number", 0).rename(columns={"proxy": "=proxy"})
+    X.assign(id=np.arange(800)).to_csv(tmp_path / "data.csv", index=False, sep=";", decimal=",")
+    arguments = "dependence", tmp_path / "data.csv", "--without", "ID"
+    assert (
+        run_cpi(*arguments, "--format", "json", "-o", tmp_path / "out.json", "--plot", tmp_path / "out.png").code == 0
+    )
+    assert str(cpi.load_result(tmp_path / "out.json")) == str(cpi.dependence(X))
+    assert ",=proxy" not in run_cpi(*arguments, "--format", "csv").out.replace('"', "")
+
+
+@pytest.mark.parametrize(
+    "X", [pd.DataFrame({"a": range(9)}), pd.DataFrame({"a": [1] * 9, "b": [None] * 9, "c": range(9)})]
+)
+def test_a_table_with_nothing_to_say(X):
+    found = cpi.dependence(X)
+    assert found.stand_ins.empty and not found.groups and str(found) and found.plot(ax=new_figure())
