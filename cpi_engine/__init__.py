@@ -1,4 +1,4 @@
-"""Conditional permutation importance for random forests from any library."""
+"""Which features a model needs when features are correlated."""
 
 import lazy_loader
 

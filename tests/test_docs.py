@@ -1,16 +1,20 @@
 """The code in the README and the docs runs as it stands."""
 
+import json
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from sklearn.linear_model import LinearRegression
 
+import cpi_engine as cpi
 from cpi_engine.models import hooks
 from cpi_engine.testing.conformance import CHECKS
-from tests.support import EXAMPLES, ROOT
+from tests.support import EXAMPLES, HOSTILE_NAMES, ROOT, correlated
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -24,7 +28,7 @@ def test_each_pages_code_runs_in_order(page, run_cpi, tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "docs" / "examples")
     monkeypatch.chdir(tmp_path)
     names, printed = {"__name__": "__main__"}, None
-    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M):
+    for language, code in re.findall(r"^```([\w ]+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         elif language == "r" and shutil.which("Rscript"):
@@ -45,6 +49,24 @@ def test_each_pages_code_runs_in_order(page, run_cpi, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("default")
+def test_the_recipe_for_mlflow_keeps_the_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "runs").as_uri())
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    mlflow, (X, y) = pytest.importorskip("mlflow"), correlated(100)
+    X.columns = HOSTILE_NAMES
+    names = {"cpi": cpi, "LinearRegression": LinearRegression, "X": X, "y": y}
+    names["result"] = cpi.explain(LinearRegression(), X, y, cv=5)
+    exec(re.search(r"```python mlflow\n(.*?)```", (ROOT / "docs" / "explain.md").read_text("utf-8"), re.S)[1], names)
+    folder = Path(mlflow.artifacts.download_artifacts(run_id=names["run"].info.run_id))
+    assert {row[0] for row in json.loads((folder / "importance.json").read_text())["data"]} == set(HOSTILE_NAMES)
+    assert list(cpi.load_result(folder / "explanation.json").values.index) == HOSTILE_NAMES
+    assert (folder / "report.html").exists()
 
 
 def test_the_guide_names_every_hook_and_check():

@@ -6,11 +6,11 @@ import pandas as pd
 VERDICTS = {
     "needed": "no prediction that we could build from the other features does as well.",
     "replaceable": "the model's accuracy rests on it, but the other features can stand in. Drop one at a time.",
-    "used": "it moves predictions, and no benefit was shown. That is no proof that it has none.",
+    "used": "it moves predictions, but was not shown to add to the others. More rows may show that it does.",
     "unused": "it never moved a prediction.",
 }
 # A feature is replaceable only if the others can make up for this share of what the model loses without it.
-LEAST_REPLACED = 0.5
+LEAST_REPLACED = 0.75
 
 
 def verdicts(

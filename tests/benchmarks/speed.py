@@ -7,9 +7,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from copy import copy
 from functools import cache, partial
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,8 @@ from xgboost import XGBRegressor
 import cpi_engine as cpi
 from cpi_engine.data.row_structure import row_structure
 from cpi_engine.data.sample import make_sample
+from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.measures.whole_model import WholeModel
 from cpi_engine.score_models.cross_fitting import CrossFitting
 from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.scores import score_of
@@ -114,6 +118,40 @@ def methods():
     race("Sweep, 10,000 by 20", partial(cpi.threshold_sweep, model, X, y), "five single runs", single_runs)
 
 
+def whole_model():
+    race("`explain`, 10,000 by 20", partial(cpi.explain, *fitted(10_000)), "`predict`", predicting(10_000), 3)
+    for n_features in (20, 100):
+        X, y = correlated_blocks(20_000, n_features)
+        model = XGBRegressor(n_estimators=200, max_depth=6, n_jobs=1).fit(X[:10_000], y[:10_000])
+        X, y, work = X[10_000:], y[10_000:], f"`explain`, XGBoost, 10,000 by {n_features}"
+        explaining = partial(cpi.explain, model, X, y, rows="held_out")
+        race(
+            work, explaining, "scikit-learn's `permutation_importance`", partial(permutation_importance, model, X, y), 2
+        )
+        trees, predict = (predicting_replaced(each, X, y) for each in (model, model.predict))
+        row("Its predictions alone, through the trees", min(trees(), trees()), "through `predict`", predict())
+
+
+def predicting_replaced(model, X, y):
+    """A function that explains the model, and returns the seconds spent on predictions under the donors."""
+
+    def run():
+        whole, spent = WholeModel(model, X, y, ExplainOptions(rows="held_out")), []
+        kind = type(whole.loop.folds[0].predictor)
+        real = kind.predict_replaced
+
+        def timed(*arguments):
+            start, found = time.perf_counter(), real(*arguments)
+            spent.append(time.perf_counter() - start)
+            return found
+
+        with mock.patch.object(kind, "predict_replaced", timed):
+            whole.loop.run(0.05, per_row=False)
+        return sum(spent)
+
+    return run
+
+
 def wide():
     X, y = correlated_blocks(2000, 400)
     for work, leaf, method in (
@@ -164,7 +202,7 @@ def command():
         row("`cpi --help`", helping, "`import pandas, numba`", floor)
 
 
-PARTS = (peers, methods, wide, scaling, loading, command, resources.cluster, resources.million)
+PARTS = (peers, methods, whole_model, wide, scaling, loading, command, resources.cluster, resources.million)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cpi.CollapsedGridWarning)
