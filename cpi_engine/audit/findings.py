@@ -47,8 +47,8 @@ def about_model(result: Explanation) -> Iterator[Statement]:
         moves = [f"{_names([name])} ({_influence(value, info)})" for name, value in used.items()]
         yield Statement(
             "Used, with no benefit shown",
-            f"{listing(moves, MOST_NAMED, str)}. In brackets: {_influence_meaning(info)}. With more rows a benefit may "
-            "show.",
+            f"{listing(moves, MOST_NAMED, str)}. In brackets: {_influence_meaning(info)}. More rows may show that "
+            "they add to the others.",
         )
     if len(having["unused"]):
         yield Statement("Unused", f"{_names(having['unused'])}. They never move a prediction, and can be dropped.")

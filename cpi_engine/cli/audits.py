@@ -49,7 +49,8 @@ def sweep(
 ) -> None:
     """Compute the grid's importance from marginal (threshold 1) to partial."""
     from cpi_engine.audit.sweep import THRESHOLDS
-    from cpi_engine.cli.inputs import Model, Table, configured_method, scoring_arguments
+    from cpi_engine.cli.arguments import configured_method, scoring_arguments
+    from cpi_engine.cli.inputs import Model, Table
 
     require_writable(output, model_file, data_file, loading.in_bag)
     require_plottable(plot, output, model_file, data_file, loading.in_bag)
@@ -91,7 +92,7 @@ def compare(
     plot: PlotFile = None,
 ) -> None:
     """Compare several models' importance on the same rows, and say where and why they differ."""
-    from cpi_engine.cli.inputs import audit_arguments, configured_method
+    from cpi_engine.cli.arguments import audit_arguments, configured_method
     from cpi_engine.cli.several import named_paths, open_models
 
     paths, chosen = named_paths(model_files), configured_method(method, settings)
@@ -135,7 +136,7 @@ def report(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")] = Path("report.html"),
 ) -> None:
     """Write an audit of one or more models as a self-contained HTML file."""
-    from cpi_engine.cli.inputs import audit_arguments, configured_method
+    from cpi_engine.cli.arguments import audit_arguments, configured_method
     from cpi_engine.cli.several import named_paths, open_models
 
     paths, chosen = named_paths(model_files), configured_method(method, settings)

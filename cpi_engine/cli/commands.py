@@ -63,7 +63,8 @@ def explain(
 ) -> None:
     """Say which features any model's prediction needs. DATA is a bagged forest's training data, or else say --held-out
     or --cv."""
-    from cpi_engine.cli.inputs import Model, Table, explain_arguments
+    from cpi_engine.cli.arguments import explain_arguments
+    from cpi_engine.cli.inputs import Model, Table
     from cpi_engine.results import EXPLANATION_KINDS, require_kind
 
     require_writable(output, model_file, data_file, loading.in_bag)
@@ -104,7 +105,8 @@ def importance(
     plot_kind: Annotated[str, Option(metavar="KIND", help="bar, dot, box, rank or conditioning.")] = "bar",
 ) -> None:
     """Compute the published importance of a forest's single trees. DATA is the training data in its original order."""
-    from cpi_engine.cli.inputs import Model, Table, configured_method, refuse_flags, scoring_arguments
+    from cpi_engine.cli.arguments import configured_method, refuse_flags, scoring_arguments
+    from cpi_engine.cli.inputs import Model, Table
     from cpi_engine.engine import MEASURES
     from cpi_engine.results import as_text, importance_json, require_kind, require_level
 
@@ -156,7 +158,8 @@ def dependence(
     plot: PlotFile = None,
 ) -> None:
     """Say how well the other columns predict each, which ones do, and which form groups. It needs no model."""
-    from cpi_engine.cli.inputs import columns_named, whole_table
+    from cpi_engine.cli.arguments import columns_named
+    from cpi_engine.cli.inputs import whole_table
     from cpi_engine.results import DEPENDENCE_FORMAT, result_json
 
     require_writable(output, data_file)
@@ -173,7 +176,7 @@ def dependence(
 
 
 def _structure(forest: Any, table: Any, scoring: ScoringFlags, measure: str, form: Format) -> str:
-    from cpi_engine.cli.inputs import scoring_arguments
+    from cpi_engine.cli.arguments import scoring_arguments
     from cpi_engine.results import Page
 
     asked, measure = scoring_arguments(scoring, table), "mdi" if measure == "structure" else measure

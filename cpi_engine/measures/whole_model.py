@@ -12,7 +12,6 @@ import pandas as pd
 
 from cpi_engine.data import (
     Feature,
-    Label,
     Outcome,
     RowStructure,
     Sample,
@@ -22,7 +21,6 @@ from cpi_engine.data import (
     arrange_units,
     as_table,
     by_rows,
-    column_at,
     columns_of,
     described_sample,
     is_auto,
@@ -30,15 +28,16 @@ from cpi_engine.data import (
     values_by_row,
     with_labels_at,
 )
-from cpi_engine.engine import Effects, ModelLoop, Study, effect_outputs, model_cautions, model_notes, versions
+from cpi_engine.engine import ModelLoop, Study, model_cautions, model_notes, versions
 from cpi_engine.errors import CPIError, InBagError, UnsupportedModelError
 from cpi_engine.losses import choose_model_loss, is_for_numbers
 from cpi_engine.measures.cross_validation import fit_copy, outcome_to_fit, require_refittable, splits_of
+from cpi_engine.measures.curves import curves_of, output_names
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.predictors import ScoredModel, on_new_rows, out_of_bag, require_bags
 from cpi_engine.models import FittedModel, Source, adapt, as_at_training, as_source, native_inputs, recorded_targets
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.results import Curves, Explanation
+from cpi_engine.results import Explanation
 from cpi_engine.score_models import describe_regressor
 from cpi_engine.text import listing
 
@@ -87,28 +86,11 @@ class WholeModel:
             per_row=None if by_row is None else pd.DataFrame(by_row.T, self.row_labels, study.names, copy=False),
             per_donor=pd.DataFrame(by_lane.T, columns=study.names),
             groups={unit.name: [names[each] for each in unit.features] for unit in study.units if unit.name in grouped},
-            effects={names[feature]: self._curves(feature, found) for feature, found in effects.items()},
+            effects={
+                names[feature]: curves_of(self.table, self.sample, feature, found) for feature, found in effects.items()
+            },
             dependence=loop.dependence.run(described),
             info=self._info(),
-        )
-
-    def _curves(self, feature: int, found: Effects) -> Curves:
-        column = column_at(self.table, feature, found.holds)
-        is_curve = column.dtype.kind in "iuf" and not self.sample.features[feature].is_categorical
-        values = [
-            None
-            if pd.isna(each)
-            else each
-            if isinstance(each, bool | int | float) and abs(each) < np.inf
-            else str(each)
-            for each in column.tolist()
-        ]
-        order = np.arange(len(values))
-        if self.sample.features[feature].is_categorical:
-            order = np.lexsort((found.effects[:, -1], column.isna()))
-        is_curve &= not any(isinstance(value, str) for value in values) and column.notna().any()
-        return Curves(
-            [values[at] for at in order], found.effects[order].tolist(), found.n_rows[order].tolist(), bool(is_curve)
         )
 
     def _as_it_is(self, source: Source, X: Any) -> list[ScoredModel]:
@@ -187,7 +169,7 @@ class WholeModel:
         return {
             "model": self.name,
             "targets": [target.name for target in self.sample.outcome.targets],
-            "outputs": _output_names(self.sample.targets),
+            "outputs": output_names(self.sample.targets),
             "task": self.sample.targets[0].task,
             "rows": "cv" if options.cv is not None else options.rows or "oob",
             "n_rows": int(np.count_nonzero(baseline.n_cases)),
@@ -210,19 +192,6 @@ class WholeModel:
             "warnings": list(dict.fromkeys(warnings)),
             "versions": dict(versions()),
         }
-
-
-def _output_names(targets: Sequence[Target]) -> list[Label]:
-    """Those whose effects are followed."""
-    if times := targets[0].times:
-        return [f"survival to {times[effect_outputs(targets)[0]]:g}"]
-    if len(targets) == 1:
-        return list(targets[0].classes or [str(targets[0].name)])
-    return [
-        f"{each.name}: {label}" if each.classes else str(each.name)
-        for each in targets
-        for label in each.classes or [""]
-    ]
 
 
 def _name_of(model: Any) -> str:

@@ -42,7 +42,7 @@ def _test(info: dict[str, Any]) -> Iterator[str]:
             "error of the best cross-fitted prediction from the other features by more than a safety margin, in a "
             f"one-sided test at level {info['alpha']:g} with Holm's correction. It was called replaceable if "
             "exchanging it freely raised the squared error, at the same level, and the other features made up for at "
-            "least half of that."
+            "least three quarters of that."
         )
 
 
