@@ -50,8 +50,10 @@ def about_model(result: Explanation) -> Iterator[Statement]:
             f"{listing(moves, MOST_NAMED, str)}. In brackets: {_influence_meaning(info)}. More rows may show that "
             "they add to the others.",
         )
-    if len(having["unused"]):
-        yield Statement("Unused", f"{_names(having['unused'])}. They never move a prediction, and can be dropped.")
+    if info["constant"]:
+        yield Statement("Not judged", f"{_names(info['constant'])}. Each has only one value in these rows.")
+    if len(unused := having["unused"].drop(info["constant"], errors="ignore")):
+        yield Statement("Unused", f"{_names(unused)}. They never move a prediction for these rows.")
 
 
 def about_absent_columns(found: Dependence, result: Explanation) -> Iterator[Statement]:

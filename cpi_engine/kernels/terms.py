@@ -8,6 +8,8 @@ from cpi_engine.kernels.jit import inlined, kernel, reordering
 # z, z² − 1, and the first Chebyshev polynomials of z squashed to between -1 and 1. Together they follow any smooth
 # curve, and only the first two go on rising in the tails.
 N_CURVES, STEP = 6, -1
+# Rows on either side of a step.
+FEWEST_STEPPED = 5
 
 
 @reordering
@@ -40,7 +42,7 @@ def best_steps(columns: Floats, order: Ints, residuals: Floats) -> tuple[Floats,
             below += residuals[rising[n_below - 1]]
             if below * below * n_rows > gains[column] * n_below * (n_rows - n_below):
                 low, high = columns[column, rising[n_below - 1]], columns[column, rising[n_below]]
-                if low < high:
+                if low < high and FEWEST_STEPPED <= n_below <= n_rows - FEWEST_STEPPED:
                     gains[column] = below * below * n_rows / (n_below * (n_rows - n_below))
                     thresholds[column] = (np.float64(low) + high) / 2
     return gains, thresholds

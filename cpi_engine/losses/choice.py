@@ -53,8 +53,9 @@ def choose_model_loss(loss: LossChoice | None, targets: Sequence[Target]) -> Los
     """For a whole model, which scikit-learn's scorers and metrics can judge too."""
     target, loss = targets[0], loss or loss_for_decisions(targets)
     named = [each.name for each in LOSSES[target.task]]
-    if target.n_outputs <= 2 or loss not in ("roc_auc", "neg_brier_score"):
-        loss = SAME_AS_OURS.get(loss, loss) if isinstance(loss, str) else loss
+    ours = SAME_AS_OURS.get(loss) if isinstance(loss, str) else None
+    if ours in named and (target.n_outputs <= 2 or ours not in ("auc", "brier")):
+        loss = ours
     if loss is None or loss in named or target.times is not None:
         return choose_loss(loss, targets)
     metric: Loss | None

@@ -47,7 +47,10 @@ class Metric(Loss):
         try:
             value = float(self.measure(sample.targets[target], sample.y[target, rows], predictions, **weights))
         except (ValueError, TypeError, AttributeError, LookupError) as error:
-            raise CPIError(f"The loss {self.name} failed: {error}. Pass one that suits this y.") from error
+            raise CPIError(
+                f"The loss {self.name} failed: {error}. It must suit y and any weights. A setting such as pos_label "
+                "goes in sklearn.metrics.make_scorer."
+            ) from error
         if not np.isfinite(value):
             raise CPIError(f"The loss {self.name} returned {value} on these rows. Choose another.")
         return -value if self.is_negated_score else value

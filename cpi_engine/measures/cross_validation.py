@@ -131,7 +131,7 @@ def fit_copy(model: Any, table: Any, y: Any, times: Floats | None, seed: int, sp
         rows = rows[np.argsort(times[rows], kind="stable")]
     try:
         fresh.fit(rows_of(table, rows), rows_of(y, rows))
-    except (ValueError, TypeError, LookupError) as error:
+    except Exception as error:
         raise DataMismatchError(
             f"The model could not be fitted on a fold ({type(error).__name__}: {error}). Check that its own fit(X, y) "
             "works. A column that clusters or order names is not given to it; pass its values to keep it."

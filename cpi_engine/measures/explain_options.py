@@ -1,5 +1,6 @@
 """The keywords of `explain`, which the comparison and the report share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -43,6 +44,8 @@ class ExplainOptions:
             isinstance(self.n_donors, Integral) and 2 <= self.n_donors <= MOST_DONORS
         ):
             raise CPIError(f"n_donors must be a whole number from 2 to {MOST_DONORS}, not {self.n_donors!r}.")
+        if isinstance(self.cv, Iterator):  # several models may need the same folds
+            object.__setattr__(self, "cv", list(self.cv))
         require_level(self.alpha)
         require_regressor(self.score_model)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,8 @@ from cpi_engine.data import (
     values_by_row,
     with_labels_at,
 )
-from cpi_engine.engine import ModelLoop, Study, model_cautions, model_notes, versions
-from cpi_engine.errors import CPIError, InBagError, UnsupportedModelError
+from cpi_engine.engine import ModelLoop, Study, constant_units, model_cautions, model_notes, versions
+from cpi_engine.errors import CPIError, InBagError, UnsupportedModelError, warn
 from cpi_engine.losses import choose_model_loss, is_for_numbers
 from cpi_engine.measures.cross_validation import fit_copy, outcome_to_fit, require_refittable, splits_of
 from cpi_engine.measures.curves import curves_of, output_names
@@ -59,6 +60,11 @@ class WholeModel:
             raise CPIError("Both X and y are needed.")
         self.name, self.y, self.workers = _name_of(source.model), y, Workers(options.n_jobs, options.progress)
         self.row_labels = X.index if isinstance(X, pd.DataFrame) else None
+        labels = list(getattr(X, "columns", ()))
+        if labels != list(range(len(labels))) and all(isinstance(label, Integral) for label in labels):
+            self.notes.append(f"Columns go by position, and not by their numbers: x0 is the one labelled {labels[0]}.")
+            if options.features is not None or not isinstance(options.groups, str | None):
+                warn(self.notes[-1])
         self._labels = {name: values_by_row(getattr(options, name), X, name) for name in ("clusters", "order")}
         self.scored = self._as_it_is(source, X) if options.cv is None else self._cross_validated(source, X)
         inputs = [Unit(name, (index,)) for index, name in enumerate(self.sample.names)]
@@ -71,7 +77,12 @@ class WholeModel:
         self.groups = options.groups or {}
         if is_auto(self.groups):
             self.groups = self.loop.dependence.run(self.loop.models.design.features.tolist()).groups
-            self.loop.study = Study(self.sample, *arrange_units(inputs, self.groups, options.features), self.loss)
+            # The user cannot know the groups' names beforehand, so a member stands for its group.
+            asked = {unit.features[0] for unit in arrange_units(inputs, None, options.features)[1]}
+            every = arrange_units(inputs, self.groups, None)[0]
+            self.loop.study = Study(
+                self.sample, every, [unit for unit in every if asked & set(unit.features)], self.loss
+            )
 
     def explain(self) -> Explanation:
         loop, study, names = self.loop, self.loop.study, self.sample.names
@@ -176,6 +187,7 @@ class WholeModel:
             "n_folds": None if options.cv is None else len(self.scored),
             "n_clusters": None if clusters is None else int(clusters.max()) + 1,
             "ordered": self.structure.times is not None,
+            "constant": constant_units(loop),
             "weighted": self.sample.weighted,
             "loss": self.loss.name,
             "is_negated_score": self.loss.is_negated_score,

@@ -1,4 +1,4 @@
-"""From a model or its file to a `Forest`: finding the adapter, and asking it. Formats are read in `cpi_adapters`."""
+"""Finding a model's adapter, or asking the model itself. No format is read here: that is for `cpi_adapters`."""
 
 from cpi_engine.models.answers import sorted_labels
 from cpi_engine.models.fitted import FittedModel

@@ -13,8 +13,8 @@ from cpi_engine.errors import DataMismatchError
 from cpi_engine.text import listing
 
 FOR_LABELS = (
-    'Return probabilities, as predict_proba does. Or judge the labels alone with loss="error_rate", or take them as '
-    'numbers with loss="squared_error".'
+    'Return probabilities, as predict_proba does, or judge the labels alone with loss="error_rate". If a function\'s '
+    'values are numbers and no classes, pass loss="squared_error".'
 )
 
 
@@ -45,7 +45,7 @@ def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, 
     is_numeric = all(isinstance(label, Real) for label in labels)
     is_share = len(labels) == 2 and values.dtype.kind == "f" and 0 <= values.min() <= values.max() <= 1
     is_label = values.dtype.kind != "f" and given.dtypes.iloc[0].kind != "f" and np.isin(values, labels).all()
-    if is_numeric and (as_numbers or not (is_label or (is_share and set(labels) == {0, 1}))):
+    if is_numeric and (as_numbers or not (is_label or (is_share and not np.mod(labels, 1).any()))):
         return (Target(),)
     return (Target(classes=tuple(labels)),)
 

@@ -108,7 +108,10 @@ class FittedModel:
         if isinstance(model, Forest) or (isinstance(model, Path) and forest and not forest.prediction_note):
             return None
         has_options = any(name not in ("adapter", "in_bag") for name in source.arguments)
-        if is_estimator(model) and not has_options and not (forest and forest.targets[0].times):
+        n_recorded = len(recorded_targets(model) or ())
+        # An adapter knows best how its library gives survival curves, or several targets under one list of classes.
+        is_special = forest is not None and (forest.targets[0].times or len(forest.targets) > n_recorded > 0)
+        if is_estimator(model) and not has_options and not is_special:
             own = prediction_of_estimator(model, self._asking, self.table, y)
             numbered = forest is not None and own.targets[0].classes == tuple(range(forest.n_outputs))
             return replace(own, targets=forest.targets) if forest and numbered and forest.classes else own

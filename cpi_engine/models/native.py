@@ -126,4 +126,6 @@ def _own_answer(forest: Forest, model: Any, rows: Any, arguments: dict[str, Any]
     ):
         return native_predict(model, rows, **arguments)
     answer = model.predict_proba(rows) if forest.classes else model.predict(rows)
-    return np.hstack(answer) if isinstance(answer, list) else np.reshape(answer, (len(answer), -1))
+    own = np.hstack(answer) if isinstance(answer, list) else np.reshape(answer, (len(answer), -1))
+    # For several targets of two classes, a library may give one column each.
+    return native_predict(model, rows, **arguments) if forest.classes and own.shape[1] == len(forest.targets) else own

@@ -81,7 +81,7 @@ def _open_pickle(path: Path, trust: bool) -> Any:
     try:
         return joblib.load(path)
     except (AttributeError, ImportError, TypeError, ValueError) as error:
-        moved = not isinstance(error, ModuleNotFoundError) or (error.name or "").partition(".")[0] in sys.modules
+        moved = not isinstance(error, ModuleNotFoundError) or sys.modules.get((error.name or "").partition(".")[0])
         if not moved:
             raise
         raise InvalidModelError(

@@ -107,8 +107,8 @@ class Explanation:
 
         Examples
         --------
-        >>> result.methods()
-        'We measured which features ...'
+        >>> print(result.methods())
+        We measured which features ...
         """
         return methods_paragraph(self.info, len(self.values), self.groups)
 

@@ -57,8 +57,8 @@ class Importance(ImportanceTables):
         """Which values differ from zero? It needs ``per_row=True``.
 
         By feature: `ci_low` and `ci_high`, a two-sided interval at level 1 − `alpha`; `p_value`, one-sided
-        for a value above 0; and `p_adjusted`, by Holm's method over the features in this result. These are NaN
-        where the feature collapsed. Last comes the `importance` itself.
+        for a value above 0; and `p_adjusted`, by Holm's method over the features in this result. Last comes the
+        `importance` itself. All are NaN where the feature collapsed.
 
         It tests whether the trees' loss rises under this method's exchanges, and takes the rows to be independent. It
         does not show that a feature is needed: a noisy copy of a real signal often passes. `explain` tests that.

@@ -42,7 +42,7 @@ class ImportanceTables:
             raise CPIError("Inference needs each row's contribution. Compute the importance with per_row=True.")
         errors, n_rows = self._row_error
         return inference_table(self.values, (errors.mask(self._collapsed), n_rows), alpha).assign(
-            importance=self.values
+            importance=self.values.mask(self._collapsed)
         )
 
     def _conditioning_of(self, features: pd.Index) -> pd.DataFrame:

@@ -62,8 +62,11 @@ class CrossFitting:
         if not table.shape[1] or not len(target):
             return np.zeros(len(fold.test))
         model = clone(self.regressor, safe=False)
-        model.fit(table[: len(target)], target)
-        predicted = np.ravel(model.predict(table[len(target) :]))
+        try:
+            model.fit(table[: len(target)], target)
+            predicted = np.ravel(model.predict(table[len(target) :]))
+        except ValueError as error:
+            raise CPIError(f"The score_model failed: {error}. Choose another, or leave it out.") from error
         if not np.isfinite(predicted).all():
             raise CPIError("The score_model predicted NaN or infinity. Choose another, or leave it out.")
         return predicted

@@ -12,7 +12,7 @@ from cpi_engine.score_models.design import MOST_FITTED, Design
 
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)
 # A category with more levels is predicted through a few summaries of them.
-MOST_LEVELS, N_SUMMARIES = 8, 5
+MOST_LEVELS, N_SUMMARIES, LEAST_LIKENESS = 8, 5, 3
 
 
 class ColumnScore(NamedTuple):
@@ -54,7 +54,8 @@ def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
                 shares.append(_explained(centred, centred - varying))
                 spread = SD_PER_MEAN_DEVIATION * (deviation.mean() + varying) if shares[-1] > 0 else None
             columns.append(ColumnScore(feature, target, mean, spread))
-    return Score(columns, 1 - errors / total if total else np.nan, max(shares))
+    varies = total > 0 or any(models.design.by_frequency(feature).any() for feature in members)
+    return Score(columns, 1 - errors / total if total else 0 if varies else np.nan, max(shares))
 
 
 def _explained(before: Floats, after: Floats) -> float:
@@ -68,14 +69,24 @@ def _targets(design: Design, feature: int, members: Sequence[int]) -> Floats:
 
 
 def level_summaries(design: Design, feature: int, members: Sequence[int]) -> Floats:
-    """By position: the few numberings of a category's levels that go most with the other columns and their squares."""
+    """By position: the few blends of the other columns, and of their squares, that differ most between a category's
+    levels.
+
+    A row gets the mean of the level's other rows. With its own among them, the columns would seem to predict any
+    category of small levels.
+    """
     levels, others = design.by_frequency(feature), design.matrix[~np.isin(design.owner, members), :MOST_FITTED]
     known, n_levels = levels[: others.shape[1]], levels.max() + 1
-    counts = np.bincount(known, minlength=n_levels)
-    centred = (each - each.mean() for column in others for each in (column, column**2 / 2))
-    sums = np.array([np.bincount(known, each, n_levels) for each in centred]).reshape(-1, n_levels)
-    _, lengths, directions = np.linalg.svd(sums / np.sqrt(counts + 1), full_matrices=False)
-    directions = directions[lengths > 1e-4 * np.sqrt(len(known))][:N_SUMMARIES]
-    found = (directions / np.sqrt(counts + 1))[:, levels] * np.sqrt(len(known))
-    found *= np.where((found**3).sum(axis=1, keepdims=True) < 0, -1, 1)  # the decomposition leaves the signs open
-    return found - found.mean(axis=1, keepdims=True)
+    counts, table = np.bincount(known, minlength=n_levels), np.vstack([others, others**2 / 2])
+    table -= table.mean(axis=1, keepdims=True)
+    sums = np.array([np.bincount(known, each, n_levels) for each in table]).reshape(-1, n_levels)
+    blends = np.linalg.svd(sums / np.sqrt(counts.clip(min=1)), full_matrices=False)[0].T[:N_SUMMARIES]
+    found = []
+    for values, totals in zip(blends @ table, blends @ sums, strict=True):
+        means = (totals[levels] - np.pad(values, (0, len(levels) - len(known)))) / (counts[levels] - 1).clip(min=1)
+        means -= means.mean()
+        # The best of many blends shows some likeness by chance: about a standard error for each.
+        likeness = means[: len(known)] @ values / (np.linalg.norm(means[: len(known)]) * values.std() + 1e-9)
+        if means.std() > 1e-6 and likeness > LEAST_LIKENESS + np.sqrt(len(table)):
+            found.append(means / means.std() * (-1 if (means**3).sum() < 0 else 1))  # the sign of a blend is open
+    return np.reshape(found, (-1, len(levels)))

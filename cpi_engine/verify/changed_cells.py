@@ -16,18 +16,20 @@ MOST_MISFITS = 4
 
 def changed_cell(forest: Forest, sample: Sample) -> str | None:
     """A row is named if it lies in leaves that do not fit clearly more often than any other."""
-    blame, columns = np.zeros(sample.n_rows), Counter[int]()
+    blame, columns, n_misfitting = np.zeros(sample.n_rows), Counter[int](), 0
     for tree in forest.trees[:TREES_ASKED]:
         rows, nodes, weights = in_bag_rows(binned := BinnedTree(tree, sample.columns), forest.record.fit_weight)
         bag = LeafContents(binned, sample, rows, nodes)
         misfits = np.flatnonzero(~leaves_fit(bag, weights, forest.record, sample))
         if len(misfits) > MOST_MISFITS:
             return None
+        n_misfitting += bool(len(misfits))
         blame[rows[np.isin(bag.leaves, misfits)]] += 1
         if len(misfits) == 2:  # one leaf has lost the row, and the other has gained it
             columns[int(tree.feature[_fork(tree, *bag.leaf_nodes[misfits])])] += 1
     first, second = np.argsort(-blame, kind="stable")[:2]
-    if blame[first] < 2 or blame[first] < 1.3 * blame[second]:
+    explains_all = blame[first] == n_misfitting > blame[second]
+    if blame[first] < 2 or not (explains_all or blame[first] >= 1.5 * blame[second]):
         return None
     if not columns:
         return f"y seems to differ in row {first + 1}"

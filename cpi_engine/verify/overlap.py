@@ -66,9 +66,9 @@ class _Signs:
         return bdtr(n_short, n_short + n_sets, LEAST_SHORT) if self.n_short < LEAST_SHORT * self.n_tight / 2 else 1.0
 
     def chance_of_counts(self) -> float:
-        """Trees are much alike, so together they count as one. Only counts nearer to the training rows' are a sign."""
+        """Trees are much alike, so together they count as two. Only counts nearer to the training rows' are a sign."""
         squares, freedom = np.mean(self.scatters, axis=0) if self.scatters else (1, 1)
-        return chdtr(freedom, squares) if squares < freedom / 2 else 1.0
+        return chdtr(*np.multiply(min(len(self.scatters), 2), (freedom, squares))) if squares < freedom / 2 else 1.0
 
     def chance_of_repeats(self) -> float:
         n_real, n_decoys = len(self.repeated), len(self.repeated_by_chance)

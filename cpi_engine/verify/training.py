@@ -1,7 +1,7 @@
 """Refusing rows that are said to be the training data, and are not."""
 
 from cpi_engine.data import Sample
-from cpi_engine.errors import DataMismatchError, InBagError, warn
+from cpi_engine.errors import DataMismatchError, InBagError
 from cpi_engine.schema import BinnedTree, Forest
 from cpi_engine.verify.changed_cells import changed_cell
 from cpi_engine.verify.overlap import Overlap, find_overlap
@@ -51,8 +51,6 @@ class TrainingCheck:
         """A note, if the check was not exact."""
         match = self.check.conclusion()
         self._require(match)
-        if match is Match.UNCONFIRMED:
-            warn(UNCONFIRMED)
         return {Match.LOOSE: [LOOSE_CHECK], Match.UNCONFIRMED: [UNCONFIRMED]}.get(match, [])
 
     def run(self) -> list[str]:

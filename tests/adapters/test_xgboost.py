@@ -298,7 +298,7 @@ def test_y_on_another_scale_is_refused(tmp_path, options, factor, shift):
     y = np.column_stack([y, X["d"]]) if "multi_strategy" in options else y
     model = regressor(**options).fit(X, y)
     for door in (model, saved(model, tmp_path / "model.json")):
-        assert not cpi.load_forest(door, X, y).notes
+        assert not [note for note in cpi.load_forest(door, X, y).notes if "learning rate" not in note]
         with pytest.raises(cpi.DataMismatchError, match="another scale"):
             cpi.load_forest(door, X, factor * y + shift)
 

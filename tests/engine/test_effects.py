@@ -6,6 +6,7 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 import cpi_engine as cpi
 from cpi_engine.plots.canvas import new_figure
@@ -37,7 +38,7 @@ def test_they_agree_with_dalex_which_also_gives_the_model():
     dalex = pytest.importorskip("dalex")
     rows, y = X[:600], Y[:600]
     explainer = dalex.Explainer(
-        None,
+        Ridge(),
         rows,
         y,
         lambda _, rows: (model(rows) + rows["a"] * rows["b"]).to_numpy(),

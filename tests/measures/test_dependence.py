@@ -9,6 +9,7 @@ from sklearn.linear_model import Ridge
 
 import cpi_engine as cpi
 from cpi_engine.plots.canvas import new_figure
+from tests.benchmarks import designs
 from tests.support import correlated, grow
 
 
@@ -110,3 +111,17 @@ def test_the_command_and_the_file(run_cpi, tmp_path):
 def test_a_table_with_nothing_to_say(X):
     found = cpi.dependence(X)
     assert found.stand_ins.empty and not found.groups and str(found) and found.plot(ax=new_figure())
+
+
+@pytest.mark.parametrize("n_levels", [300, 150, 60, 12])
+def test_a_category_of_small_levels_has_no_invented_stand_ins(n_levels):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 6))).assign(
+        code=[f"c{each % n_levels}" for each in range(300)]
+    )
+    found = cpi.dependence(X.rename(columns=str))
+    assert found.r_squared["code"] < 0.05 and not found.groups
+
+
+def test_a_category_of_many_levels_has_its_true_stand_in():
+    X, *_ = designs.many_levels(1500, 0, n_levels=100)
+    assert cpi.dependence(X, features="x1").stand_ins["stand_in"].tolist() == ["x2"]

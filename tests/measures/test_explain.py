@@ -137,7 +137,7 @@ def test_probabilities_in_any_of_their_forms():
     ]
     first, *others = (cpi.explain(each, X[NEW], LABELS[NEW], rows="held_out").to_frame() for each in forms)
     for other in others:
-        pd.testing.assert_frame_equal(other, first)
+        pd.testing.assert_frame_equal(other, first, rtol=1e-3, atol=1e-6)  # the rival works in float32
     with pytest.warns(UserWarning, match="classes in this order"):
         cpi.explain(lambda rows: model.predict_proba(rows)[:, 0], X[NEW], LABELS[NEW], rows="held_out")
 
@@ -333,3 +333,35 @@ def test_a_frozen_model_is_not_scored_on_its_training_rows():
 def test_y_among_the_columns_is_named():
     with pytest.warns(UserWarning, match="'y' is y itself"):
         cpi.explain(lambda rows: 2 * rows["a"], X.assign(y=Y), Y, rows="held_out")
+
+
+def test_a_feature_that_does_not_vary_in_held_out_rows_is_not_passed_off_as_useless():
+    table = X.assign(year=np.arange(600) >= 200)
+    y = Y + 5 * table["year"]
+    assert "may read 'year'" in held_out(Ridge(), table, y).info["notes"][0]
+    with pytest.warns(UserWarning, match="split on 'year'"):
+        held_out(RandomForestRegressor(5, random_state=0), table, y)
+
+
+@pytest.mark.parametrize("labels", [(-1, 1), (1, 2)])
+def test_one_column_of_probabilities_is_for_any_two_classes(labels):
+    def model(rows):
+        return 1 / (1 + np.exp(-4 * rows["a"]))
+
+    ours, expected = (cpi.explain(model, X, np.where(Y > 0, *each[::-1]), rows="held_out") for each in (labels, (0, 1)))
+    assert ours.info["loss"] == "brier" and ours.values.equals(expected.values)
+
+
+def test_a_targets_unit_plays_no_part_in_the_verdicts():
+    assert needed(cpi.explain(Ridge(), X, np.column_stack([1000 * Y, X["d"] + Y / 10]), cv=3)) == ["a", "c", "d"]
+
+
+def test_few_times_and_numbered_columns_are_named():
+    with pytest.warns(UserWarning, match="only 3 blocks"):
+        cpi.explain(Ridge(), X, Y, cv=3, order=np.arange(600) // 200, features="a")
+    with pytest.warns(UserWarning, match="by position"):
+        cpi.explain(Ridge(), X.set_axis([1, 2, 3, 4], axis=1), Y, cv=3, features=[1])
+
+
+def test_a_member_stands_for_its_automatic_group():
+    assert cpi.explain(Ridge(), X, Y, cv=3, groups="auto", features="b").groups == {"a + b": ["a", "b"]}

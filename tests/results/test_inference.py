@@ -81,7 +81,7 @@ def test_an_unused_feature_is_not_rejected():
     X, y = correlated(100)
     X["d"] = 1.0
     found = cpi.importance(grow("sklearn", X, y, 5), X, y, "matched", per_row=True).inference()
-    assert found.loc["d"].tolist() == [0, 0, 1, 1]
+    assert found.loc["d"].tolist() == [0, 0, 1, 1, 0]
 
 
 def test_what_is_missing_or_wrong_is_named(regression):

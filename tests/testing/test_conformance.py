@@ -57,7 +57,7 @@ FAULTS = {
     },
     "bags_fit_the_record": {"load": each_tree(lambda tree: {"in_bag": tree.in_bag[::-1]})},
     "refuses_shuffled_y": {
-        "load": lambda forest, _: each_tree(lambda tree: {"value": tree.value / 99})(forest, _).replace(record=None)
+        "load": lambda forest, _: each_tree(lambda tree: {"value": tree.value * 0})(forest, _).replace(record=None)
     },
     "survives_a_forest_file": {"load": lambda forest, _: forest.replace(notes=[object()])},
 }

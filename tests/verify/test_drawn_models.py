@@ -62,18 +62,17 @@ def drawn_model(seed):
 
 def outcome(seed):
     """What becomes of a shuffled y, once the true one has passed."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         model, X, y, weight = drawn_model(seed)
         predictions = cpi.load_forest(model, X, y, fit_weight=weight).predict_trees(X)
         if not (np.ptp(np.nan_to_num(predictions), axis=1) > 0).any():
             return "no split"
-        caught.clear()
         try:
-            cpi.load_forest(model, X, np.random.default_rng(seed).permutation(y), fit_weight=weight)
+            forest = cpi.load_forest(model, X, np.random.default_rng(seed).permutation(y), fit_weight=weight)
         except cpi.DataMismatchError:
             return "refused"
-        return "warned" if any("confirm y at all" in str(each.message) for each in caught) else "accepted"
+        return "unconfirmed" if any("confirm y at all" in note for note in forest.notes) else "accepted"
 
 
 @pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 600), marks=pytest.mark.slow)], ids=str)

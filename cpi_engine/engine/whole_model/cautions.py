@@ -4,15 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cpi_engine.data import Sample
+from cpi_engine.arrays import Floats
+from cpi_engine.data import RowStructure, Sample
 from cpi_engine.engine.cautions import other_scale, unscored_classes
 from cpi_engine.engine.whole_model.loop import ModelLoop
+from cpi_engine.engine.whole_model.through_predict import ThroughPredict
+from cpi_engine.engine.whole_model.through_trees import ThroughTrees
 from cpi_engine.results import variance_over_rows
 from cpi_engine.score_models import MOST_COLUMNS, MOST_INDICATORS
+from cpi_engine.text import listing
 from cpi_engine.verify import signs_of_dependent_rows
 
-FEWEST_CLUSTERS = 20
-FEWEST_ROWS = 50
+FEWEST_ROWS, FEWEST_CLUSTERS, FEWEST_BLOCKS = 50, 20, 10
+UNVARYING = "each has one value in these rows, so nothing can be exchanged, and `unused` says nothing of the model."
 NO_VERDICT = "There are no verdicts: the gain test compares squared errors, which censored times do not have."
 
 
@@ -22,6 +26,8 @@ def model_notes(loop: ModelLoop) -> Iterator[str]:
         yield NO_VERDICT
     if n_unscored := np.count_nonzero(loop.baseline.n_cases == 0):
         yield f"{n_unscored} of {sample.n_rows} rows were not scored, since they were always among the training rows."
+    if (constant := constant_units(loop)) and isinstance(loop.folds[0].predictor, ThroughPredict):
+        yield f"The model may read {listing(constant)}, but {UNVARYING}"
     design = loop.models.design
     for feature, levels in design.levels.items():
         if design.is_nominal(feature) and (n_levels := int(levels.max()) + 1) > max(sample.n_rows / 5, MOST_INDICATORS):
@@ -44,19 +50,32 @@ def model_cautions(loop: ModelLoop, model_loss: float, constant_loss: float) -> 
         yield from other_scale(sample.y[0], baseline.predictions[:, 0])
     yield from unscored_classes(sample, baseline.n_cases > 0)
     yield from _y_among_features(sample)
-    n_independent = variance_over_rows([], baseline.row_weight, True, structure.groupings[:1])[1]
-    if structure.clusters is not None and n_independent < FEWEST_CLUSTERS - 0.5:
-        yield (
-            f"The rows count as only {n_independent:.0f} clusters of equal weight. With fewer than {FEWEST_CLUSTERS}, "
-            "the intervals and verdicts are rough."
-        )
+    yield from _too_few(baseline.row_weight, structure)
     if not structure.groupings:
-        if n_independent < FEWEST_ROWS - 0.5:
-            yield (
-                f"Only {n_independent:.0f} rows count. With fewer than {FEWEST_ROWS}, the intervals and verdicts are "
-                "rough."
-            )
         yield from signs_of_dependent_rows(sample, sample.names)
+    if (constant := constant_units(loop)) and all(isinstance(fold.predictor, ThroughTrees) for fold in loop.folds):
+        yield f"The trees split on {listing(constant)}, but {UNVARYING}"
+
+
+def constant_units(loop: ModelLoop) -> list[str]:
+    """Those that the model may read, and that do not vary in held-out rows as they may have in training."""
+    sample = loop.study.sample
+    units = [unit for unit in loop.study.units if sample.held_out and loop.folds[0].predictor.reads(unit)]
+    return [unit.name for unit in units if all(len(sample.columns.distinct(each)[1]) == 1 for each in unit.features)]
+
+
+def _too_few(weight: Floats, structure: RowStructure) -> Iterator[str]:
+    kinds = [("rows", [], FEWEST_ROWS)]
+    if structure.clusters is not None:
+        kinds.append(("clusters", structure.groupings[:1], FEWEST_CLUSTERS))
+    if structure.times is not None:
+        kinds.append(("blocks of time", structure.groupings[-1:], FEWEST_BLOCKS))
+    for name, sets, fewest in kinds:
+        if (count := variance_over_rows([], weight, True, sets)[1]) < fewest - 0.5:
+            yield (
+                f"The data counts as only {count:.0f} {name} of equal weight. With fewer than {fewest}, the intervals "
+                "and verdicts are rough."
+            )
 
 
 def _y_among_features(sample: Sample) -> Iterator[str]:

@@ -50,6 +50,15 @@ class Points:
             kinds = np.arange(max(n_known, 1)) if n_known <= N_BINS + 1 else np.unique(quantiles)
             by_kind = np.where(np.arange(len(counts)) < n_known, np.searchsorted(kinds, np.arange(len(counts))), -1)
         self.holds, self.point = holder[kinds].astype(np.uint32), by_kind.astype(np.int8)[kind]
+        # How far below its point the average row of each bin lies, as a share of the bin.
+        self.shortfall = np.zeros(len(kinds))
+        if not self.is_nominal and n_known > len(kinds):
+            values, known = sample.columns.dense(feature), self.point >= 0
+            means = np.bincount(self.point[known], values[known]) / np.bincount(self.point[known])
+            with np.errstate(invalid="ignore"):  # an end may be infinite
+                self.shortfall[1:] = np.nan_to_num(
+                    (values[self.holds] - means)[1:] / np.diff(values[self.holds]), nan=0.5
+                )
         self.middle = int(np.median(self.point[self.point >= 0])) if self.point.max() >= 0 else 0
 
     def donors(self, rows: Ints) -> Ints:
@@ -72,12 +81,7 @@ class Points:
         steps = shares @ rises / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
         effects = np.vstack([np.zeros(own.shape[1]), steps.cumsum(axis=0)])
         holds, n_rows = self.holds, np.bincount(self.point[self.point >= 0], minlength=n_points)
-        # The rows of a bin lie between its ends, unless they all have the upper value.
-        typical = (
-            effects
-            if self.is_nominal or n_points <= N_BINS / 2
-            else (effects + np.vstack([effects[:1], effects[:-1]])) / 2
-        )
+        typical = effects - self.shortfall[:, None] * np.diff(effects, axis=0, prepend=0)
         if not self.is_nominal and self.point.max() >= 0 and weight[lacking := self.missing[rows]].any():
             extra = effects[self.middle] + np.average((own - moved[:, 0])[lacking], axis=0, weights=weight[lacking])
             effects, typical = np.vstack([effects, extra]), np.vstack([typical, extra])
@@ -98,7 +102,11 @@ def local_effects(
         if len(rows := baseline.rows[cases][chosen[cases]]):
             donors = Donors(np.array([each.donors(rows) for each in points]), tables)
             moved.append(predictors[fold].predict_replaced(rows, donors)[..., outputs])
-    rows, own, weight = baseline.rows[chosen], baseline.predictions[chosen][:, outputs], baseline.weight[chosen]
+    rows, own, weight = (
+        baseline.rows[chosen],
+        baseline.predictions[chosen][:, outputs],
+        1 / baseline.n_cases[baseline.rows[chosen]],
+    )
     return [
         each.accumulate(rows, own, part, weight)
         for each, part in zip(points, np.concatenate(moved, axis=1), strict=True)

@@ -89,11 +89,15 @@ class Estimator:
     def _gains(self, exchanged: Exchanged) -> Floats:
         sample, baseline, (unit, donors, changes, _) = self.study.sample, self.baseline, exchanged
         total = np.full((2, sample.n_rows), np.nan if sample.is_survival else 0.0)
+        # Several numbers count alike, whatever their units.
+        variances = np.ones(1) if sample.targets[0].task != "regression" else sample.y.var(axis=1) + 1e-300
         for slot, output in enumerate(tested_outputs(sample.targets)):
             own = baseline.by_row(baseline.predictions[:, output])
             halves = np.array([baseline.by_row(half) for half in changes.halves[:, :, slot].T])
-            total += gains(
-                self.models, unit, donors, sample.outcome.by_output[output], own, halves, baseline.row_weight
+            total += (
+                variances.mean()
+                / variances[slot % len(variances)]
+                * gains(self.models, unit, donors, sample.outcome.by_output[output], own, halves, baseline.row_weight)
             )
         return total / len(sample.targets)
 
