@@ -11,17 +11,20 @@ from cpi_engine.score_models.cross_fitting import CrossFitting
 from cpi_engine.score_models.design import MOST_FITTED, Design
 
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)
+LEAST_SHARE = 0.02
 # A category with more levels is predicted through a few summaries of them.
 MOST_LEVELS, N_SUMMARIES, LEAST_LIKENESS = 8, 5, 3
 
 
 class ColumnScore(NamedTuple):
-    """By position: one coded column of a `feature`, and its predicted mean and spread where these vary."""
+    """By position: one coded column of a `feature`, and its predicted mean and spread where these vary. `shape` is
+    the spread of its deviations, which tells two peaks from one."""
 
     feature: int
     values: Floats
     mean: Floats | None
-    spread: Floats | None
+    spread: Floats | None = None
+    shape: Floats | None = None
 
 
 class Score(NamedTuple):
@@ -34,28 +37,51 @@ class Score(NamedTuple):
 
     def coordinates(self, n_rows: int) -> Floats:
         """Coordinates by positions, all on the scale of the unit's own columns."""
-        found = [part for column in self.columns for part in (column.mean, column.spread) if part is not None]
+        found = [
+            part for column in self.columns for part in (column.mean, column.spread, column.shape) if part is not None
+        ]
         return np.array(found, np.float64).reshape(-1, n_rows)
 
 
 def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
     """A prediction that does no better than a constant would only add noise, and is dropped."""
-    columns, shares, errors, total = [], [0.0], 0.0, 0.0
-    for feature in members:
-        for target in _targets(models.design, feature, members):
-            predicted, spread = models.predict(target, members), None
-            mean = predicted.values if _explained(target, target - predicted.values) > 0 else None
-            deviation = np.abs(target if mean is None else target - mean)
-            errors, total = errors + deviation @ deviation, total + target @ target
-            shares.append(0 if mean is None else _explained(target - predicted.linear, deviation))
-            if not predicted.is_linear and not is_two_valued(target):  # of two values, the mean says it all
-                centred = deviation - deviation.mean()
-                varying = models.predict(centred, members).values
-                shares.append(_explained(centred, centred - varying))
-                spread = SD_PER_MEAN_DEVIATION * (deviation.mean() + varying) if shares[-1] > 0 else None
-            columns.append(ColumnScore(feature, target, mean, spread))
+    scored = [
+        _column_score(models, feature, target, members)
+        for feature in members
+        for target in _targets(models.design, feature, members)
+    ]
+    columns = [column for column, _ in scored]
+    total = sum(column.values @ column.values for column in columns)
+    errors = sum(((column.values - (0 if column.mean is None else column.mean)) ** 2).sum() for column in columns)
     varies = total > 0 or any(models.design.by_frequency(feature).any() for feature in members)
-    return Score(columns, 1 - errors / total if total else 0 if varies else np.nan, max(shares))
+    r_squared = 1 - errors / total if total else 0 if varies else np.nan
+    return Score(columns, float(r_squared), max([0.0, *(share for _, share in scored)]))
+
+
+def _column_score(
+    models: CrossFitting, feature: int, target: Floats, members: Sequence[int]
+) -> tuple[ColumnScore, float]:
+    """Also its nonlinear share."""
+    predicted = models.predict(target, members)
+    mean = predicted.values if _explained(target, target - predicted.values) > 0 else None
+    deviation = np.abs(target if mean is None else target - mean)
+    share = 0 if mean is None else _explained(target - predicted.linear, deviation)
+    if predicted.is_linear or is_two_valued(target):  # of two values, the mean says it all
+        return ColumnScore(feature, target, mean), share
+    spread, of_spread = _size(models, deviation, members)
+    shape, of_shape = None, 0.0
+    # The screen has found something, so if neither the mean nor the spread has it, it lies in the shape.
+    if max(share, of_spread) < LEAST_SHARE:
+        shape, of_shape = _size(models, np.abs(deviation - deviation.mean()), members)
+    return ColumnScore(feature, target, mean, spread, shape), max(share, of_spread, of_shape)
+
+
+def _size(models: CrossFitting, deviation: Floats, members: Sequence[int]) -> tuple[Floats | None, float]:
+    """Its prediction on the scale of a standard deviation, and the share that this explains."""
+    centred = deviation - deviation.mean()
+    varying = models.predict(centred, members).values
+    share = _explained(centred, centred - varying)
+    return SD_PER_MEAN_DEVIATION * (deviation.mean() + varying) if share > 0 else None, share
 
 
 def _explained(before: Floats, after: Floats) -> float:

@@ -153,3 +153,8 @@ def test_few_rows_get_smaller_cells():
         truth = designs.true_importance(forest, data, draws=50)
         errors.append(designs.error(cpi.importance(forest, data.X, data.y, "matched").values, truth))
     assert np.mean(errors) < 0.15
+
+
+def test_dependence_that_shows_only_in_the_shape_is_mostly_removed():
+    X, y, *_ = designs.shape(5000, 0)
+    assert abs(leak(grow("lightgbm", X, y, 20, 8, features=0.3), X, y, "x8")) < 0.1
