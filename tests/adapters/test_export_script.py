@@ -24,7 +24,7 @@ def test_a_formula_may_call_any_function(tmp_path):
     terms = "a + b:c + cut(b, -9:9) + stats::plogis(b) + twice(c)"
     fit = f"twice <- function(x) 2 * x; f <- randomForest::randomForest(y ~ {terms}, d, ntree = 5, keep.inbag = TRUE)"
     assert run_in_r(tmp_path, X.assign(y=Y), f"{fit}; cpi_export(f, data = d)").stderr == ""
-    assert len(cpi.importance(*exported_case(tmp_path), "marginal").values) == 5
+    assert len(cpi.importance(*exported_case(tmp_path), "marginal").values) == 6
 
 
 def test_y_over_many_orders_of_magnitude_is_recognized(tmp_path):
