@@ -23,7 +23,7 @@ CASES = [
     ("strobl", {"noise": 5}, ["x4", "x8", "x7"]),
     ("strobl", {"noise": 0.5}, ["x4", "x8", "x3"]),
     *((design, {}, ["x3", "x4", "x5", "x1", "x2"]) for design in ("clustered", "drifting")),
-    *((design, {}, ["x8"]) for design in (*COPIES, *OTHERS)),
+    *((design, {}, ["x8"]) for design in COPIES),
 ]
 
 
@@ -47,25 +47,29 @@ def trial(design, settings, features, n_rows, model, seed):
     return result.to_frame()["p_value"][features] < 0.05
 
 
-def rates(n_rows, n_sets):
+def rates(n_rows, n_sets, cases):
     print(f"| Design, {n_rows:,} rows | Data sets | Features | Forest, % | Boosted, % |\n|---|---|---|---|---|")
-    for design, settings, features in CASES:
-        count, cells = n_sets // 2 if design in OTHERS else n_sets, []
+    for design, settings, features in cases:
+        cells = []
         for model in ("forest", "boosted"):
             found = Parallel(-1)(
-                delayed(trial)(design, settings, features, n_rows, model, 1000 + seed) for seed in range(count)
+                delayed(trial)(design, settings, features, n_rows, model, 1000 + seed) for seed in range(n_sets)
             )
             cells.append(", ".join(f"{100 * share:.3g}" for share in np.mean(found, axis=0)))
         name = " ".join([design, *(f"{key} {value}" for key, value in settings.items())])
-        print(f"| {name} | {count} | {', '.join(features)} | {' | '.join(cells)} |", flush=True)
+        print(f"| {name} | {n_sets} | {', '.join(features)} | {' | '.join(cells)} |", flush=True)
 
 
 def few_rows():
-    rates(500, 200)
+    rates(500, 200, CASES)
 
 
 def many_rows():
-    rates(5000, 20)
+    rates(5000, 10, CASES)
+
+
+def other_designs():
+    rates(500, 40, [(design, {}, ["x8"]) for design in OTHERS])
 
 
 def is_warned(design, arrangement, seed):
@@ -94,6 +98,6 @@ def warnings_of_dependence():
 
 
 if __name__ == "__main__":
-    for part in (warnings_of_dependence, few_rows, many_rows):
+    for part in (warnings_of_dependence, few_rows, many_rows, other_designs):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()
