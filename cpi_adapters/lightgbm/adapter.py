@@ -35,7 +35,7 @@ class LightGBMAdapter:
     name = "lightgbm"
 
     def accepts(self, model: Any) -> bool:
-        if isinstance(model, Path):
+        if isinstance(model, Path) and model.is_file():
             with model.open("rb") as file:
                 return file.read(32).removeprefix(b"\xef\xbb\xbf").startswith((b"tree\nversion", b"tree\r\nversion"))
         return descends_from(model, "lightgbm", "Booster", "LGBMModel")

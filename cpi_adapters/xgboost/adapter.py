@@ -39,7 +39,7 @@ class XGBoostAdapter:
     name = "xgboost"
 
     def accepts(self, model: Any) -> bool:
-        if isinstance(model, Path):
+        if isinstance(model, Path) and model.is_file():
             with model.open("rb") as file:
                 start = file.read(100)
             return b"{" in start[:16] and (b'"learner"' in start or start.startswith(UBJSON_START + b"\7learner"))

@@ -32,7 +32,7 @@ def possible_features(
     if len(names) != n_features:
         raise cpi.InvalidModelError(f"The model claims {n_features} features, but names {len(names)}. Save it again.")
     categorical = {index for index, kind in enumerate(model.learner.get("feature_types", [])) if kind == "c"}
-    stored = {index: own for index in categorical if (own := _stored_labels(model, index))}
+    stored = stored_labels(model)
     if not isinstance(given, Mapping) or not set(given) <= {names[index] for index in categorical}:
         raise cpi.CPIError(f"labels must map categorical columns to lists, as in {{'grade': [10, 20]}}, not {given!r}.")
     stored |= {names.index(name): tuple(own) for name, own in given.items()}
@@ -68,6 +68,12 @@ def possible_features(
             else plain
             for index, name in enumerate(names)
         ]
+
+
+def stored_labels(model: JsonModel) -> dict[int, tuple[Any, ...]]:
+    """By feature, from XGBoost 3.1 on."""
+    kinds = enumerate(model.learner.get("feature_types", []))
+    return {index: own for index, kind in kinds if kind == "c" and (own := _stored_labels(model, index))}
 
 
 def label_notes(model: JsonModel, features: list[cpi.Feature]) -> list[str]:

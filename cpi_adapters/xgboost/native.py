@@ -1,13 +1,16 @@
 """XGBoost's own leaves and predictions."""
 
 import json
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cpi_adapters.gradient_trees.native import in_model_order, with_complements
 from cpi_adapters.lineage import import_backend
-from cpi_adapters.xgboost.document import flattened
+from cpi_adapters.xgboost.document import JsonModel, flattened
+from cpi_adapters.xgboost.features import stored_labels
 from cpi_adapters.xgboost.links import RAW_LOGIT, has_two_classes
 from cpi_adapters.xgboost.source import booster_of, missing_value, rounds_used, wrapper_kind
 
@@ -39,7 +42,27 @@ class Native:
 
     def _ask(self, X: Any, **what: bool) -> np.ndarray:
         xgboost, names = import_backend("xgboost", "Asking XGBoost"), self.booster.feature_names
-        matrix = xgboost.DMatrix(in_model_order(X, names), missing=self.missing, enable_categorical=True)
+        X, settings = in_model_order(X, names), {"missing": self.missing, "enable_categorical": True}
+        if (codes := self._codes_with_new_labels(X)) is not None:
+            X, settings = codes, {**settings, "feature_types": self.booster.feature_types}
+        matrix = xgboost.DMatrix(X, **settings)
         named = bool(names and matrix.feature_names)
         answer = self.booster.predict(matrix, iteration_range=(0, self.n_rounds), validate_features=named, **what)
         return np.asarray(answer, np.float64).reshape(matrix.num_row(), -1)
+
+    def _codes_with_new_labels(self, X: Any) -> np.ndarray | None:
+        """None if X has none. Since 3.1 XGBoost refuses a new label, but it still routes a new code."""
+        if not isinstance(X, pd.DataFrame) or "category" not in X.dtypes.astype(str).tolist():
+            return None
+        codes, has_new = X.copy(), False
+        for index, known in self._labels.items():
+            column = pd.Categorical(X.iloc[:, index])
+            new = column.categories.difference(known, sort=False)
+            has_new |= len(new) > 0
+            numbers = column.set_categories([*known, *new]).codes
+            codes.isetitem(index, np.where(numbers < 0, np.nan, numbers))
+        return codes.to_numpy(np.float64, na_value=np.nan) if has_new else None
+
+    @cached_property
+    def _labels(self) -> dict[int, tuple[Any, ...]]:
+        return stored_labels(JsonModel(json.loads(self.booster.save_raw("json"))))

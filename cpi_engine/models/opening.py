@@ -12,7 +12,14 @@ from typing import Any
 import numpy as np
 
 from cpi_engine.errors import CPIError, InvalidModelError, import_extra
-from cpi_engine.limits import LARGEST_FILE, LARGEST_TEXT, require_expansion, require_size, unzipped_size
+from cpi_engine.limits import (
+    LARGEST_FILE,
+    LARGEST_TEXT,
+    require_expansion,
+    require_size,
+    require_unpacked_size,
+    unzipped_size,
+)
 from cpi_engine.models.plugins import registry
 from cpi_engine.schema import Forest, is_forest_file, read_forest
 from cpi_engine.text import listing
@@ -24,16 +31,18 @@ TRUST = "If you trust its source, use load_forest(path, trust=True), or --trust.
 
 
 def open_model(model: Any, trust: bool) -> Any:
-    """The object that a file holds. Any other file comes back as a `Path`, for the adapters."""
+    """The object that a file holds. Any other file, or a directory, comes back as a `Path`, for the adapters."""
     if not isinstance(model, str | os.PathLike):
         return model
     path = Path(model).expanduser()
+    if path.is_dir():
+        return path
     with path.open("rb") as file:
-        start = file.read(1)
+        start = file.read(8)
     if not start:
         raise InvalidModelError(f"{path} is empty. Save or export the model again.")
     suffixes = {suffix.lower() for suffix in path.suffixes}
-    pickled = start == PICKLE_START or suffixes & PICKLE_SUFFIXES
+    pickled = start.startswith(PICKLE_START) or suffixes & PICKLE_SUFFIXES
     with reading(path):
         if not zipfile.is_zipfile(path):
             require_size(path, LARGEST_FILE if pickled else LARGEST_TEXT, TOO_LARGE, InvalidModelError)
@@ -46,6 +55,7 @@ def open_model(model: Any, trust: bool) -> Any:
             return _open_skops(path, trust)
         if pickled:
             return _open_pickle(path, trust)
+        require_unpacked_size(path, start, "Save the model again, without compression.", InvalidModelError)
     return path
 
 

@@ -107,9 +107,13 @@ def _accepts(adapter: Adapter, model: Any) -> bool:
     try:
         return adapter.accepts(model)
     except Exception as error:
+        if isinstance(error, OSError) and isinstance(model, Path) and model.is_dir():  # it expects only files
+            return False
         warn(f"The adapter {adapter.name!r} failed on {_describe(model)} and is passed over. {error!r}")
         return False
 
 
 def _describe(model: Any) -> str:
-    return f"the file {model}" if isinstance(model, Path) else f"a {type(model).__name__}"
+    if isinstance(model, Path):
+        return f"the {'directory' if model.is_dir() else 'file'} {model}"
+    return f"a {type(model).__name__}"
