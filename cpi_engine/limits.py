@@ -1,7 +1,11 @@
 """How large a file may be. Each check is made before the memory is spent."""
 
+import bz2
+import gzip
+import lzma
 import zipfile
 from pathlib import Path
+from typing import Any
 
 from cpi_engine.errors import CPIError
 
@@ -10,6 +14,7 @@ LARGEST_TEXT, LARGEST_FILE = 2 * GIB, 64 * GIB
 # Any file may expand to the first size. Beyond that, only by this factor.
 FREE_EXPANSION, LARGEST_EXPANSION = GIB // 2, 200
 MOST_SHEET_CELLS = 50_000_000
+OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
 def require_size(path: Path, limit: int, advice: str, error: type[CPIError] = CPIError) -> None:
@@ -33,3 +38,13 @@ def require_expansion(path: Path, expanded: int, advice: str, error: type[CPIErr
 def unzipped_size(archive: zipfile.ZipFile) -> int:
     """As the archive claims. Python reads no more than that."""
     return sum(member.file_size for member in archive.infolist())
+
+
+def require_unpacked_size(path: Path, start: bytes, advice: str, error: type[CPIError] = CPIError) -> None:
+    """For a compressed stream, which does not say how long it is. `start` is the file's first bytes."""
+    limit = min(room_to_expand(path.stat().st_size), LARGEST_TEXT)
+    for opener in (opener for magic, opener in OPENERS.items() if start.startswith(magic)):
+        with opener(path) as file:
+            while file.read(1 << 20):
+                if file.tell() > limit:
+                    raise too_expanded(path, limit, advice, error)

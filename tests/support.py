@@ -16,6 +16,7 @@ from cpi_engine.cli.options import DataFlags
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
 FROM_R = ROOT / "tests" / "from_r"
+SAVED = FROM_R / "saved"
 SAMPLES = ROOT / "tests" / "samples"
 EXAMPLES = ROOT / "docs" / "examples"
 HOSTILE_NAMES = ["<script>alert(1)</script>", r"$\bad{x}$", "=1+1", "_[red]{{ 7 }}"]
@@ -50,6 +51,14 @@ def exported_case(folder, data="forest-data.csv"):
     forest = cpi.load_forest(folder / "forest.json")
     table = Table(folder / data, DataFlags(), [forest], [])
     return forest, table.X, table.y
+
+
+def saved_case(name, folder=SAVED):
+    """A model as R saved it, X and y."""
+    table = pd.read_csv(folder / "data.csv", float_precision="round_trip", parse_dates=["day", "hour"])
+    has_classes = name in ("ranger_votes", "ranger_probability", "randomForest_classes", "caret_rf", "workflow")
+    y = table[["days", "dead"] if name == "ranger_survival" else "class" if has_classes else "y"]
+    return folder / f"{name}.rds", table.iloc[:, :8].astype({"sunny": bool}), y
 
 
 def _typed(column):

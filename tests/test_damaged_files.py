@@ -2,6 +2,7 @@
 
 import io
 import json
+import lzma
 import os
 import random
 import re
@@ -13,7 +14,7 @@ import pytest
 
 import cpi_engine as cpi
 from tests.adapters.oracles import boost, mixed_frame, save
-from tests.support import FROM_R, SAMPLES, exported_case, grow, reference_case
+from tests.support import FROM_R, SAMPLES, exported_case, grow, reference_case, saved_case
 
 ROUNDS = int(os.environ.get("CPI_FUZZ_ROUNDS", 40))
 JUNK = [
@@ -84,6 +85,9 @@ def damage_bytes(content, rng):
 
 def sample(name, folder):
     """A valid file's content, the way to damage it, and its training data."""
+    if name.endswith(".rds"):  # unpacked, or the checksum would catch all
+        path, X, y = saved_case(name.removesuffix(".rds"))
+        return lzma.decompress(path.read_bytes()), damage_bytes, X, y
     if name.startswith("ranger"):
         path, X, y, _ = reference_case(name.removeprefix("ranger "))
         return path.read_bytes(), damage_json, X, y
@@ -106,6 +110,7 @@ MODELS = [
     *("xgboost json 0", "xgboost json 3", "xgboost ubj 2", "lightgbm txt 0", "lightgbm txt 3"),
     *("xgboost json 0 boosted", "xgboost json 3 boosted", "xgboost ubj 2 boosted"),
     *("lightgbm txt 2 boosted", "lightgbm txt 3 boosted", "boosted.v2.cpi", "survival.v2.cpi"),
+    *("ranger.rds", "ranger_votes.rds", "randomForest.rds", "randomForest_classes.rds", "caret.rds", "workflow.rds"),
 ]
 
 
@@ -124,7 +129,8 @@ def test_a_damaged_model_is_refused_or_works(name, tmp_path):
             except cpi.CPIError:
                 continue
             assert np.isfinite(result.values).all() and repr(result), seed
-            forest.save(tmp_path / "saved.cpi")
+            if forest.transform is None:
+                forest.save(tmp_path / "saved.cpi")
 
 
 @pytest.mark.parametrize("name", MODELS)

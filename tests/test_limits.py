@@ -18,6 +18,7 @@ from tests.support import ROOT, correlated, grow, reference_case
 
 FOREST = reference_case("airquality").path
 DATA = FOREST.with_name("data.csv")
+RDS_HEADER, R_LIST = b"X\n\0\0\0\2\0\4\4\0\0\2\3\0", (19).to_bytes(4)
 CAPPED = """
 import json, resource, sys
 from cpi_engine.cli import main
@@ -38,6 +39,9 @@ def oversized(folder):
             file.write(b'{"num.trees":')
             file.truncate(3 << 30)
     (folder / "bomb.csv.gz").write_bytes(gzip.compress(b"0,0\n" * (1 << 22)) * 200)
+    (folder / "bomb.rds").write_bytes(gzip.compress(RDS_HEADER) + gzip.compress(bytes(1 << 24)) * 200)
+    (folder / "nested.rds").write_bytes(RDS_HEADER + (R_LIST + (1).to_bytes(4)) * 10**5)
+    (folder / "counts.rds").write_bytes(RDS_HEADER + R_LIST + (2**31 - 1).to_bytes(4))
     (folder / "nested.json").write_text('{"num.trees":' + "[" * 10**6)
     (folder / "nested.ubj").write_bytes(b"{L\0\0\0\0\0\0\0\7learner" + b"[" * 10**6)
     (folder / "counts.ubj").write_bytes(b"{L\0\0\0\0\0\0\0\7learner[$d#L" + (1 << 60).to_bytes(8))
@@ -56,10 +60,10 @@ def oversized(folder):
     (folder / "features.json").write_text(json.dumps(model))
     return {
         **dict.fromkeys(["huge.json", "huge.csv"], "the limit for such a file is 2 GiB"),
-        **dict.fromkeys(["bomb.csv.gz", "bomb.cpi", "bomb.xlsx"], "expands past"),
-        **dict.fromkeys(["nested.json", "nested.ubj"], "nested far deeper"),
+        **dict.fromkeys(["bomb.csv.gz", "bomb.rds", "bomb.cpi", "bomb.xlsx"], "expands past"),
+        **dict.fromkeys(["nested.json", "nested.rds", "nested.ubj"], "nested far deeper"),
         "counts.ubj": "ends before",
-        "array.cpi": "damaged",
+        **dict.fromkeys(["array.cpi", "counts.rds"], "damaged"),
         "stray.xlsx": "stray cell",
         "features.json": "claims 2000000000 features",
     }

@@ -46,7 +46,8 @@ def test_pickles_of_the_first_release_open_and_hold_todays_numbers(tmp_path):
 
     old, new, (X, y) = pickle.loads(stored.read_bytes()), release_work.objects(), release_work.rows()
     assert old["plain"] == new["plain"] and type(old["error"]) is cpi.InBagError
-    assert all(repr(old[name]) == repr(new[name]) for name in ("result", "sweep", "comparison"))
+    assert all(repr(old[name]) == repr(new[name]) for name in ("result", "sweep"))
+    assert set(repr(old["comparison"]).splitlines()) <= set(repr(new["comparison"]).splitlines())  # now with verdicts
     assert old["selector"][-1].method == cpi.Grid(0.9)
     for view in (
         lambda made: made["selector"].predict(X),

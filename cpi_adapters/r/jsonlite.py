@@ -1,4 +1,4 @@
-"""JSON as R's jsonlite writes it."""
+"""R's vectors as jsonlite writes them. From a saved file they come alike, but with arrays for numbers."""
 
 import mmap
 import re
@@ -16,7 +16,7 @@ TIME_UNITS = ("D", "s")
 
 def file_mentions(model: Any, *keys: str) -> bool:
     """Whether the model is a JSON file that holds one of the keys."""
-    if not isinstance(model, Path):
+    if not isinstance(model, Path) or not model.is_file():
         return False
     with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
         return b"{" in text[:16] and any(text.find(f'"{key}"'.encode()) >= 0 for key in keys)
@@ -24,11 +24,21 @@ def file_mentions(model: Any, *keys: str) -> bool:
 
 def vector(value: Any) -> list[Any]:
     """An R vector. jsonlite writes one of length 1 as a scalar, and NULL as {}."""
-    return value if isinstance(value, list) else [] if value in ({}, None) else [value]
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return (
+        list(value)
+        if isinstance(value, list | tuple)
+        else []
+        if value is None or (isinstance(value, dict) and not value)
+        else [value]
+    )
 
 
 def numbers(value: Any) -> np.ndarray:
     """A numeric vector or matrix, in which jsonlite spells NA, NaN and Inf as words."""
+    if isinstance(value, np.ndarray):
+        return value
     try:
         return np.array(vector(value), dtype=np.float64)
     except ValueError:
@@ -61,3 +71,7 @@ def require_all_digits(
 def factor_levels(value: Any) -> tuple[Any, ...]:
     """addNA() makes NA a level of its own, which R prints as <NA>."""
     return tuple("<NA>" if level is None else level for level in vector(value))
+
+
+def set_bits(mask: float) -> list[int]:
+    return [bit for bit in range(int(mask).bit_length()) if int(mask) >> bit & 1]

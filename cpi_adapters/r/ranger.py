@@ -1,6 +1,7 @@
 """ranger's forests."""
 
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,23 @@ import numpy as np
 import pandas as pd
 
 import cpi_engine as cpi
-from cpi_adapters.r.jsonlite import TIME_UNITS, factor_levels, file_mentions, numbers, require_all_digits, vector
+from cpi_adapters.r.bags import Sampling, with_replayed_bags
+from cpi_adapters.r.jsonlite import (
+    TIME_UNITS,
+    factor_levels,
+    file_mentions,
+    numbers,
+    require_all_digits,
+    set_bits,
+    vector,
+)
+from cpi_adapters.r.wrapped import as_exported
 from cpi_adapters.time_units import with_time_units
 
 EXPORT = 'jsonlite::write_json(rf, "forest.json", digits = I(17), auto_unbox = TRUE, force = TRUE)'
 REGRESSION, CLASSIFICATION, PROBABILITY, SURVIVAL = "Regression", "Classification", "Probability estimation", "Survival"
 
-Levels = dict[str, list[Any]]
+Levels = Mapping[str, Sequence[Any]]
 
 
 class RangerAdapter:
@@ -25,29 +36,50 @@ class RangerAdapter:
     def accepts(self, model: Any) -> bool:
         return file_mentions(model, "num.trees", "child.nodeIDs", "treetype")
 
-    def load(self, model: Path, training: cpi.Training | None, levels: Levels | None = None) -> cpi.Forest:
-        """`levels` gives the factors' labels in R's order, by column, where an old ranger did not store them."""
+    def load(
+        self,
+        model: Path,
+        training: cpi.Training | None,
+        levels: Levels | None = None,
+        seed: int | None = None,
+        sample_fraction: float | None = None,
+        in_bag: Any = None,
+    ) -> cpi.Forest:
+        """`levels` gives the factors' labels in R's order, by column, where the forest did not store them.
+
+        `seed` and `sample_fraction` are ranger's own arguments, by which bags that were not kept are drawn again.
+        """
         text = model.read_bytes()
         fit = json.loads(text)
-        _require_supported(model, fit)
-        export = _Export(fit, {**_categories_of(training), **(levels or {})})
-        if training and isinstance(training.X, pd.DataFrame) and "covariate.levels" not in fit["forest"]:
-            _require_levels(export.features, training.X)
-        trees = [export.tree(index) for index in range(fit["forest"]["num.trees"])]
-        values = [tree.threshold for tree in trees] + [tree.value.ravel() for tree in trees]
+        forest = ranger_forest(model, fit, training, levels or {})
+        values = [tree.threshold for tree in forest.trees] + [tree.value.ravel() for tree in forest.trees]
         require_all_digits(model, text, np.concatenate(values), EXPORT)
-        survival = export.kind == SURVIVAL
-        return cpi.Forest(
-            features=with_time_units(export.features, trees, TIME_UNITS),
-            trees=trees,
-            targets=[export.target()],
-            record=export.record(),
-            bag_advice="Fit it with keep.inbag = TRUE and export it again."
-            if "inbag.counts" not in fit
-            else "Fit it with replace = TRUE, or with sample.fraction below 1.",
-            link="exp" if survival else None,
-            base_score=np.zeros(export.target().n_outputs) if survival else None,
-        )
+        forest = as_exported(forest, fit)
+        if "inbag.counts" in fit or in_bag is not None:
+            return forest
+        sampling = Sampling(**fit.get("cpi_sampling", {}))
+        return with_replayed_bags(forest, fit, training, sampling, seed, sample_fraction)
+
+
+def ranger_forest(path: Path, fit: dict[str, Any], training: cpi.Training | None, levels: Levels) -> cpi.Forest:
+    """`fit` is ranger's object, from either kind of file."""
+    _require_supported(path, fit)
+    export = _Export(fit, {**categories_of(training), **levels})
+    trees = [export.tree(index) for index in range(len(fit["forest"]["child.nodeIDs"]))]
+    features, survival = with_time_units(export.features, trees, TIME_UNITS), export.kind == SURVIVAL
+    if training and isinstance(training.X, pd.DataFrame) and "covariate.levels" not in fit["forest"]:
+        _require_levels([each for each in features if each.time_unit is None], training.X)
+    return cpi.Forest(
+        features=features,
+        trees=trees,
+        targets=[export.target()],
+        record=export.record(),
+        bag_advice="Fit it with keep.inbag = TRUE and export it again."
+        if "inbag.counts" not in fit
+        else "Fit it with replace = TRUE, or with sample.fraction below 1.",
+        link="exp" if survival else None,
+        base_score=np.zeros(export.target().n_outputs) if survival else None,
+    )
 
 
 def _require_supported(path: Path, fit: dict[str, Any]) -> None:
@@ -72,7 +104,7 @@ def _require_supported(path: Path, fit: dict[str, Any]) -> None:
         raise cpi.UnsupportedModelError(f"{path} has the layout of ranger before 0.3.9. Refit it with a newer ranger.")
 
 
-def _categories_of(training: cpi.Training | None) -> Levels:
+def categories_of(training: cpi.Training | None) -> Levels:
     """The check of the training data will show whether their order is R's."""
     types = training.X.dtypes.items() if training and isinstance(training.X, pd.DataFrame) else ()
     return {name: list(kind.categories) for name, kind in types if isinstance(kind, pd.CategoricalDtype)}
@@ -84,7 +116,7 @@ class _Export:
         self.kind, names = self.forest["treetype"], vector(self.forest["independent.variable.names"])
         # Before 0.12, the ids of features count the outcome's columns too.
         self.outcome_ids = sorted(
-            at for key in ("dependent.varID", "status.varID") for at in vector(self.forest.get(key))
+            int(at) for key in ("dependent.varID", "status.varID") for at in vector(self.forest.get(key))
         )
         by_order = np.array(vector(self.forest["is.ordered"]), dtype=bool)
         self.by_mask = ~(np.delete(by_order, self.outcome_ids) if len(by_order) > len(names) else by_order)
@@ -116,7 +148,8 @@ class _Export:
     def tree(self, index: int) -> cpi.Tree:
         left, right, *default = (numbers(side) for side in self.forest["child.nodeIDs"][index])
         feature = numbers(self.forest["split.varIDs"][index]).astype(np.intp)
-        feature -= np.searchsorted(self.outcome_ids, feature)
+        if self.outcome_ids:
+            feature -= np.searchsorted(self.outcome_ids, feature)
         split_value = numbers(self.forest["split.values"][index])
         leaf = (left == 0) & (right == 0)
         feature[leaf] = 0
@@ -124,7 +157,7 @@ class _Export:
         missing_left = default[0] != right if default else np.ones(len(leaf), bool)
         # A mask lists the levels that go right, so its children change places. It has no rule for a missing
         # value, which ranger's arithmetic sends the way of the first level.
-        sets = {int(node): _set_bits(split_value[node]) for node in np.flatnonzero(masked)}
+        sets = {int(node): set_bits(split_value[node]) for node in np.flatnonzero(masked)}
         missing_left[masked] = split_value[masked] % 2 == 1
         return cpi.Tree(
             left=np.where(leaf, -1, np.where(masked, right, left)),
@@ -134,7 +167,7 @@ class _Export:
             missing_left=missing_left,
             left_categories=sets,
             **self._leaves(index, split_value, leaf),
-            in_bag=vector(self.fit["inbag.counts"][index]) if "inbag.counts" in self.fit else None,
+            in_bag=numbers(self.fit["inbag.counts"][index]) if "inbag.counts" in self.fit else None,
         )
 
     def record(self) -> cpi.Record:
@@ -161,7 +194,7 @@ class _Export:
         if self.kind != SURVIVAL:
             return {"value": self._leaf_values(index, split_value, leaf)}
         hazard = np.zeros((len(leaf), len(vector(self.forest["unique.death.times"]))))
-        hazard[leaf] = [vector(self.forest["chf"][index][node]) for node in np.flatnonzero(leaf)]
+        hazard[leaf] = [numbers(self.forest["chf"][index][node]) for node in np.flatnonzero(leaf)]
         # ranger averages the trees' cumulative hazards, and not their curves.
         return {"value": np.exp(-hazard), "raw_value": -hazard / self.forest["num.trees"]}
 
@@ -200,7 +233,3 @@ def _no_levels(name: str | None) -> cpi.DataMismatchError:
         f"This forest stores no levels for the column {name!r}, as with ranger before 0.15. Export it with its data, "
         "by the script that python -m cpi_adapters.r prints; or give load_forest levels={column: [R's levels]}."
     )
-
-
-def _set_bits(mask: float) -> list[int]:
-    return [bit for bit in range(int(mask).bit_length()) if int(mask) >> bit & 1]

@@ -77,6 +77,9 @@ class Comparison:
     >>> comparison = cpi.compare({"one": model, "same": model}, X, y)
     """
 
+    # For pickles from before there were verdicts.
+    verdicts = pd.DataFrame()
+
     def __init__(
         self,
         model_set: ModelSet,
@@ -185,13 +188,15 @@ class Comparison:
         cells = (self.values.map(format_cell) + " (" + self.ranks.astype(str) + ")").mask(self._lacks, "-")
         order = leading(self.shares.mean(axis=1), None)
         tables = {
-            "Verdicts": self.verdicts.mask(self.verdicts.isna(), "-").loc[order],
+            "Verdicts": self.verdicts.mask(self.verdicts.isna(), "-").reindex(order),
             "Importance (rank)" if self._is_whole else "Importance per tree (rank)": cells.loc[order],
             "Agreement, from 0 to 1": self.agreement.round(3),
             "Disagreements": self.disagreements.set_index("feature").round(3),
             "Models" if self._is_whole else "Forests": self.forests,
         }
         legend = [f"{cause}: {text}" for cause, text in CAUSES.items() if cause in set(self.disagreements["cause"])]
+        if self.verdicts.empty:
+            del tables["Verdicts"]
         if self.disagreements.empty:
             del tables["Disagreements"]
             legend = [NO_DISAGREEMENT]

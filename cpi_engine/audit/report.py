@@ -124,7 +124,8 @@ def _section(
     by_method: dict[str, dict[str, Importance]],
     sweeps: dict[str, Sweep],
 ) -> dict[str, Any]:
-    whole, forest, findings = None, None, list[Statement]()
+    whole: dict[str, Any] | None = None
+    forest, findings = None, list[Statement]()
     if result is not None:
         findings += about_model(result)
         whole = explanation_section(result) | {"dependence": _dependence(result.dependence), "absent": None}

@@ -32,7 +32,11 @@ def test_fifteen_digits_are_warned_of(tmp_path):
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        (lambda fit: fit.pop("inbag.counts"), cpi.InBagError, r"keep.inbag = TRUE.*never saw"),
+        (
+            lambda fit: fit.pop("inbag.counts") and fit.update(replace=False),
+            cpi.InBagError,
+            r"keep.inbag = TRUE.*never saw",
+        ),
         (lambda fit: fit.pop("forest"), cpi.InvalidModelError, "write.forest"),
         (lambda fit: fit["forest"].update(treetype=["Regression"]), cpi.InvalidModelError, "auto_unbox"),
         (lambda fit: fit["forest"]["split.values"].pop(), cpi.InvalidModelError, "damaged"),

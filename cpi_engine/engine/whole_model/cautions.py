@@ -1,10 +1,10 @@
 """What the user must be told about an explanation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import RowStructure, Sample
 from cpi_engine.engine.cautions import other_scale, unscored_classes
 from cpi_engine.engine.whole_model.loop import ModelLoop
@@ -65,7 +65,7 @@ def constant_units(loop: ModelLoop) -> list[str]:
 
 
 def _too_few(weight: Floats, structure: RowStructure) -> Iterator[str]:
-    kinds = [("rows", [], FEWEST_ROWS)]
+    kinds: list[tuple[str, Sequence[Ints], int]] = [("rows", [], FEWEST_ROWS)]
     if structure.clusters is not None:
         kinds.append(("clusters", structure.groupings[:1], FEWEST_CLUSTERS))
     if structure.times is not None:

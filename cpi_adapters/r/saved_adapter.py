@@ -1,0 +1,118 @@
+"""The adapter for R's own files."""
+
+from pathlib import Path
+from typing import Any
+
+import cpi_engine as cpi
+from cpi_adapters.r.advice import export_line, refit_line
+from cpi_adapters.r.bags import Sampling, with_replayed_bags
+from cpi_adapters.r.contrast_ties import with_ties_settled
+from cpi_adapters.r.exported import random_forest
+from cpi_adapters.r.formula import NotReproduced, levels_by_name
+from cpi_adapters.r.ranger import Levels, categories_of, ranger_forest
+from cpi_adapters.r.rds import RValue, is_r_file, read_r_file
+from cpi_adapters.r.saved import SavedForest, as_frame, forests_in
+from cpi_adapters.r.saved_random_forest import as_export
+from cpi_adapters.r.wrapped import as_the_user_fitted_it
+
+UNREPLAYABLE = ("case.weights", "inbag")
+RANGER_FIELDS_UNREAD = ("call", "survival", "random.node.values", "random.node.values.oob")
+
+
+class SavedAdapter:
+    """R's ranger and randomForest in .rds and .RData files, also inside caret, tidymodels and mlr3"""
+
+    name = "rds"
+
+    def accepts(self, model: Any) -> bool:
+        return is_r_file(model)
+
+    def load(
+        self,
+        model: Path,
+        training: cpi.Training | None,
+        forest: str | int | None = None,
+        levels: Levels | None = None,
+        seed: int | None = None,
+        sample_fraction: float | None = None,
+        in_bag: Any = None,
+    ) -> cpi.Forest:
+        """`forest` names one of several in the file. The other options are those of the adapter for ranger."""
+        saved = _chosen(model, read_r_file(model), forest)
+        if saved.preprocessing:
+            raise saved.preprocessing.refusal(model)
+        known = {**(levels_by_name(saved.formula) if saved.formula else {}), **(levels or {})}
+        is_ranger = saved.fit.inherits("ranger")
+        if is_ranger:
+            fit = {name: part.plain() for name, part in saved.fit.parts() if name and name not in RANGER_FIELDS_UNREAD}
+            made = ranger_forest(model, fit, training, known)
+        elif seed is not None:
+            raise cpi.InBagError(f"randomForest's bags do not follow from a seed. {refit_line(saved.refit)}")
+        else:
+            made = random_forest(as_export(saved.fit, {**categories_of(training), **known}), training)
+            _require_labels(model, made, saved, training)
+        made = _by_raw_columns(model, made, saved, training)
+        if made.trees[0].in_bag is not None:
+            return made
+        made = made.replace(bag_advice=refit_line(saved.refit))
+        if not is_ranger or in_bag is not None:
+            return made
+        return with_replayed_bags(made, fit, training, _sampling(saved), seed, sample_fraction)
+
+
+def _chosen(path: Path, content: RValue, wanted: str | int | None) -> SavedForest:
+    found = dict(forests_in(content))
+    if not found:
+        kinds = content.attribute("class").texts() or [
+            kind for part in content.members() for kind in part.attribute("class").texts()[:1]
+        ]
+        if any(kind in ("cforest", "RandomForest") for kind in kinds):
+            raise cpi.UnsupportedModelError(f"{path} holds a cforest, whose files only R reads. {export_line(path)}")
+        raise cpi.UnsupportedModelError(
+            f"{path} holds no fitted forest of ranger or randomForest, but {', '.join(kinds[:5]) or 'plain data'}. "
+            "Save the fitted forest, or its model from caret, parsnip, workflows or mlr3, without a pipeline around it."
+        )
+    if wanted is None and len(found) == 1:
+        return next(iter(found.values()))
+    if str(wanted) not in found:
+        raise cpi.CPIError(
+            f"{path} holds the forests {', '.join(map(repr, found))}. Choose one with forest= in load_forest "
+            f"(--option forest={next(iter(found))})."
+            if any(found)
+            else f"{path} holds one forest, which has no name. Leave out the option forest."
+        )
+    return found[str(wanted)]
+
+
+def _require_labels(path: Path, forest: cpi.Forest, saved: SavedForest, training: cpi.Training | None) -> None:
+    labelled = saved.formula["labelled"] if saved.formula else ()
+    if lost := [each.name for each in forest.features if each.name in labelled and not each.is_categorical]:
+        raise (cpi.DataMismatchError if training else cpi.InBagError)(
+            f"randomForest keeps no labels for text or ordered factors, here {lost}. Give them in R's order, as "
+            f"""levels= in load_forest (--option 'levels={{"{lost[0]}": [...]}}'). Or export it with its data. """
+            + export_line(path)
+        )
+
+
+def _by_raw_columns(path: Path, forest: cpi.Forest, saved: SavedForest, training: cpi.Training | None) -> cpi.Forest:
+    try:
+        forest = as_the_user_fitted_it(forest, saved.formula, saved.target, bool(saved.fit["xNames"]))
+        if forest.transform is None:
+            return forest
+        return with_ties_settled(forest, as_frame(saved.rows) if saved.rows else training and training.X)
+    except NotReproduced as error:
+        raise cpi.UnsupportedModelError(
+            f"The formula of the model in {path} makes {error}, which only R can compute. "
+            f"{export_line(path, raw=False)}"
+        ) from error
+
+
+def _sampling(saved: SavedForest) -> Sampling:
+    fraction, seed = saved.arguments.get("sample.fraction"), saved.arguments.get("seed")
+    return Sampling(
+        seed=seed.number() if seed else None,
+        r_seed=saved.r_seed,
+        fraction=fraction.number() if fraction else None,
+        fraction_is_lost=bool(fraction) and fraction is not None and fraction.number() is None,
+        may_be_weighted=any(saved.arguments.get(name) for name in UNREPLAYABLE),
+    )
