@@ -122,7 +122,7 @@ def _parse(model: Any) -> tuple[JsonModel, dict[str, str]]:
     if isinstance(model, Path):
         return JsonModel(read_document(model.read_bytes())), {}
     booster = booster_of(model)
-    return JsonModel(json.loads(booster.save_raw("json"))), flattened(json.loads(booster.save_config()))
+    return JsonModel(read_document(bytes(booster.save_raw("ubj")))), flattened(json.loads(booster.save_config()))
 
 
 def _penalties(settings: dict[str, str]) -> list[float]:

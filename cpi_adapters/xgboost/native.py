@@ -9,7 +9,7 @@ import pandas as pd
 
 from cpi_adapters.gradient_trees.native import in_model_order, with_complements
 from cpi_adapters.lineage import import_backend
-from cpi_adapters.xgboost.document import JsonModel, flattened
+from cpi_adapters.xgboost.document import JsonModel, flattened, read_document
 from cpi_adapters.xgboost.features import stored_labels
 from cpi_adapters.xgboost.links import RAW_LOGIT, has_two_classes
 from cpi_adapters.xgboost.source import booster_of, missing_value, rounds_used, wrapper_kind
@@ -65,4 +65,4 @@ class Native:
 
     @cached_property
     def _labels(self) -> dict[int, tuple[Any, ...]]:
-        return stored_labels(JsonModel(json.loads(self.booster.save_raw("json"))))
+        return stored_labels(JsonModel(read_document(bytes(self.booster.save_raw("ubj")))))

@@ -60,7 +60,9 @@ class Columns:
     def mid_ranks(self, feature: int) -> Floats:
         """As the function `mid_ranks`, without sorting again."""
         kind, counts = self.distinct(feature)
-        return ranks_from_counts(counts, np.isnan(self.dense(feature)[kind.argmax()]))[kind]
+        stored = self.values[self.starts[feature] : self.starts[feature + 1]]
+        has_missing = np.isnan(stored[-1:]).any() or (len(stored) < self.n_rows and np.isnan(self.absent[feature]))
+        return ranks_from_counts(counts, bool(has_missing)).take(kind)
 
     def extreme_rows(self) -> Ints:
         """The rows that hold each feature's first and last value."""

@@ -22,7 +22,7 @@ def rows_of(table: Any, rows: Ints) -> Any:
 
 def column_at(table: Any, column: int, rows: Ints) -> pd.Series:
     if isinstance(table, pd.DataFrame):
-        return table.iloc[rows, column]
+        return table.iloc[:, column].take(rows)
     return pd.Series(
         table[rows][:, [column]].toarray()[:, 0] if is_sparse(table) else table[rows, column]
     ).infer_objects()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.kernels.jit import inlined, reordering
+from cpi_engine.kernels.jit import inlined, kernel, reordering
 
 
 @reordering
@@ -61,3 +61,29 @@ def _first_largest(shares: Floats, start: int, end: int) -> int:
         if shares[index] > shares[best] + 1e-12:
             best = index
     return best
+
+
+@reordering
+def split_rises(after: Floats, before: Floats, moved: Bools) -> tuple[Floats, Floats, Floats]:
+    """From the losses of cases by lanes: the mean rise over the conditional and over the free lanes, and how far each
+    conditional lane lies above the first. A case that has not `moved` has none."""
+    n_donors = after.shape[1] // 2
+    rise, marginal, excess = np.zeros(len(after)), np.zeros(len(after)), np.zeros((len(after), n_donors))
+    for case in range(len(after)):
+        if moved[case]:
+            conditional = free = 0.0
+            for lane in range(n_donors):
+                conditional += after[case, lane] - before[case]
+                free += after[case, n_donors + lane] - before[case]
+            rise[case], marginal[case] = conditional / n_donors, free / n_donors
+            for lane in range(n_donors):
+                excess[case, lane] = after[case, lane] - before[case] - conditional / n_donors
+    return rise, marginal, excess
+
+
+@kernel
+def add_shares(by_row: Floats, by_lane: Floats, donors: Ints, excess: Floats, weight: Floats) -> None:
+    for case in range(len(weight)):
+        for lane in range(len(by_lane)):
+            by_row[donors[case, lane]] += weight[case] * excess[case, lane] / len(by_lane)
+            by_lane[lane] += weight[case] * excess[case, lane]

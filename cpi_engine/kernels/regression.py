@@ -3,7 +3,10 @@
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.kernels.jit import kernel, reordering
+from cpi_engine.kernels.jit import inlined, kernel, reordering
+from cpi_engine.kernels.vectors import add_in_place
+
+CACHED_ROWS = 512
 
 
 @reordering
@@ -52,10 +55,7 @@ def explained_by_sets(table: Ints, first: Ints, rows: Ints, values: Floats) -> F
     for index, row in enumerate(rows):
         value, size = np.float32(values[index]), np.float32(abs(values[index]))
         for grouping in range(table.shape[1]):
-            each = table[row, grouping]
-            sums[each, 0] += np.float32(1)
-            sums[each, 1] += value
-            sums[each, 2] += size
+            add_in_place(sums, np.uint64(4) * table[row, grouping], (np.float32(1), value, size, np.float32(0)))
     found = np.zeros((3, len(first) - 1))
     for grouping in range(len(first) - 1):
         for kind in range(1, 3):
@@ -67,3 +67,48 @@ def explained_by_sets(table: Ints, first: Ints, rows: Ints, values: Floats) -> F
             found[0, grouping] = n_sets
             found[kind, grouping] -= total**2 / len(rows)
     return found
+
+
+@reordering
+def combine_columns(matrix: Floats, coefficients: Floats, start: int, end: int) -> Floats:
+    """`coefficients @ matrix[:, start:end]`, where most coefficients are 0."""
+    found = np.zeros((len(coefficients), end - start))
+    for first in range(0, end - start, CACHED_ROWS):
+        for column in range(len(matrix)):
+            values = matrix[column][start + first : min(start + first + CACHED_ROWS, end)]
+            for index in range(len(coefficients)):
+                factor, sums = coefficients[index, column], found[index][first:]
+                if factor != 0:
+                    for row in range(len(values)):
+                        sums[row] += factor * values[row]
+    return found
+
+
+@reordering
+def interaction_terms(
+    fit: Floats, matrix: Floats, columns: Ints, rows: Ints, residuals: Floats
+) -> tuple[Floats, Floats]:
+    """The factors are the `fit`, and the `rows` of the matrix's `columns`. Returns the factors times the residuals; and
+    the factors followed by their squares less 1. Each comes as it is, and squared."""
+    n_factors, one = len(columns) + 1, np.float32(1)
+    weighted, others = (
+        np.empty((2, n_factors, len(rows)), np.float32),
+        np.empty((2, 2 * n_factors, len(rows)), np.float32),
+    )
+    for factor in range(n_factors):
+        for index in range(len(rows)):
+            others[0, factor, index] = matrix[columns[factor - 1], rows[index]] if factor else fit[index]
+        for index in range(len(rows)):
+            weighted[0, factor, index] = others[0, factor, index] * residuals[index]
+        _square(weighted[0, factor], weighted[1, factor])
+        _square(others[0, factor], others[1, factor])
+        for index in range(len(rows)):
+            others[0, n_factors + factor, index] = others[1, factor, index] - one
+        _square(others[0, n_factors + factor], others[1, n_factors + factor])
+    return weighted, others
+
+
+@inlined
+def _square(values: Floats, squares: Floats) -> None:
+    for index in range(len(values)):
+        squares[index] = values[index] * values[index]

@@ -13,12 +13,11 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints, Records
 from cpi_engine.kernels.jit import inlined, kernel
+from cpi_engine.kernels.vectors import LANES, lanes_in_range
 
 NODE = np.dtype([(field, np.uint32) for field in ("column", "low", "span", "left")], align=True)
 BY_SET, EVERY_BIN = 1 << 31, (1 << 32) - 1
 BLOCK = 512
-# A set of this many donors fits the bits of one word.
-LANES = 32
 Listed = Ints | None
 
 
@@ -66,15 +65,13 @@ def goes_left(listed: Listed, low: int, span: int, bin_: int) -> bool:
 @inlined
 def donors_sent_left(listed: Listed, low: int, span: int, bins: Ints, start: Any, donors: Any) -> np.uint32:
     """Those of the `donors` that a split sends left. Bit b stands for `bins[start + b]`."""
-    left = np.uint32(0)
     if listed is not None and low >= BY_SET:
+        left = np.uint32(0)
         for bit in range(np.uint64(LANES)):
             if donors >> bit & 1:
                 left = np.uint32(left | np.uint32(goes_left(listed, low, span, bins[start + bit])) << bit)
         return left
-    for bit in range(np.uint64(LANES)):  # all bits cost only a few vector instructions
-        left = np.uint32(left | np.uint32(goes_left(None, low, span, bins[start + bit])) << bit)
-    return np.uint32(left & donors)
+    return np.uint32(lanes_in_range(bins, start, low, span) & donors)
 
 
 @inlined

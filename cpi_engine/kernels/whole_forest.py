@@ -10,9 +10,9 @@ import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints, Records
 from cpi_engine.kernels.jit import inlined, kernel
-from cpi_engine.kernels.routing import LANES, Listed, donors_sent_left, find_rising, goes_left, is_split
+from cpi_engine.kernels.routing import Listed, donors_sent_left, find_rising, goes_left, is_split
+from cpi_engine.kernels.vectors import LANES, add_to_lanes
 
-ALL_LANES = (1 << LANES) - 1
 # A side path: its row and unit, the node that it is at, and the set of donors that take it.
 ROW, UNIT, AT, DONORS = range(4)
 
@@ -40,59 +40,90 @@ class StoredBins(NamedTuple):
     absent: Ints
 
 
+class Offered(NamedTuple):
+    """Column c belongs to the unit `owner[c]`, if that is not -1. Its donors' `bins` for row r are then the first
+    `n_lanes` of the `LANES` that start at `r * width + starts[c]`."""
+
+    bins: Ints
+    width: np.uint64
+    starts: Ints
+    owner: Ints
+    n_units: int
+    n_lanes: int
+
+
 @kernel
-def gather_bins(stored: StoredBins, columns: Ints, tables: Ints, rows: Ints) -> Ints:
-    """Positions by `columns` by lanes: the bins of the rows `rows[tables[c]]`, which are positions by lanes."""
-    found = np.empty((rows.shape[1], len(columns), rows.shape[2]), np.uint32)
+def gather_bins(stored: StoredBins, columns: Ints, tables: Ints, rows: Ints, width: int) -> Ints:
+    """Positions by `columns` by `width`: first the bins of the rows `rows[tables[c]]`, which are positions by lanes."""
+    found = np.empty((rows.shape[1], len(columns), width), np.uint32)
     for slot, column in enumerate(columns):
         start, end, wanted = stored.starts[column], stored.ends[column], rows[tables[slot]]
         own = stored.bins[start:end]
         for position in range(len(wanted)):
+            if len(own) == stored.n_rows:
+                for lane in range(wanted.shape[1]):
+                    found[position, slot, lane] = own[wanted[position, lane]]
+                continue
             for lane in range(wanted.shape[1]):
-                row = wanted[position, lane]
-                if len(own) == stored.n_rows:
-                    found[position, slot, lane] = own[row]
-                    continue
-                entry = find_rising(stored.rows, start, end, row)
+                entry = find_rising(stored.rows, start, end, wanted[position, lane])
                 found[position, slot, lane] = stored.absent[column] if entry < 0 else stored.bins[entry]
     return found
 
 
 @kernel
-def add_trees(
-    trees: Trees, counted: Bools, bins: Ints, offered: Ints, slot: Ints, owner: Ints,
-    step: int, own: Floats, changes: Floats,
-) -> None:  # fmt: skip
-    """Add to `own`, rows by sums, and to `changes`, rows by units by sums by lanes, `step` rows at a time.
+def sum_trees(
+    trees: Trees, counted: Bools, bins: Ints, offered: Offered, scale: Floats, step: int, most_leaves: int
+) -> tuple[Floats, Floats]:
+    """The rows' own sums, and those by units by rows by lanes. The sums come last, and are times `scale`.
 
-    `counted` is trees by rows, and `bins` rows by columns. A column belongs to the unit `owner[column]`, if that is
-    not -1, and its donors' bins are `offered[row, slot[column]]`.
+    `counted` is trees by rows, and `bins` rows by columns. All trees take `step` rows before any takes the next.
     """
-    n_rows, n_units = changes.shape[:2]
-    # Each side path of a row and unit has donors of its own, which bounds their number.
-    paths = np.empty((3, step * n_units * LANES + 2, 4), np.uint32)
-    going, leaves = np.empty(step + 1, np.uint32), np.empty(n_rows, np.uint32)
-    staying = np.zeros((n_rows, n_units), np.uint64)
+    (n_rows, n_sums), n_units = scale.shape, offered.n_units
+    own, replaced = np.zeros((n_rows, n_sums)), np.empty((n_units, n_rows, offered.n_lanes, n_sums))
+    changes, staying = np.zeros((step, n_units, n_sums, LANES)), np.empty((step, n_units), np.uint64)
+    # Each side path of a row ends in a leaf of its own.
+    paths = np.empty((3, step * most_leaves + 2, 4), np.uint32)
+    going, leaves = np.empty(step + 1, np.uint32), np.empty(step, np.uint32)
     for start in range(0, n_rows, step):
+        size, its_bins = min(step, n_rows - start), bins[start:]
+        donors = offered.bins[start * np.int64(offered.width) :]
+        for row in range(size):
+            for unit in range(n_units):
+                staying[row, unit] = 0
         for tree in range(len(trees.roots)):
             n_going = 0
-            for row in range(start, min(start + step, n_rows)):
+            for row in range(size):
                 going[n_going], leaves[row] = row, trees.roots[tree]
-                n_going += counted[tree, row] and is_split(trees.nodes, trees.roots[tree])
+                n_going += counted[tree, start + row] and is_split(trees.nodes, trees.roots[tree])
             n_paths = _own_paths(
-                trees.nodes, trees.listed, bins, offered, slot, owner, going, n_going, leaves, staying, tree, paths[0]
+                trees.nodes, trees.listed, its_bins, offered, donors, going, n_going, leaves, staying, tree, paths[0]
             )
-            n_ended = _side_paths(trees.nodes, trees.listed, bins, offered, slot, owner, paths, n_paths)
+            n_ended = _side_paths(trees.nodes, trees.listed, its_bins, offered, donors, paths, n_paths)
             for output in range(trees.sums[tree, 1]):
                 total = np.uint64(trees.sums[tree, 0] + output)
-                for row in range(start, min(start + step, n_rows)):
-                    own[row, total] += trees.values[leaves[row], output] * counted[tree, row]
+                for row in range(size):
+                    own[start + row, total] += trees.values[leaves[row], output] * counted[tree, start + row]
                 _add_changes(trees.values, np.uint64(output), leaves, paths[2], n_ended, total, changes)
+        _write_out(changes, np.uint64(start), np.uint64(size), scale, own, replaced)
+    return own, replaced
+
+
+@inlined
+def _write_out(changes: Floats, start: Any, size: Any, scale: Floats, own: Floats, replaced: Floats) -> None:
+    """This leaves the `changes` at 0 for the next rows."""
+    for row in range(size):
+        for total in range(own.shape[1]):
+            before, factor = own[start + row, total], scale[start + row, total]
+            own[start + row, total] = before * factor
+            for unit in range(len(replaced)):
+                for lane in range(replaced.shape[2]):
+                    replaced[unit, start + row, lane, total] = (before + changes[row, unit, total, lane]) * factor
+                    changes[row, unit, total, lane] = 0
 
 
 @inlined
 def _own_paths(
-    nodes: Records, listed: Listed, bins: Ints, offered: Ints, slot: Ints, owner: Ints,
+    nodes: Records, listed: Listed, bins: Ints, offered: Offered, donor_bins: Ints,
     going: Ints, n_going: int, at: Ints, staying: Ints, tree: int, paths: Ints,
 ) -> int:  # fmt: skip
     """Take the rows `going` down to their leaves, a step each in turn, and return how many side paths they started.
@@ -100,29 +131,34 @@ def _own_paths(
     `staying` holds the donors that are still with a row. Its upper half names the tree, so that it needs no clearing.
     """
     stamp, n_paths = np.uint64(tree + 1) << np.uint64(LANES), np.uint64(0)
+    every = (np.uint64(1) << np.uint64(offered.n_lanes)) - np.uint64(1)
     while n_going:
         n_left = np.uint64(0)
         for index in range(np.uint64(n_going)):
             row = going[n_left] = going[index]
             split = nodes[at[row]]
-            is_left = goes_left(listed, split.low, split.span, bins[row, split.column])
-            if owner[split.column] >= 0:
-                unit, values = np.uint32(owner[split.column]), offered[row, np.uint32(slot[split.column])]
-                donors = np.uint32(staying[row, unit] if staying[row, unit] >= stamp else np.uint64(ALL_LANES))
-                left = donors_sent_left(listed, split.low, split.span, values, np.uint64(0), donors)
-                leaving = np.uint32(donors ^ left if is_left else left)
+            column, low, span, child = split.column, split.low, split.span, split.left
+            is_left = goes_left(listed, low, span, bins[row, column])
+            if offered.owner[column] >= 0:
+                unit, first = np.uint32(offered.owner[column]), row * offered.width + offered.starts[column]
+                # Masks in place of branches that the processor cannot foresee.
+                is_new, all_left = np.uint64(staying[row, unit] < stamp), np.uint64(0) - np.uint64(is_left)
+                donors = np.uint32(staying[row, unit] | (every & (np.uint64(0) - is_new)))
+                leaving = np.uint32(
+                    donors & (donors_sent_left(listed, low, span, donor_bins, first, donors) ^ all_left)
+                )
                 staying[row, unit] = stamp | np.uint64(donors ^ leaving)
-                _put(paths, n_paths, row, unit, split.left + np.uint32(is_left), leaving)
+                _put(paths, n_paths, row, unit, child + np.uint32(is_left), leaving)
                 n_paths += np.uint64(leaving != 0)
-            at[row] = split.left + np.uint32(not is_left)
-            n_left += np.uint64(is_split(nodes, at[row]))
+            node = at[row] = child + np.uint32(not is_left)
+            n_left += np.uint64(is_split(nodes, node))
         n_going = np.int64(n_left)  # type: ignore[assignment]
     return np.int64(n_paths)  # type: ignore[return-value]
 
 
 @inlined
 def _side_paths(
-    nodes: Records, listed: Listed, bins: Ints, offered: Ints, slot: Ints, owner: Ints, paths: Ints, n_paths: int
+    nodes: Records, listed: Listed, bins: Ints, offered: Offered, donor_bins: Ints, paths: Ints, n_paths: int
 ) -> int:
     """Take `paths[0]` down to leaves, a step each in turn. They end in `paths[2]`; return how many there are."""
     ended, n_ended, level = paths[2], np.uint64(0), 0
@@ -130,20 +166,22 @@ def _side_paths(
         now, later, n_later = paths[level], paths[1 - level], np.uint64(0)
         for index in range(np.uint64(n_paths)):
             row, unit, split, donors = now[index, ROW], now[index, UNIT], nodes[now[index, AT]], now[index, DONORS]
-            if owner[split.column] == unit:
-                values = offered[row, np.uint32(slot[split.column])]
-                left = donors_sent_left(listed, split.low, split.span, values, np.uint64(0), donors)
-                _put(later, n_later, row, unit, split.left + np.uint32(1), np.uint32(donors ^ left))
+            column, low, span, child = split.column, split.low, split.span, split.left
+            if offered.owner[column] == unit:
+                first = row * offered.width + offered.starts[column]
+                left = donors_sent_left(listed, low, span, donor_bins, first, donors)
+                _put(later, n_later, row, unit, child + np.uint32(1), np.uint32(donors ^ left))
                 n_later += np.uint64((left != 0) & (left != donors))
                 is_left, donors = left != 0, left if left else donors
             else:
-                is_left = goes_left(listed, split.low, split.span, bins[row, split.column])
+                is_left = goes_left(listed, low, span, bins[row, column])
             # Writing to both lists is cheaper than a branch that the processor cannot foresee.
-            node = split.left + np.uint32(not is_left)
+            node = child + np.uint32(not is_left)
+            goes_on = is_split(nodes, node)
             _put(later, n_later, row, unit, node, donors)
             _put(ended, n_ended, row, unit, node, donors)
-            n_later += np.uint64(is_split(nodes, node))
-            n_ended += np.uint64(not is_split(nodes, node))
+            n_later += np.uint64(goes_on)
+            n_ended += np.uint64(not goes_on)
         n_paths, level = np.int64(n_later), 1 - level  # type: ignore[assignment]
     return np.int64(n_ended)  # type: ignore[return-value]
 
@@ -157,11 +195,10 @@ def _put(paths: Ints, index: np.uint64, row: int, unit: Any, node: int, donors: 
 def _add_changes(
     values: Floats, output: np.uint64, leaves: Ints, ended: Ints, n_ended: int, total: np.uint64, changes: Floats
 ) -> None:
+    n_units, n_sums = np.uint64(changes.shape[1]), np.uint64(changes.shape[2])
     for index in range(np.uint64(n_ended)):
-        row, donors = ended[index, ROW], np.uint64(ended[index, DONORS])
-        change, lanes = (
-            values[ended[index, AT], output] - values[leaves[row], output],
-            changes[row, ended[index, UNIT], total],
+        row = ended[index, ROW]
+        first = ((row * n_units + ended[index, UNIT]) * n_sums + total) * np.uint64(LANES)
+        add_to_lanes(
+            changes, first, ended[index, DONORS], values[ended[index, AT], output] - values[leaves[row], output]
         )
-        for lane in range(np.uint64(LANES)):
-            lanes[lane] += change if donors >> lane & np.uint64(1) else 0.0

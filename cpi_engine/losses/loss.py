@@ -47,7 +47,8 @@ class Loss(ABC):
             return np.hstack([self.of_rows(sample, rows, predictions[:, [lane]]) for lane in range(n_lanes)])
         by_target = self.by_target(sample, rows, predictions.reshape(len(rows) * n_lanes, -1)).values()
         pairs = np.repeat(own, n_lanes), np.arange(len(rows) * n_lanes, dtype=np.uint32)
-        return np.mean([losses(*pairs) for losses in by_target], axis=0).reshape(len(rows), n_lanes)
+        found = [losses(*pairs).reshape(len(rows), n_lanes) for losses in by_target]
+        return found[0] if len(found) == 1 else np.mean(found, axis=0)
 
     def by_target(
         self, sample: Sample, rows: Ints, predictions: Floats, outputs: Sequence[int] | None = None

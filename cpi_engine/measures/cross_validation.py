@@ -1,6 +1,7 @@
 """Copies of an estimator, each fitted without the rows that it is scored on."""
 
 import warnings
+from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -118,19 +119,22 @@ def _require_apart(split: Split, structure: RowStructure, n_rows: int) -> None:
         raise CPIError(f"This cv {problem}, or pass a number of folds, as in cv=5.")
 
 
-def fit_copy(model: Any, table: Any, y: Any, times: Floats | None, seed: int, split: Split) -> Any:
+def fit_on_fold(fit: Callable[[Any, Any], Any], table: Any, y: Any, times: Floats | None, split: Split) -> Any:
+    rows = split.train if times is None else split.train[np.argsort(times[split.train], kind="stable")]
+    return fit(rows_of(table, rows), rows_of(y, rows))
+
+
+def fit_copy(model: Any, seed: int, table: Any, y: Any) -> Any:
     """Unseeded parts get the seed, so that the same call gives the same numbers."""
     from sklearn.base import clone
 
-    fresh, rows = clone(model), split.train
+    fresh = clone(model)
     unseeded = [
         name for name, value in fresh.get_params().items() if name.split("__")[-1] == "random_state" and value is None
     ]
     fresh.set_params(**dict.fromkeys(unseeded, seed % 2**31))
-    if times is not None:
-        rows = rows[np.argsort(times[rows], kind="stable")]
     try:
-        fresh.fit(rows_of(table, rows), rows_of(y, rows))
+        fresh.fit(table, y)
     except Exception as error:
         raise DataMismatchError(
             f"The model could not be fitted on a fold ({type(error).__name__}: {error}). Check that its own fit(X, y) "

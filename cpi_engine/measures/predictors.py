@@ -111,10 +111,10 @@ def _through_forest(
     if (reaches.sum(axis=0) <= 1).all():
         inputs = np.where(reaches.any(axis=0), reaches.argmax(axis=0), -1)
         return ThroughTrees(forest, sample.columns, inputs, in_bag), None
-    function = fitted.own if fitted.own is not None and in_bag is None else partial(_after_steps, forest, in_bag)
-    return ThroughPredict(function, fitted.table), "Its pipeline makes some features from several columns."
+    function = fitted.own if fitted.own is not None and in_bag is None else partial(_after_steps, forest)
+    return ThroughPredict(function, fitted.table, in_bag), "Its pipeline makes some features from several columns."
 
 
-def _after_steps(forest: Forest, in_bag: Bools | None, table: Any, rows: Ints) -> Floats:
-    columns, bags = code_columns(forest, table)[0], None if in_bag is None else in_bag[:, rows]
-    return ThroughTrees(forest, columns, np.full(len(forest.features), -1), bags).predict(np.arange(len(rows)))
+def _after_steps(forest: Forest, table: Any, in_bag: Bools | None = None) -> Floats:
+    trees = ThroughTrees(forest, code_columns(forest, table)[0], np.full(len(forest.features), -1), in_bag)
+    return trees.predict(np.arange(table.shape[0]))

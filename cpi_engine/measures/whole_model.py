@@ -32,7 +32,7 @@ from cpi_engine.data import (
 from cpi_engine.engine import ModelLoop, Study, constant_units, model_cautions, model_notes, versions
 from cpi_engine.errors import CPIError, InBagError, UnsupportedModelError, warn
 from cpi_engine.losses import choose_model_loss, is_for_numbers
-from cpi_engine.measures.cross_validation import fit_copy, outcome_to_fit, require_refittable, splits_of
+from cpi_engine.measures.cross_validation import fit_copy, fit_on_fold, outcome_to_fit, require_refittable, splits_of
 from cpi_engine.measures.curves import curves_of, output_names
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.predictors import ScoredModel, on_new_rows, out_of_bag, require_bags
@@ -58,7 +58,11 @@ class WholeModel:
             X, y = (source.model.data, source.model.y) if X is None and y is None else (X, y)
         if X is None or y is None:
             raise CPIError("Both X and y are needed.")
-        self.name, self.y, self.workers = _name_of(source.model), y, Workers(options.n_jobs, options.progress)
+        self.name, self.y, self.workers = (
+            _name_of(source.model),
+            y,
+            Workers(options.n_jobs, options.progress, in_caller=True),
+        )
         self.row_labels = X.index if isinstance(X, pd.DataFrame) else None
         labels = list(getattr(X, "columns", ()))
         if labels != list(range(len(labels))) and all(isinstance(label, Integral) for label in labels):
@@ -124,10 +128,9 @@ class WholeModel:
             y = self.sample.y[0].astype(int)  # some libraries take classes only by number
         choose_model_loss(self.options.loss, targets)
         splits = splits_of(self.options.cv, table, y, self.sample, self.structure)
-        fitting = partial(fit_copy, model, table, y, self.structure.times, self.options.seed)
-        copies = [
-            FittedModel(Source(each), table, y, held_out=True) for each in self.workers.map(fitting, splits, "fits")
-        ]
+        with self.workers.hosting([partial(fit_copy, model, self.options.seed)]) as ((fit,), calling):
+            fitted = calling.map(partial(fit_on_fold, fit, table, y, self.structure.times), splits, "fits")
+            copies = [FittedModel(Source(each), table, y, held_out=True) for each in fitted]
         if self.sample.is_survival:
             for each in copies:
                 each.answer_at_common_times(y)

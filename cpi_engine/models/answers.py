@@ -31,6 +31,8 @@ def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, 
                 f"y has several columns, so the function must return as many numbers per row, not shape {table.shape}."
             )
         return (Target(),) * width
+    if width == 1 and given.dtypes.iloc[0].kind == "f" and given.iloc[:, 0].nunique() > 2:
+        return (Target(),)
     labels = sorted_labels(given.iloc[:, 0])
     if width > 1:
         if isinstance(table, pd.DataFrame) and (encode_labels(labels, list(table.columns))[0] >= 0).all():

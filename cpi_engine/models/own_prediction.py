@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Floats
 from cpi_engine.data import Outcome, Target, with_donors
 from cpi_engine.errors import CPIError, DataMismatchError, UnsupportedModelError
 from cpi_engine.models.answers import from_labels, from_numbers, gives_labels, targets_of_function
 
-ROWS_TRIED = 1000
+ROWS_TRIED, FEW_ROWS = 1000, 20
 N_CURVE_TIMES = 100
 
 
@@ -24,7 +24,7 @@ class OwnPrediction:
     targets: tuple[Target, ...]
     in_labels: bool = False
 
-    def __call__(self, table: Any, rows: Ints | None = None) -> Floats:
+    def __call__(self, table: Any) -> Floats:
         return (from_labels if self.in_labels else from_numbers)(_answer(self.ask, table), self.targets, table.shape[0])
 
 
@@ -76,7 +76,7 @@ def prediction_of_estimator(model: Any, asking: Callable[[Any], Any], table: Any
 
 def prediction_of_function(ask: Callable[[Any], Any], table: Any, y: Any, as_numbers: bool) -> OwnPrediction:
     """With `as_numbers`, one value per row is a number even if it looks like a class."""
-    answer = _answer(ask, probe := tried_rows(table))
+    answer = _answer(ask, probe := tried_rows(table, FEW_ROWS if as_numbers else ROWS_TRIED))
     if np.ndim(answer) not in (1, 2) or len(answer) != probe.shape[0]:
         raise DataMismatchError(
             f"For {probe.shape[0]} rows the model returned shape {np.shape(answer)}. It must return a number, or a "

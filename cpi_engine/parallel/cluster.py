@@ -7,6 +7,7 @@ reaches each worker once, also one that joins later or restarts.
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -17,28 +18,45 @@ TASKS_PER_THREAD = 4
 
 
 class _Shared(WorkerPlugin):  # type: ignore[misc]
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self.function = function
+    def __init__(self, functions: Sequence[Callable[..., Any]]) -> None:
+        self.functions = functions
 
 
-def _apply(plugin: str, item: Any) -> Any:
-    return get_worker().plugins[plugin].function(item)
+def _apply(plugin: str, index: int, *arguments: Any) -> Any:
+    return get_worker().plugins[plugin].functions[index](*arguments)
+
+
+def n_threads(client: Any) -> int:
+    return max(sum(client.nthreads().values()), 1)
+
+
+@contextmanager
+def on_workers(client: Any, functions: Sequence[Callable[..., Any]]) -> Iterator[list[Callable[..., Any]]]:
+    """For each function, one that sends its arguments to a worker and returns a future."""
+    name = f"cpi-engine-{uuid4().hex}"
+
+    def submit(index: int, *arguments: Any) -> Any:
+        return client.submit(partial(_apply, name, index, *arguments), key=f"{name}-{uuid4().hex}")
+
+    client.register_plugin(_Shared(functions), name=name)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a tree is sent once, however large
+            yield [partial(submit, index) for index in range(len(functions))]
+    finally:
+        client.unregister_worker_plugin(name)
 
 
 def map_on_cluster(client: Any, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """Only a few items are under way at a time, so that the scheduler never holds them all."""
-    name, waiting = f"cpi-engine-{uuid4().hex}", deque[Any]()
-    most_waiting = TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
-    client.register_plugin(_Shared(function), name=name)
-    try:
-        for position, item in enumerate(items):
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")  # a tree is sent once, however large
-                waiting.append(client.submit(partial(_apply, name, item), key=f"{name}-{position}"))
-            if len(waiting) >= most_waiting:
+    waiting, most_waiting = deque[Any](), TASKS_PER_THREAD * n_threads(client)
+    with on_workers(client, [function]) as (submit,):
+        try:
+            for item in items:
+                waiting.append(submit(item))
+                if len(waiting) >= most_waiting:
+                    yield waiting.popleft().result()
+            while waiting:
                 yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        client.cancel(list(waiting))
-        client.unregister_worker_plugin(name)
+        finally:
+            client.cancel(list(waiting))

@@ -3,9 +3,11 @@
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cpi_engine.errors import CPIError
 
@@ -16,8 +18,11 @@ PATIENCE_SECONDS = 2
 
 @dataclass(frozen=True)
 class Workers:
+    """With `in_caller`, `map` leaves a Dask cluster aside and uses threads, so that the data stays where it is."""
+
     n_jobs: int | None = None
     progress: bool | None = None
+    in_caller: bool = False
 
     def __post_init__(self) -> None:
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
@@ -29,21 +34,42 @@ class Workers:
         `function` holds what all items share.
         """
         results: Iterator[Result] = map(function, items)
-        # Without joblib loaded, no backend can have been chosen, and the command starts sooner.
-        if self.n_jobs != 1 and (self.n_jobs is not None or "joblib" in sys.modules):
+        if (client := self._client()) is not None and not self.in_caller:
+            from cpi_engine.parallel.cluster import map_on_cluster
+
+            results = map_on_cluster(client, function, items)
+        elif self._uses_joblib():
             import joblib
 
-            backend = joblib.parallel.get_active_backend()[0]
-            if client := getattr(backend, "client", None):
-                from cpi_engine.parallel.cluster import map_on_cluster
-
-                results = map_on_cluster(client, function, items)
-            elif joblib.effective_n_jobs(self.n_jobs) > 1 and not backend.supports_return_generator:
-                results = iter(joblib.Parallel(n_jobs=self.n_jobs)(joblib.delayed(function)(item) for item in items))
+            calls = (joblib.delayed(function)(item) for item in items)
+            if client is not None:
+                pool = joblib.Parallel(self.n_jobs or -1, backend="threading", return_as="generator")
+                results = _closing_quietly(pool(calls))
+            elif joblib.effective_n_jobs(self.n_jobs) > 1 and not _backend().supports_return_generator:
+                results = iter(joblib.Parallel(self.n_jobs)(calls))
             elif joblib.effective_n_jobs(self.n_jobs) > 1:
-                pool = joblib.Parallel(n_jobs=self.n_jobs, prefer="threads", return_as="generator")
-                results = _closing_quietly(pool(joblib.delayed(function)(item) for item in items))
+                results = _closing_quietly(joblib.Parallel(self.n_jobs, prefer="threads", return_as="generator")(calls))
         return self._with_progress(results, len(items), what)
+
+    @contextmanager
+    def hosting(self, functions: Sequence[Callable[..., Any]]) -> Iterator[tuple[list[Callable[..., Any]], "Workers"]]:
+        """The same functions, which run on the Dask cluster if there is one; and workers enough to keep it busy with
+        calls of them. The cluster sees only the arguments of each call."""
+        if (client := self._client()) is None:
+            yield list(functions), self
+            return
+        from cpi_engine.parallel.cluster import n_threads, on_workers
+
+        with on_workers(client, functions) as submitting:
+            waiting = replace(self, n_jobs=n_threads(client) + 1, in_caller=True)
+            yield [partial(_result_of, submit) for submit in submitting], waiting
+
+    def _uses_joblib(self) -> bool:
+        """Without joblib loaded, no backend can have been chosen, and the command starts sooner."""
+        return self.n_jobs != 1 and (self.n_jobs is not None or "joblib" in sys.modules)
+
+    def _client(self) -> Any:
+        return getattr(_backend(), "client", None) if self._uses_joblib() else None
 
     def _with_progress(self, results: Iterator[Result], total: int, what: str) -> Iterator[Result]:
         """Unless it was asked for, the bar appears only if someone is watching and the work takes a while."""
@@ -53,6 +79,16 @@ class Workers:
         from tqdm import tqdm
 
         return iter(tqdm(results, what, total, delay=0 if self.progress else PATIENCE_SECONDS))
+
+
+def _backend() -> Any:
+    import joblib
+
+    return joblib.parallel.get_active_backend()[0]
+
+
+def _result_of(submit: Callable[..., Any], *arguments: Any) -> Any:
+    return submit(*arguments).result()
 
 
 def _closing_quietly(results: Generator[Result, None, None]) -> Iterator[Result]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cpi_engine.arrays import Ints
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Unit, design_effect, has_outside_copies, is_two_valued
 from cpi_engine.kernels.donors import shifted_donors, spaced_donors
 from cpi_engine.kernels.matching import neighbourhoods
@@ -31,7 +31,7 @@ class Neighbourhoods:
     def donors(self, rows: Ints, n_donors: int) -> Ints:
         """Rows by lanes: evenly spaced among the others in the cell. So the first and the second half of the lanes
         have different donors, and without sets each lane is a permutation."""
-        place = self.place[rows].astype(np.int64)
+        place = self.place.take(rows).astype(np.int64)
         start, end = _bounds(self.cell_starts, place)
         first: Ints = place
         last: Ints = place + 1
@@ -50,8 +50,7 @@ def _bounds(starts: Ints, places: Ints) -> tuple[Ints, Ints]:
 class Shift:
     """Moves a donor's residual to the row's own predicted mean and spread, which removes the width of the cell."""
 
-    def __init__(self, design: Design, score: ColumnScore) -> None:
-        normal = design.normal_scores(score.feature)
+    def __init__(self, design: Design, score: ColumnScore, normal: Floats) -> None:
         known = ~np.isnan(normal)
         # The coded column is the normal score, standardized.
         slope = np.ptp(normal[known]) / np.ptp(score.values[known])
@@ -85,7 +84,7 @@ class ConditionalDonors:
         cells = neighbourhoods(score.coordinates(len(design.rows)), float(min(size, len(design.rows))))
         self.neighbourhoods = Neighbourhoods(design.rows, cells, sets)
         first_columns = {column.feature: column for column in reversed(score.columns)}
-        self.shifts = {feature: Shift(design, each) for feature, each in first_columns.items() if _moves(design, each)}
+        self.shifts = {feature: shift for feature, each in first_columns.items() if (shift := _shift(design, each))}
 
     def donors(self, rows: Ints) -> tuple[Ints, dict[int, Ints]]:
         """Rows by lanes: the donors, and the rows that take their place for the features that are shifted."""
@@ -95,9 +94,9 @@ class ConditionalDonors:
         return donors, {feature: shift.apply(rows, donors) for feature, shift in self.shifts.items()}
 
 
-def _moves(design: Design, column: ColumnScore) -> bool:
-    """Whether it is a number with more than two values, and something was predicted for it."""
+def _shift(design: Design, column: ColumnScore) -> Shift | None:
+    """Only for a number with more than two values, and if something was predicted for it."""
     if design.is_nominal(column.feature) or (column.mean is None and column.spread is None):
-        return False
+        return None
     normal = design.normal_scores(column.feature)
-    return not is_two_valued(normal[~np.isnan(normal)])
+    return None if is_two_valued(normal[~np.isnan(normal)]) else Shift(design, column, normal)

@@ -40,7 +40,8 @@ class BinnedForest:
 
 
 def _binned_entries(columns: Columns, features: Ints, first: Ints, edges: Floats) -> StoredBins:
-    bins, absent = np.empty(len(columns.ranks), np.uint32), np.empty(len(features), np.uint32)
+    kind = np.uint16 if len(edges) <= 1 << 16 else np.uint32
+    bins, absent = np.empty(len(columns.ranks), kind), np.empty(len(features), np.uint32)
     for column, feature in enumerate(features):
         stored = slice(columns.starts[feature], columns.starts[feature + 1])
         values = np.append(columns.values[stored], columns.absent[feature])

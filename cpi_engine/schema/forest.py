@@ -156,12 +156,12 @@ class Forest(ReadOnly):
         >>> forest.replace(link="identity", base_score=[100]).predict([[5], [6]]).tolist()
         [[101.0], [109.0]]
         """
-        columns, _ = code_columns(self, X)
-        sums = np.zeros((len(trees_per_sum(self)), columns.n_rows))
+        (columns, _), n_trees = code_columns(self, X), trees_per_sum(self)
+        sums = np.zeros((len(n_trees), columns.n_rows))
         for tree in self.trees:
             values, positions = summands(tree)
             sums[list(positions)] += values[BinnedTree(tree, columns).leaves].T
-        return from_sums(self, sums.T)
+        return from_sums(self, sums.T, n_trees)
 
     def predict_trees(self, X: Any) -> Floats:
         """Each tree's prediction, trees by rows by outputs. Outputs that a tree does not predict are NaN.
@@ -286,10 +286,13 @@ def trees_per_sum(forest: Forest) -> Ints:
     return np.bincount(positions, minlength=0 if forest.base_score is None else len(forest.base_score))
 
 
-def from_sums(forest: Forest, sums: Floats) -> Floats:
-    """The predictions that follow from sums over all trees, which are predictions by outputs or raw scores."""
+def from_sums(forest: Forest, sums: Floats, n_trees: Ints) -> Floats:
+    """The predictions that follow from sums over all trees, which are predictions by outputs or raw scores.
+
+    `n_trees` is `trees_per_sum`.
+    """
     if forest.base_score is None:
-        return sums / trees_per_sum(forest)
+        return sums / n_trees
     return apply_link(forest.link, forest.base_score + sums, forest.n_outputs)
 
 

@@ -7,10 +7,17 @@ import numpy as np
 
 from cpi_engine.arrays import Floats
 from cpi_engine.errors import CPIError
-from cpi_engine.score_models.design import Design, Fold
+from cpi_engine.score_models.design import Design, Fold, is_among
 from cpi_engine.score_models.linear import LinearModels
 from cpi_engine.score_models.nonlinear import predictors, refined_prediction
 from cpi_engine.score_models.screen import Leads, Screen
+
+
+class Clues(NamedTuple):
+    """From the first fold: the linear model's `coefficients`, and the screen's `leads`."""
+
+    coefficients: Floats
+    leads: Leads | None
 
 
 class Prediction(NamedTuple):
@@ -19,6 +26,7 @@ class Prediction(NamedTuple):
     values: Floats
     linear: Floats
     is_linear: bool
+    clues: Clues
 
 
 class CrossFitting:
@@ -38,26 +46,33 @@ class CrossFitting:
 
     def predict(self, target: Floats, members: Sequence[int]) -> Prediction:
         design, coefficients = self.design, self.coefficients(target, members)
-        linear = self.linear_models.out_of_fold(coefficients)
-        values, n_refined = linear.copy(), 0
-        for index, (fold, fit) in enumerate(zip(design.folds, coefficients @ self.linear_models.fitted, strict=True)):
+        fits = self.linear_models.fits(coefficients)
+        linear = self.linear_models.out_of_fold(coefficients, fits)
+        values, by_fold = linear.copy(), []
+        for index, (fold, fit) in enumerate(zip(design.folds, fits, strict=True)):
             leads = self.screen.leads(index, target, fit, members)
-            n_refined += leads is not None
+            by_fold.append(leads)
             if self.regressor is not None:
                 values[fold.test] = self._by_regressor(fold, target[fold.train], members, leads)
             elif leads is not None:
                 both = np.concatenate([fit[fold.train], linear[fold.test]])
                 values[fold.test] = refined_prediction(design, fold, target[fold.train], both, leads)
-        return Prediction(values, linear, 2 * n_refined < len(design.folds))
+        return Prediction(
+            values, linear, 2 * sum(each is None for each in by_fold) > len(by_fold), Clues(coefficients[0], by_fold[0])
+        )
+
+    def clues(self, target: Floats, members: Sequence[int]) -> Clues:
+        first = self.coefficients(target, members)[:1]
+        return Clues(first[0], self.screen.leads(0, target, self.linear_models.fits(first)[0], members))
 
     def coefficients(self, target: Floats, members: Sequence[int]) -> Floats:
         """Of the linear models, folds by columns."""
-        return self.linear_models.coefficients(target, np.flatnonzero(np.isin(self.design.owner, members)))
+        return self.linear_models.coefficients(target, np.flatnonzero(is_among(self.design.owner, members)))
 
     def _by_regressor(self, fold: Fold, target: Floats, members: Sequence[int], leads: Leads | None) -> Floats:
         from sklearn.base import clone
 
-        columns = np.flatnonzero(~np.isin(self.design.owner, members))
+        columns = np.flatnonzero(~is_among(self.design.owner, members))
         table = predictors(self.design, fold, columns, leads.levels if leads else [], target).T.astype(np.float64)
         if not table.shape[1] or not len(target):
             return np.zeros(len(fold.test))

@@ -1,12 +1,13 @@
 """The features as the score models see them: by rank, so that neither skew nor outliers matter."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import RowStructure, Sample, copies, design_effect
 
 N_FOLDS = 5
@@ -114,3 +115,8 @@ class Design:
         train = train[train < MOST_FITTED]
         held_back = self.parts[train] == self.parts[train[:1]]
         return Fold(np.concatenate([train[~held_back], train[held_back]]), int((~held_back).sum()), test)
+
+
+def is_among(features: Ints, members: Sequence[int]) -> Bools:
+    """As `np.isin`, which is slow for the usual single member."""
+    return features == members[0] if len(members) == 1 else np.isin(features, members)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.kernels.regression import forward_selection
+from cpi_engine.kernels.regression import combine_columns, forward_selection
 from cpi_engine.score_models.design import MOST_FITTED, Design
 
 PENALTIES = np.array([1.0, 30.0, 300.0, 3000.0])
@@ -14,68 +14,80 @@ class LinearModels:
     """Forward selection suits a target with a few relatives, and ridge regression one with many."""
 
     def __init__(self, design: Design) -> None:
-        self.design, self.fitted = design, design.matrix[:, :MOST_FITTED].astype(np.float64)
-        self.trains = np.zeros((len(design.folds), self.fitted.shape[1]))
-        for trains, fold in zip(self.trains, design.folds, strict=True):
-            trains[fold.train] = 1
-        self.folds = [Regressions(own @ own.T) for own in (self.fitted[:, fold.train] for fold in design.folds)]
+        self.design = design
+        trains = np.zeros((min(len(design.rows), MOST_FITTED), len(design.folds)), bool)
+        for index, fold in enumerate(design.folds):
+            trains[fold.train, index] = True
+        # Rows that train the same folds form a block, whose sums all those folds share.
+        _, first, block = np.unique(trains @ 2 ** np.arange(len(design.folds)), return_index=True, return_inverse=True)
+        self.positions = [np.flatnonzero(block == each) for each in range(len(first))]
+        self.blocks = [design.matrix.take(each, axis=1).astype(np.float64) for each in self.positions]
+        self.trains = trains[first].T.astype(np.float64)
+        grams = np.zeros((len(design.folds), len(design.owner), len(design.owner)))
+        for own, folds in zip(self.blocks, trains[first], strict=True):
+            grams[folds] += own @ own.T
+        self.regressions = Regressions(grams)
 
     def coefficients(self, target: Floats, barred: Ints) -> Floats:
         """Folds by columns, with 0 for the `barred` ones. The target is centred."""
-        known = self.trains * target[:MOST_FITTED]
-        found = []
-        for fold, regressions, own, cross in zip(
-            self.design.folds, self.folds, known, known @ self.fitted.T, strict=True
-        ):
-            n_rows = (
-                len(fold.train) / self.design.design_effect(target[fold.train], fold.train) if len(fold.train) else 0
-            )
-            found.append(regressions.best(cross, own @ own, n_rows, barred))
-        return np.array(found)
+        design, parts = self.design, [target.take(each) for each in self.positions]
+        cross = self.trains @ np.array([own @ part for own, part in zip(self.blocks, parts, strict=True)])
+        n_rows = np.array([len(fold.train) for fold in design.folds], np.float64)
+        if design.groupings:
+            n_rows /= [design.design_effect(target[at], at) if len(at) else 1 for at, _, _ in design.folds]
+        return self.regressions.best(cross, self.trains @ [part @ part for part in parts], n_rows, barred)
 
-    def out_of_fold(self, coefficients: Floats) -> Floats:
-        """By position."""
-        matrix, predictions = self.design.matrix, np.empty(len(self.design.rows))
+    def fits(self, coefficients: Floats) -> Floats:
+        """Folds by the positions that models are fitted on."""
+        return combine_columns(self.design.matrix, coefficients, 0, min(len(self.design.rows), MOST_FITTED))
+
+    def out_of_fold(self, coefficients: Floats, fits: Floats | None = None) -> Floats:
+        """By position. The `fits` save work, if they are at hand."""
+        design, predictions = self.design, np.empty(len(self.design.rows))
         for start in range(0, len(predictions), MOST_FITTED):
-            part = slice(start, start + MOST_FITTED)
-            by_fold = coefficients @ (matrix[:, part] if start else self.fitted)
-            predictions[part] = np.take_along_axis(by_fold, self.design.fold_of[None, part], axis=0)
+            end = min(start + MOST_FITTED, len(predictions))
+            if start or fits is None:
+                fits = combine_columns(design.matrix, coefficients, start, end)
+            predictions[start:end] = fits[design.fold_of[start:end], np.arange(end - start)]
         return predictions
 
 
 class Regressions:
-    """From the cross-products of one fold's training rows. `cross` holds those of the columns with the target, and
-    `squares` that of the target with itself."""
+    """From the cross-products of each fold's training rows. `cross` holds those of the columns with the target, and
+    `squares` that of the target with itself. Every array has the folds first."""
 
-    def __init__(self, gram: Floats) -> None:
-        self.gram = gram
-        spectrum, vectors = np.linalg.eigh(gram)
-        kept = spectrum > 1e-9 * spectrum.max(initial=0)
-        self.vectors = np.ascontiguousarray(vectors[:, kept])
-        self.shrinkage = spectrum[kept] / (spectrum[kept] + PENALTIES[:, None])
+    def __init__(self, grams: Floats) -> None:
+        self.grams = grams
+        spectrum, self.vectors = np.linalg.eigh(grams)
+        spectrum *= spectrum > 1e-9 * spectrum.max(axis=1, initial=0, keepdims=True)
+        self.shrinkage = spectrum[:, None] / (spectrum[:, None] + PENALTIES[:, None])
+        self.freedom = self.shrinkage.sum(axis=2) + 2  # ridge must win by more than chance
 
-    def best(self, cross: Floats, squares: float, n_rows: float, barred: Ints) -> Floats:
+    def best(self, cross: Floats, squares: Floats, n_rows: Floats, barred: Ints) -> Floats:
         """By generalized cross-validation, which needs no row outside the fold's own."""
-        selected = forward_selection(self.gram, cross, squares, n_rows, barred, MOST_STEPS)
-        models = np.vstack([selected, self.ridges(cross, barred)])
-        # A selected column counts twice, and ridge must win by more than chance.
-        freedom = np.append(2 * np.count_nonzero(selected), self.shrinkage.sum(axis=1) + 2)
-        errors = squares + ((models @ self.gram - 2 * cross) * models).sum(axis=1)
-        left = n_rows - freedom
-        return models[np.where(left > n_rows / 10, errors / np.maximum(left, 1) ** 2, np.inf).argmin()]
+        by_fold = zip(self.grams, cross, squares, n_rows, strict=True)
+        selected = np.array([forward_selection(*fold, barred, MOST_STEPS) for fold in by_fold])
+        models = np.concatenate([selected[:, None], self.ridges(cross, barred)], axis=1)
+        errors = squares[:, None] + ((models @ self.grams - 2 * cross[:, None]) * models).sum(axis=2)
+        # A selected column counts twice.
+        left = n_rows[:, None] - np.column_stack([2 * np.count_nonzero(selected, axis=1), self.freedom])
+        scores = np.where(left > n_rows[:, None] / 10, errors / np.maximum(left, 1) ** 2, np.inf)
+        return models[np.arange(len(models)), scores.argmin(axis=1)]
 
     def ridges(self, cross: Floats, barred: Ints) -> Floats:
-        """Coefficients for each penalty.
+        """Folds by penalties by columns.
 
         With P the inverse of the penalized Gram matrix, P·cross fits all columns. Taking P's barred columns
         from it, in the amounts that bring their coefficients to 0, leaves the fit without them.
         """
-        vectors, own = self.vectors, self.vectors[barred]
-        cross = cross.copy()
-        cross[barred] = 0
+        vectors, own = self.vectors, self.vectors[:, barred]
+        cross = cross[:, None].copy()
+        cross[..., barred] = 0
         along = self.shrinkage * (cross @ vectors)
-        block = np.eye(len(barred)) - (self.shrinkage[:, None] * own) @ own.T
-        amounts = np.linalg.solve(block, (along @ own.T)[:, :, None])[:, :, 0]
-        coefficients = (cross - (along + self.shrinkage * (amounts @ own)) @ vectors.T) / PENALTIES[:, None]
-        coefficients[:, barred] = 0
+        block = np.eye(len(barred)) - (self.shrinkage[:, :, None] * own[:, None]) @ own.swapaxes(1, 2)[:, None]
+        amounts = np.linalg.solve(block, (along @ own.swapaxes(1, 2))[..., None])[..., 0]
+        coefficients = (cross - (along + self.shrinkage * (amounts @ own)) @ vectors.swapaxes(1, 2)) / PENALTIES[
+            :, None
+        ]
+        coefficients[..., barred] = 0
         return coefficients

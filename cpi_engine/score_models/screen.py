@@ -8,8 +8,8 @@ from scipy.special import chdtrc, fdtrc
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import is_two_valued
-from cpi_engine.kernels.regression import explained_by_sets
-from cpi_engine.score_models.design import Design
+from cpi_engine.kernels.regression import explained_by_sets, interaction_terms
+from cpi_engine.score_models.design import Design, is_among
 
 FALSE_ALARMS = 0.01
 # What this many rows cannot show is too small to matter.
@@ -32,7 +32,7 @@ class Screen:
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self.rows = [np.sort(fold.train)[:MOST_SCREENED] for fold in design.folds]
+        self.rows = [np.sort(fold.train)[:MOST_SCREENED].astype(np.uint32) for fold in design.folds]
         end = max(rows.max(initial=0) for rows in self.rows) + 1
         groupings = [*np.searchsorted(EDGES, design.matrix[:, :end]), *(each[:end] for each in design.levels.values())]
         self.first = np.cumsum([0, *(int(sets.max()) + 1 for sets in groupings)])
@@ -41,23 +41,22 @@ class Screen:
 
     def leads(self, fold: int, target: Floats, fit: Floats, members: Sequence[int]) -> Leads | None:
         """None if nothing is found. `target` and `fit` are by position, and only the fold's training rows are read."""
-        design, rows, usable = self.design, self.rows[fold], ~np.isin(self.owner, members)
+        design, rows, usable = self.design, self.rows[fold], ~is_among(self.owner, members)
         fit = fit[rows]
         residuals = target[rows] - fit
-        if len(rows) < 20 or not usable.any() or residuals.std() <= 1e-5 * fit.std():
+        if len(rows) < 20 or not usable.any() or (spread := residuals.std()) <= 1e-5 * (fit_spread := fit.std()):
             return None
         inflation = design.design_effect(residuals, rows)
-        chances = self._chances(rows, (residuals - residuals.mean()) / (residuals.std() or 1), inflation)
+        residuals -= residuals.mean()
+        chances = self._chances(rows, residuals / spread, inflation)
         n_columns, level = len(design.owner), FALSE_ALARMS / usable.sum()
         columns = np.argsort(chances[:, :n_columns].min(axis=0), kind="stable")
         columns = columns[usable[columns]]
         # A target of two values has a spread that follows its mean, and so is no sign of anything else.
         if chances[: 1 if is_two_valued(target[rows]) else 2, usable].min() >= level / 2:
-            factors = np.vstack(
-                [fit / (fit.std() or 1), design.matrix[:, : len(self.table)][columns[:MOST_PAIRED]].take(rows, axis=1)],
-                dtype=np.float32,
-            )
-            if not _has_interaction(factors, residuals, inflation):
+            centred = residuals.astype(np.float32)
+            terms = interaction_terms(fit / (fit_spread or 1), design.matrix, columns[:MOST_PAIRED], rows, centred)
+            if not _has_interaction(*terms, inflation):
                 return None
         by_level = n_columns + np.argsort(chances[0, n_columns:], kind="stable")
         return Leads(columns, [self.owner[each] for each in by_level if usable[each] and chances[0, each] < level])
@@ -72,8 +71,7 @@ class Screen:
         return np.maximum(fdtrc(n_free, n_left, ratio), 1e-290 / (1 + ratio * n_free))
 
 
-def _has_interaction(factors: Floats, residuals: Floats, inflation: float) -> bool:
+def _has_interaction(weighted: Floats, others: Floats, inflation: float) -> bool:
     """Does the slope of one factor follow another, or its square? A score test that allows the spread to vary."""
-    weighted, others = factors * (residuals - residuals.mean()).astype(np.float32), np.vstack([factors, factors**2 - 1])
-    statistics = (weighted @ others.T) ** 2 / (weighted**2 @ (others**2).T + 1e-20)
+    statistics = (weighted[0] @ others[0].T) ** 2 / (weighted[1] @ others[1].T + 1e-20)
     return bool(chdtrc(1, statistics.max() / inflation) < FALSE_ALARMS / statistics.size)

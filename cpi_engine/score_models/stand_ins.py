@@ -9,7 +9,7 @@ import numpy as np
 from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued
 from cpi_engine.kernels.terms import N_CURVES
-from cpi_engine.score_models.cross_fitting import CrossFitting
+from cpi_engine.score_models.cross_fitting import Clues, CrossFitting
 from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.levels import level_means
 from cpi_engine.score_models.nonlinear import MOST_SEARCHED_ROWS
@@ -34,16 +34,17 @@ def column_dependence(models: CrossFitting, feature: int, score: Score | None = 
     if others := [each for each in np.flatnonzero(design.copies == design.copies[feature]).tolist() if each != feature]:
         return ColumnDependence(1.0, [(others[0], 1.0)])
     score = score or score_of(models, [feature])
-    r_squared, targets = score.r_squared, [column.values for column in score.columns]
+    r_squared, targets = score.r_squared, [(column.values, column.clues) for column in score.columns]
     for column in score.columns:
         if column.spread is not None:
             deviation = np.abs(column.values - (0 if column.mean is None else column.mean))
             share = 1 - np.var(deviation - column.spread / SD_PER_MEAN_DEVIATION) / deviation.var()
             if share > r_squared:
-                r_squared, targets = share, [deviation - deviation.mean()]
+                centred = deviation - deviation.mean()
+                r_squared, targets = share, [(centred, models.clues(centred, [feature]))]
     if not r_squared >= LEAST_R_SQUARED:
         return ColumnDependence(r_squared, [])
-    path = _best_first(models, feature, targets)[:MOST_STAND_INS]
+    path = _best_first(design, targets)[:MOST_STAND_INS]
     reached = np.maximum.accumulate(np.clip([value for _, value in path], 0, r_squared))
     n_kept = np.count_nonzero(reached < reached.max(initial=0) - LEAST_GAIN) + 1
     return ColumnDependence(
@@ -51,29 +52,26 @@ def column_dependence(models: CrossFitting, feature: int, score: Score | None = 
     )
 
 
-def _best_first(models: CrossFitting, feature: int, targets: Sequence[Floats]) -> list[tuple[int, float]]:
+def _best_first(design: Design, targets: Sequence[tuple[Floats, Clues]]) -> list[tuple[int, float]]:
     """The least useful is dropped again and again. Adding the best in turn would miss two that count only together."""
-    coefficients = [models.coefficients(target, [feature])[0] for target in targets]
-    fits = [own @ models.linear_models.fitted for own in coefficients]
-    leads = [models.screen.leads(0, target, fit, [feature]) for target, fit in zip(targets, fits, strict=True)]
-    kept = _candidates(models.design, coefficients, leads)
-    bases = [_Basis(models.design, kept, *pair) for pair in zip(targets, leads, strict=True)]
+    kept = _candidates(design, [clues for _, clues in targets])
+    bases = [_Basis(design, kept, target, clues.leads) for target, clues in targets]
+    total = sum(basis.variance_left(()) for basis in bases)
 
     def r_squared(features: Collection[int]) -> float:
-        return 1 - sum(basis.variance_left(features) for basis in bases) / sum(
-            basis.variance_left(()) for basis in bases
-        )
+        return 1 - sum(basis.variance_left(features) for basis in bases) / total
 
-    path = []
+    path, reached = [], r_squared(kept)
     while kept:
-        least = max(kept, key=lambda each: r_squared(set(kept) - {each}))
-        path.append((least, r_squared(kept)))
-        kept.remove(least)
+        without = [r_squared(set(kept) - {each}) for each in kept]
+        path.append((kept.pop(int(np.argmax(without))), reached))
+        reached = max(without)
     return path[::-1]
 
 
-def _candidates(design: Design, coefficients: Sequence[Floats], leads: Sequence[Leads | None]) -> list[int]:
+def _candidates(design: Design, clues: Sequence[Clues]) -> list[int]:
     """Those with the largest coefficients, and those that the screen points to most."""
+    coefficients, leads = zip(*clues, strict=True)
     weights, votes = np.bincount(design.owner, np.sum(np.square(coefficients), axis=0)), Counter[int]()
     for found in filter(None, leads):
         ranked = dict.fromkeys([*found.levels, *design.owner[found.columns].tolist()])

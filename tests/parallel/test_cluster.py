@@ -67,3 +67,29 @@ def test_each_worker_gets_the_data_once_and_one_may_die(client, tmp_path):
     np.testing.assert_array_equal(result.per_tree, cpi.importance(model, X, y, loss="absolute_error").per_tree)
     arrivals = [pid for pid in (tmp_path / "arrivals").read_text().split() if pid != str(os.getpid())]
     assert (tmp_path / "killed").exists() and len(arrivals) == len(set(arrivals)) >= 2
+
+
+@pytest.mark.parametrize("way", ["out of bag", "folds", "function"])
+def test_explain_gives_the_numbers_of_the_serial_run(client, way):
+    model, before = grow("sklearn", X, y, 12), plugins(client)
+    keywords = {"out of bag": {}, "folds": {"cv": 3}, "function": {"rows": "held_out"}}[way]
+    model = model.predict if way == "function" else model
+    with joblib.parallel_config(backend="dask"):
+        result = cpi.explain(model, X, y, **keywords)
+    serial = cpi.explain(model, X, y, **keywords)
+    assert result.to_frame().equals(serial.to_frame()) and result.effects("a").equals(serial.effects("a"))
+    assert plugins(client) == before
+
+
+def test_explain_sends_a_worker_only_blocks_of_rows(client, tmp_path):
+    caller, (many, outcome) = os.getpid(), correlated(5000)
+    many = many.assign(key=np.arange(len(many)) + 0.5)
+
+    def model(table):
+        if os.getpid() != caller:
+            (tmp_path / str(table["key"].nunique())).touch()
+        return table.iloc[:, 0]
+
+    with joblib.parallel_config(backend="dask"):
+        cpi.explain(model, many, outcome, rows="held_out", features=[many.columns[0]])
+    assert 0 < max(int(each.name) for each in tmp_path.iterdir()) < len(many) / 2

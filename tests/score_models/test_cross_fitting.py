@@ -64,7 +64,7 @@ def test_many_levels_are_learnt_also_behind_their_codes(as_codes):
 def test_ridge_without_the_barred_columns(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rng.integers(4, 30), 8))
-    found = Regressions(X.T @ X).ridges(X.T @ X[:, 0], np.array([0, 1]))
+    found = Regressions((X.T @ X)[None]).ridges((X.T @ X[:, 0])[None], np.array([0, 1]))[0]
     expected = [Ridge(penalty, fit_intercept=False).fit(X[:, 2:], X[:, 0]).coef_ for penalty in PENALTIES]
     assert found[:, 2:] == pytest.approx(np.array(expected), abs=1e-8) and not found[:, :2].any()
 

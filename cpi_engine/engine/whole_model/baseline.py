@@ -9,11 +9,11 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.engine.study import Study
-from cpi_engine.engine.whole_model.predictor import ScoredRows
+from cpi_engine.engine.whole_model.predictor import Predictor, ScoredRows, hosted
 from cpi_engine.errors import DataMismatchError
 from cpi_engine.parallel.workers import Workers
 
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 2048
 
 
 class Block(NamedTuple):
@@ -38,7 +38,8 @@ class Baseline:
         sample, self._sizes = study.sample, [len(fold.rows) for fold in folds]
         self.rows, blocks = np.concatenate([fold.rows for fold in folds]), self.blocks(BLOCK_ROWS)
         parts = [(block.fold, self.rows[block.cases]) for block in blocks]
-        self.predictions = np.concatenate(list(workers.map(partial(_predict, folds), parts, "predictions")))
+        with hosted(folds, workers) as (predictors, calling):
+            self.predictions = np.concatenate(list(calling.map(partial(_predict, predictors), parts, "predictions")))
         self.n_cases = np.bincount(self.rows, minlength=sample.n_rows)
         self.weight = sample.weight[self.rows] / self.n_cases[self.rows]
         self.row_weight = np.where(self.n_cases > 0, sample.weight, 0)
@@ -62,5 +63,5 @@ class Baseline:
         return np.bincount(self.rows, by_case, len(self.n_cases)) / np.maximum(self.n_cases, 1)
 
 
-def _predict(folds: Sequence[ScoredRows], part: tuple[int, Ints]) -> Floats:
-    return folds[part[0]].predictor.predict(part[1])
+def _predict(predictors: Sequence[Predictor], part: tuple[int, Ints]) -> Floats:
+    return predictors[part[0]].predict(part[1])

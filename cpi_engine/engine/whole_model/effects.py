@@ -4,6 +4,7 @@ A row is moved only to the values next to its own, so the model is never asked a
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,12 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Sample, Target
 from cpi_engine.engine.whole_model.baseline import Baseline
-from cpi_engine.engine.whole_model.predictor import Donors, Predictor
+from cpi_engine.engine.whole_model.predictor import Donors, Predictor, ScoredRows, hosted
+from cpi_engine.parallel.workers import Workers
 from cpi_engine.score_models import Design, level_summaries
 
 N_BINS, MOST_SHOWN_LEVELS = 20, 40
-MOST_CASES = 5000
+MOST_CASES, BLOCK_CASES = 5000, 1280
 
 
 class Effects(NamedTuple):
@@ -90,27 +92,31 @@ class Points:
 
 
 def local_effects(
-    sample: Sample, design: Design, baseline: Baseline, predictors: Sequence[Predictor], feature_batch: Sequence[int]
-) -> list[Effects]:
+    sample: Sample, design: Design, baseline: Baseline, folds: Sequence[ScoredRows], workers: Workers,
+    features: Sequence[int],
+) -> list[Effects]:  # fmt: skip
     """On a random few of the cases. For survival, only the chance at the middle time is followed."""
-    points = [Points(design, sample, feature) for feature in feature_batch]
+    points = list(workers.map(partial(Points, design, sample), features, "quantiles"))
     chosen = np.isin(baseline.rows, design.rows[baseline.n_cases[design.rows] > 0][:MOST_CASES])
-    outputs = effect_outputs(sample.targets)
-    tables = [{feature: table} for table, feature in enumerate(feature_batch)]
-    moved = []
-    for fold, cases in baseline.blocks(max(len(baseline.rows) // chosen.sum(), 1) * 512):
-        if len(rows := baseline.rows[cases][chosen[cases]]):
-            donors = Donors(np.array([each.donors(rows) for each in points]), tables)
-            moved.append(predictors[fold].predict_replaced(rows, donors)[..., outputs])
-    rows, own, weight = (
-        baseline.rows[chosen],
-        baseline.predictions[chosen][:, outputs],
-        1 / baseline.n_cases[baseline.rows[chosen]],
-    )
+    outputs, blocks = effect_outputs(sample.targets), baseline.blocks(len(chosen) // chosen.sum() * BLOCK_CASES)
+    parts = [(fold, baseline.rows[cases][chosen[cases]]) for fold, cases in blocks if chosen[cases].any()]
+    with hosted(folds, workers) as (predictors, calling):
+        moving = partial(_at_points, predictors, dict(zip(features, points, strict=True)), outputs)
+        moved = np.concatenate(list(calling.map(moving, parts, "effects")), axis=1)
+    rows, own = baseline.rows[chosen], baseline.predictions[chosen][:, outputs]
     return [
-        each.accumulate(rows, own, part, weight)
-        for each, part in zip(points, np.concatenate(moved, axis=1), strict=True)
+        each.accumulate(rows, own, part, 1 / baseline.n_cases[rows]) for each, part in zip(points, moved, strict=True)
     ]
+
+
+def _at_points(
+    predictors: Sequence[Predictor], points: dict[int, Points], outputs: list[int], part: tuple[int, Ints]
+) -> Floats:
+    """Features by cases by two by outputs."""
+    fold, rows = part
+    tables = [{feature: table} for table, feature in enumerate(points)]
+    donors = Donors(np.array([each.donors(rows) for each in points.values()]), tables)
+    return np.array([each[..., outputs] for each in predictors[fold].predict_replaced(rows, donors)])
 
 
 def effect_outputs(targets: Sequence[Target]) -> list[int]:

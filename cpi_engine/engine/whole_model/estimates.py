@@ -10,9 +10,10 @@ from cpi_engine.arrays import Bools, Floats
 from cpi_engine.data import RowStructure, Unit
 from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.baseline import Baseline
-from cpi_engine.engine.whole_model.exchange import Changes, DonorSums, split_rises, tested_outputs
+from cpi_engine.engine.whole_model.exchange import Changes, Sums, tested_outputs
 from cpi_engine.engine.whole_model.gain import gains
 from cpi_engine.errors import CPIError
+from cpi_engine.kernels.lanes import add_shares, split_rises
 from cpi_engine.results import SHARED_TRAINING, variance_over_rows
 from cpi_engine.sampling import ConditionalDonors
 from cpi_engine.score_models import CrossFitting
@@ -42,7 +43,7 @@ class Exchanged(NamedTuple):
     unit: Unit
     donors: ConditionalDonors
     changes: Changes
-    sums: DonorSums
+    sums: Sums
 
 
 @dataclass(frozen=True)
@@ -54,33 +55,34 @@ class Estimator:
 
     def estimate(self, exchanged: Exchanged) -> tuple[Estimates, Floats, Floats]:
         """Also the rise in each row's loss, and that in the mean loss under each lane of donors."""
-        baseline, changes = self.baseline, exchanged.changes
-        if not changes.moved.any():
-            return Estimates(), np.zeros(len(baseline.n_cases)), exchanged.sums.by_lane
+        baseline, changes, sums, total = self.baseline, exchanged.changes, exchanged.sums, self.baseline.weight.sum()
+        if not sums.moved:
+            return Estimates(), np.zeros(len(baseline.n_cases)), sums.by_lane
         if not self.study.loss.is_mean:
             after = self.study.loss.of_rows(self.study.sample, baseline.rows, changes.lanes)
-            rise, marginal, shares = split_rises(after - baseline.losses[:, None], changes.donors)
-            changes = changes._replace(rise=rise, marginal=marginal)
-            exchanged.sums.add(shares, baseline.weight)
+            rise, marginal, excess = split_rises(after, baseline.losses, np.ones(len(after), bool))
+            changes = changes._replace(rise=rise)
+            sums.marginal = baseline.weight @ marginal
+            add_shares(sums.by_row, sums.by_lane, changes.donors, excess, baseline.weight)
         per_row, (gain, bare_gain) = baseline.by_row(changes.rise), self._gains(exchanged)
         # A row's value of the unit counts twice: as its own, and as what it gives to others.
-        influence = per_row + exchanged.sums.by_row / np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
+        influence = per_row + sums.by_row / np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
         errors = np.sqrt(self.variances([influence, gain, baseline.by_row(changes.squared_marginal), bare_gain])[0])
         estimates = Estimates(
             importance=baseline.mean(changes.rise),
             importance_error=errors[0] if self.study.loss.has_row_values else self._jackknife(changes),
-            marginal=baseline.mean(changes.marginal),
+            marginal=sums.marginal / total,
             gain=baseline.mean(gain[baseline.rows]),
             gain_error=errors[1] / (1 if self.study.sample.held_out else SHARED_TRAINING**0.5),
             bare_gain=baseline.mean(bare_gain[baseline.rows]),
             bare_gain_error=errors[3],
             reliance=baseline.mean(changes.squared_marginal),
             reliance_error=errors[2],
-            squared_rise=baseline.mean(changes.squared_rise),
-            influence=baseline.mean(changes.influence),
+            squared_rise=sums.squared_rise / total,
+            influence=sums.influence / total,
             moves=True,
         )
-        return estimates, per_row, estimates.importance + exchanged.sums.by_lane / baseline.weight.sum()
+        return estimates, per_row, estimates.importance + sums.by_lane / total
 
     def variances(self, by_row: Sequence[Floats]) -> tuple[Floats, float]:
         held_out = self.study.sample.held_out

@@ -11,7 +11,7 @@ from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Target, Unit
 from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor
-from cpi_engine.kernels.lanes import summarize_lanes
+from cpi_engine.kernels.lanes import add_shares, split_rises, summarize_lanes
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
 
 # Of the predictions' spread. A smaller change is rounding.
@@ -19,8 +19,8 @@ LEAST_MOVE = 1e-7
 
 
 class Changes(NamedTuple):
-    """One unit's, by case. The loss rises by `rise` given the other features and by `marginal` without them, and the
-    squared error by `squared_rise` and `squared_marginal`.
+    """What is kept of one unit, by case. The loss rises by `rise` given the other features, and the squared error by
+    `squared_marginal` without them.
 
     `halves` is cases by two by tested outputs: the mean prediction over each half of the conditional donors.
     `lanes` is cases by lanes by outputs, and `donors` cases by conditional lanes. Both are empty unless the loss
@@ -28,32 +28,40 @@ class Changes(NamedTuple):
     """
 
     rise: Floats
-    marginal: Floats
-    squared_rise: Floats
     squared_marginal: Floats
-    influence: Floats
-    moved: Bools
     halves: Floats
     lanes: Floats
     donors: Ints
 
 
-class Shares(NamedTuple):
-    """Cases by lanes: each donor, and how far the rise that it causes lies above the case's mean."""
+class Summands(NamedTuple):
+    """What is needed only as a sum over cases. The loss rises by `marginal` without the other features, and the
+    squared error by `squared_rise` given them.
 
+    `donors` and `excess` are cases by lanes: each donor, and how far the rise that it causes lies above the mean.
+    """
+
+    marginal: Floats
+    squared_rise: Floats
+    influence: Floats
+    moved: Bools
     donors: Ints
     excess: Floats
 
 
-class DonorSums:
-    """The `Shares` of all cases, weighted and summed `by_row` of the donor and `by_lane`."""
+class Sums:
+    """The `Summands` of all cases, weighted. The excess is summed `by_row` of the donor and `by_lane`."""
 
     def __init__(self, n_rows: int, n_donors: int) -> None:
         self.by_row, self.by_lane = np.zeros(n_rows), np.zeros(n_donors)
+        self.marginal, self.squared_rise, self.influence, self.moved = 0.0, 0.0, 0.0, False
 
-    def add(self, shares: Shares, weight: Floats) -> None:
-        np.add.at(self.by_row, shares.donors.ravel(), (shares.excess * (weight / len(self.by_lane))[:, None]).ravel())
-        self.by_lane += weight @ shares.excess
+    def add(self, summands: Summands, weight: Floats) -> None:
+        self.marginal += weight @ summands.marginal
+        self.squared_rise += weight @ summands.squared_rise
+        self.influence += weight @ summands.influence
+        self.moved |= bool(summands.moved.any())
+        add_shares(self.by_row, self.by_lane, summands.donors, summands.excess, weight)
 
 
 class Cases(NamedTuple):
@@ -74,7 +82,7 @@ class Exchange:
     free: Neighbourhoods
     spread: Floats
 
-    def changes(self, cases: Cases) -> list[tuple[Changes, Shares]]:
+    def changes(self, cases: Cases) -> list[tuple[Changes, Summands]]:
         donors, sources = self._donors(cases.rows)
         replaced = self.predictors[cases.fold].predict_replaced(cases.rows, donors)
         return [self._changes(cases, *pair) for pair in zip(replaced, sources, strict=True)]
@@ -87,15 +95,18 @@ class Exchange:
             source, shifted = conditional.donors(rows)
             own = dict.fromkeys(unit.features, len(tables))
             if len(shifted) < len(unit.features):
-                tables.append(np.hstack([source, free]))
+                tables.append(source)
             for feature, moved in shifted.items():
                 own[feature] = len(tables)
-                tables.append(np.hstack([moved, free]))
+                tables.append(moved)
             by_unit.append(own)
             sources.append(source)
-        return Donors(np.array(tables), by_unit), sources
+        both = np.empty((len(tables), len(rows), 2, free.shape[1]), np.uint32)
+        np.stack(tables, out=both[:, :, 0])
+        both[:, :, 1] = free
+        return Donors(both.reshape(len(tables), len(rows), -1), by_unit), sources
 
-    def _changes(self, cases: Cases, replaced: Floats, sources: Ints) -> tuple[Changes, Shares]:
+    def _changes(self, cases: Cases, replaced: Floats, sources: Ints) -> tuple[Changes, Summands]:
         sample, loss = self.study.sample, self.study.loss
         outputs = tested_outputs(sample.targets)
         y = sample.outcome.by_output[outputs[:, None], cases.rows] if len(outputs) else np.empty((0, len(cases.rows)))
@@ -103,20 +114,12 @@ class Exchange:
         squared, influence, moved, halves = summarize_lanes(
             cases.predictions, np.ascontiguousarray(replaced), outputs, y, classes, LEAST_MOVE * self.spread
         )
-        rises, kept = np.zeros(replaced.shape[:2]), slice(0 if loss.is_mean else None)
-        if loss.is_mean:
-            rises = (loss.of_rows(sample, cases.rows, replaced) - cases.losses[:, None]) * moved[:, None]
-        rise, marginal, shares = split_rises(rises, sources)
+        after = loss.of_rows(sample, cases.rows, replaced) if loss.is_mean else np.zeros(replaced.shape[:2])
+        rise, marginal, excess = split_rises(after, cases.losses, moved & loss.is_mean)
         squared /= len(sample.targets)
-        lanes, donors = replaced[:, kept], sources[:, kept]
-        return Changes(rise, marginal, squared[0], squared[1], influence, moved, halves, lanes, donors), shares
-
-
-def split_rises(rises: Floats, donors: Ints) -> tuple[Floats, Floats, Shares]:
-    """From cases by lanes to the conditional and the marginal mean by case, and the donors' shares in the first."""
-    conditional, free = np.hsplit(rises, 2)
-    rise = conditional.mean(axis=1)
-    return rise, free.mean(axis=1), Shares(donors, conditional - rise[:, None])
+        kept = slice(0 if loss.is_mean else None)
+        changes = Changes(rise, squared[1], halves, replaced[:, kept].copy(), sources[:, kept])
+        return changes, Summands(marginal, squared[0], influence, moved, sources, excess)
 
 
 def tested_outputs(targets: Sequence[Target]) -> Ints:

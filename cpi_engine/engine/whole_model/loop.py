@@ -14,8 +14,8 @@ from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.baseline import Baseline
 from cpi_engine.engine.whole_model.effects import Effects, local_effects
 from cpi_engine.engine.whole_model.estimates import N_RESAMPLED_SETS, Estimates, Estimator, Exchanged
-from cpi_engine.engine.whole_model.exchange import Cases, Changes, DonorSums, Exchange, tested_outputs
-from cpi_engine.engine.whole_model.predictor import ScoredRows
+from cpi_engine.engine.whole_model.exchange import Cases, Changes, Exchange, Sums, tested_outputs
+from cpi_engine.engine.whole_model.predictor import ScoredRows, hosted
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import holm, inference_table, verdicts
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
@@ -23,7 +23,7 @@ from cpi_engine.score_models import MOST_COLUMNS, MOST_INDICATORS, CrossFitting,
 
 # How many numbers are held at once: for all cases of a batch of units, and while one block is predicted.
 BATCH_NUMBERS, BLOCK_NUMBERS = 1 << 24, 1 << 21
-MOST_BLOCK_ROWS = 1024
+MOST_BLOCK_ROWS, MOST_CURVES = 1024, 128
 
 
 class Findings(NamedTuple):
@@ -52,6 +52,7 @@ class ModelLoop:
         self.study, self.folds, self.structure, self.workers, self.n_donors = study, folds, structure, workers, n_donors
         self.baseline = Baseline(study, folds, workers)
         self.models = CrossFitting(Design(study.sample, structure, self._candidates()), score_model)
+        self.free = Neighbourhoods(structure.shuffled)
         self.dependence = DependenceLoop(self.models, study.sample.names, workers)
 
     def run(self, alpha: float, per_row: bool) -> Findings:
@@ -65,6 +66,7 @@ class ModelLoop:
                 estimates[position], by_lane[position] = found, lanes
                 if by_row is not None:
                     by_row[position] = rises
+            del exchanged  # before the next batch takes its room
         if by_row is not None:
             by_row[:, self.baseline.n_cases == 0] = np.nan
         return Findings(
@@ -73,11 +75,15 @@ class ModelLoop:
 
     def effects(self, features: Sequence[int]) -> dict[int, Effects]:
         """Of those that some model reads."""
-        batches = [[features[at] for at in batch] for batch in self._batches([Unit("", (each,)) for each in features])]
-        predictors = [fold.predictor for fold in self.folds]
-        work = partial(local_effects, self.study.sample, self.models.design, self.baseline, predictors)
-        found = zip(batches, self.workers.map(work, batches, "effects"), strict=True)
-        return {feature: own for batch, effects in found for feature, own in zip(batch, effects, strict=True)}
+        read = [each for each in features if self._reads(Unit("", (each,)))]
+        size, found = max(MOST_CURVES // self.baseline.predictions.shape[1], 1), dict[int, Effects]()
+        for batch in (read[start : start + size] for start in range(0, len(read), size)):
+            own = local_effects(self.study.sample, self.models.design, self.baseline, self.folds, self.workers, batch)
+            found.update(zip(batch, own, strict=True))
+        return found
+
+    def _reads(self, unit: Unit) -> bool:
+        return any(fold.predictor.reads(unit) for fold in self.folds)
 
     def _candidates(self) -> Ints:
         """The features. If there may be no room for all, those that go most with the prediction come first."""
@@ -91,8 +97,8 @@ class ModelLoop:
     def _batches(self, units: Sequence[Unit]) -> list[list[int]]:
         """Positions among the units, without those that no model reads."""
         n_cases, n_outputs = self.baseline.predictions.shape
-        read = [at for at, unit in enumerate(units) if any(fold.predictor.reads(unit) for fold in self.folds)]
-        n_kept = 10 + 2 * len(tested_outputs(self.study.sample.targets))
+        read = [at for at, unit in enumerate(units) if self._reads(unit)]
+        n_kept = 6 + 2 * len(tested_outputs(self.study.sample.targets))
         if not self.study.loss.is_mean:
             n_kept += 2 * self.n_donors * n_outputs
         # A block should have rows enough to be worth a call of the model.
@@ -100,27 +106,30 @@ class ModelLoop:
         return [read[start : start + size] for start in range(0, len(read), size)]
 
     def _exchange(self, units: list[Unit]) -> list[Exchanged]:
-        baseline, predictors = self.baseline, [fold.predictor for fold in self.folds]
         sampling = partial(ConditionalDonors, self.models, n_donors=self.n_donors)
         conditional = list(self.workers.map(sampling, units, "score models"))
         for unit, donors in zip(units, conditional, strict=True):
             if donors.dependence is not None:
                 self.dependence.found[unit.features[0]] = donors.dependence
-        spread = np.maximum(baseline.predictions.std(axis=0), 1e-6 * np.abs(baseline.predictions).max(axis=0))
-        exchange = Exchange(self.study, predictors, units, conditional, Neighbourhoods(self.structure.shuffled), spread)
+        return list(map(Exchanged, units, conditional, *self._changes(units, conditional)))
 
-        width = len(units) * baseline.predictions.shape[1] + predictors[0].width(units)
+    def _changes(self, units: list[Unit], conditional: list[ConditionalDonors]) -> tuple[list[Changes], list[Sums]]:
+        baseline = self.baseline
+        spread = np.maximum(baseline.predictions.std(axis=0), 1e-6 * np.abs(baseline.predictions).max(axis=0))
+        width = len(units) * baseline.predictions.shape[1] + self.folds[0].predictor.width(units)
         blocks = baseline.blocks(min(max(BLOCK_NUMBERS // (2 * self.n_donors * width), 1), MOST_BLOCK_ROWS))
         cases = [Cases(fold, baseline.rows[at], baseline.predictions[at], baseline.losses[at]) for fold, at in blocks]
         changes: list[Changes] = []
-        sums = [DonorSums(self.study.sample.n_rows, self.n_donors) for _ in units]
-        for (_, at), found in zip(blocks, self.workers.map(exchange.changes, cases, "rows"), strict=True):
-            changes = changes or [_room_for(own, len(baseline.rows)) for own, _ in found]
-            for whole, owed, (own, shares) in zip(changes, sums, found, strict=True):
-                for array, part in zip(whole, own, strict=True):
-                    array[at] = part
-                owed.add(shares, baseline.weight[at])
-        return list(map(Exchanged, units, conditional, changes, sums))
+        sums = [Sums(self.study.sample.n_rows, self.n_donors) for _ in units]
+        with hosted(self.folds, self.workers) as (predictors, calling):
+            exchange = Exchange(self.study, predictors, units, conditional, self.free, spread)
+            for (_, at), found in zip(blocks, calling.map(exchange.changes, cases, "rows"), strict=True):
+                changes = changes or [_room_for(own, len(baseline.rows)) for own, _ in found]
+                for whole, total, (own, summands) in zip(changes, sums, found, strict=True):
+                    for array, part in zip(whole, own, strict=True):
+                        array[at] = part
+                    total.add(summands, baseline.weight[at])
+        return changes, sums
 
     def _table(self, found: pd.DataFrame, n_independent: float, alpha: float) -> pd.DataFrame:
         if self.study.sample.is_survival:

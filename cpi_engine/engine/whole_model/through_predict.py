@@ -1,12 +1,12 @@
 """Predictions from a function of the user's own table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Unit, is_sparse, with_donors
 from cpi_engine.engine.whole_model.predictor import Donors
 
@@ -14,12 +14,13 @@ from cpi_engine.engine.whole_model.predictor import Donors
 MOST_CELLS = 1 << 21
 
 
-@dataclass(frozen=True)
+@dataclass
 class ThroughPredict:
-    """`function` takes a table, and the rows of the sample that it was made from."""
+    """`model` takes a table. With `in_bag`, which is trees by rows, it also takes that for the table's rows."""
 
-    function: Callable[[Any, Ints], Floats]
+    model: Callable[..., Floats]
     table: Any
+    in_bag: Bools | None = None
 
     def reads(self, unit: Unit) -> bool:
         return True
@@ -30,13 +31,11 @@ class ThroughPredict:
     def predict(self, rows: Ints) -> Floats:
         return self._predict(rows, {})
 
-    def predict_replaced(self, rows: Ints, donors: Donors) -> Floats:
+    def predict_replaced(self, rows: Ints, donors: Donors) -> Iterator[Floats]:
         repeated = np.repeat(rows, donors.rows.shape[2])
-        by_unit = [
-            self._predict(repeated, {column: donors.rows[table].ravel() for column, table in tables.items()})
-            for tables in donors.tables
-        ]
-        return np.reshape(by_unit, (len(by_unit), *donors.rows.shape[1:], -1))
+        for tables in donors.tables:
+            givers = {column: donors.rows[table].ravel() for column, table in tables.items()}
+            yield self._predict(repeated, givers).reshape(*donors.rows.shape[1:], -1)
 
     def _predict(self, rows: Ints, donors: dict[int, Ints]) -> Floats:
         cells_per_row = self.table.nnz / self.table.shape[0] if is_sparse(self.table) else self.table.shape[1]
@@ -44,5 +43,5 @@ class ThroughPredict:
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
             table = with_donors(self.table, rows[part], {column: givers[part] for column, givers in donors.items()})
-            parts.append(self.function(table, rows[part]))
+            parts.append(self.model(table) if self.in_bag is None else self.model(table, self.in_bag[:, rows[part]]))
         return np.concatenate(parts)

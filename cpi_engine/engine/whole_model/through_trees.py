@@ -1,18 +1,20 @@
 """Predictions from a forest's own trees."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Columns, Unit
 from cpi_engine.engine.whole_model.predictor import Donors
-from cpi_engine.kernels.routing import LANES
-from cpi_engine.kernels.whole_forest import add_trees, gather_bins
+from cpi_engine.kernels.vectors import LANES
+from cpi_engine.kernels.whole_forest import Offered, Trees, gather_bins, sum_trees
 from cpi_engine.schema import BinnedForest, Forest, from_sums, trees_per_sum
 
-# The sums of this many rows and units stay in the processor's cache while all trees add to them.
-CACHED_SUMS = 256
+# A tree takes a row for every few of its nodes in one go. With fewer rows the processor's cache loses the tree, and
+# with more it loses the rows' sums.
+NODES_PER_ROW, FEWEST_ROWS, MOST_ROWS = 4, 32, 512
 
 
 class ThroughTrees:
@@ -20,13 +22,13 @@ class ThroughTrees:
     a row is predicted by the trees that left it out."""
 
     def __init__(self, forest: Forest, columns: Columns, inputs: Ints, in_bag: Bools | None = None) -> None:
-        self.forest, self.binned, self.in_bag = forest, BinnedForest(forest, columns), in_bag
-        self.inputs, self.n_trees = inputs[self.binned.features], trees_per_sum(forest)
+        binned = BinnedForest(forest, columns)
+        self.forest, self.stored, self.in_bag = forest, binned.stored, in_bag
+        self.model = partial(_sums, binned.trees)
+        self.inputs, self.n_trees = inputs[binned.features], trees_per_sum(forest)
         # Trees by sums: whether the tree adds to it.
-        first, width = self.binned.trees.sums.T[:, :, None]
-        self.adds = ((first <= np.arange(len(self.n_trees))) & (np.arange(len(self.n_trees)) < first + width)).astype(
-            float
-        )
+        (first, width), sums = binned.trees.sums.T[:, :, None], np.arange(len(self.n_trees))
+        self.adds = ((first <= sums) & (sums < first + width)).astype(float)
 
     def reads(self, unit: Unit) -> bool:
         return bool(np.isin(unit.features, self.inputs).any())
@@ -36,41 +38,39 @@ class ThroughTrees:
 
     def predict(self, rows: Ints) -> Floats:
         """NaN for a row that is in the bag of every tree for some output."""
-        own, _ = self._sums(rows, Donors(np.empty((0, len(rows), LANES), np.uint32), []))
-        return from_sums(self.forest, own * self._scale(rows))
+        own, _ = self._sums(rows, Donors(np.empty((0, len(rows), 0), np.uint32), []))
+        return from_sums(self.forest, own, self.n_trees)
 
-    def predict_replaced(self, rows: Ints, donors: Donors) -> Floats:
-        n_lanes, scale, parts = donors.rows.shape[2], self._scale(rows), []
-        for start in range(0, n_lanes, LANES):
-            lanes = np.arange(start, start + LANES) % n_lanes
-            own, changes = self._sums(rows, donors._replace(rows=donors.rows.take(lanes, axis=2)))
-            changes += own[:, None, :, None]
-            parts.append(changes[..., : n_lanes - start].transpose(1, 0, 3, 2))
-        sums = np.concatenate(parts, axis=2)
-        if self.in_bag is not None:
-            sums *= scale[:, None]
-        return from_sums(self.forest, sums.reshape(-1, sums.shape[3])).reshape(*sums.shape[:3], -1)
-
-    def _counted(self, rows: Ints) -> Bools:
-        return np.ones((len(self.adds), len(rows)), bool) if self.in_bag is None else ~self.in_bag.take(rows, axis=1)
-
-    def _scale(self, rows: Ints) -> Floats:
-        """Rows by sums: what makes the sum over a row's out-of-bag trees stand for that over all."""
-        if self.in_bag is None:
-            return np.ones((len(rows), 1))
-        counts = self._counted(rows).T @ self.adds
-        return self.n_trees / np.where(counts > 0, counts, np.nan)
+    def predict_replaced(self, rows: Ints, donors: Donors) -> Iterator[Floats]:
+        parts = [
+            self._sums(rows, donors._replace(rows=donors.rows[:, :, start : start + LANES]))[1]
+            for start in range(0, donors.rows.shape[2], LANES)
+        ]
+        for sums in parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2):
+            yield from_sums(self.forest, sums.reshape(-1, sums.shape[2]), self.n_trees).reshape(*sums.shape[:2], -1)
 
     def _sums(self, rows: Ints, donors: Donors) -> tuple[Floats, Floats]:
-        n_units, n_sums, stored = len(donors.tables), len(self.n_trees), self.binned.stored
+        counted, scale = np.ones((len(self.adds), len(rows)), bool), np.ones((len(rows), len(self.n_trees)))
+        if self.in_bag is not None:  # the sum over a row's out-of-bag trees stands for that over all
+            counted = ~self.in_bag.take(rows, axis=1)
+            counts = counted.T @ self.adds
+            scale = self.n_trees / np.where(counts > 0, counts, np.nan)
+        every = np.arange(len(self.inputs))
+        bins = gather_bins(self.stored, every, every * 0, rows.astype(np.uint32).reshape(1, -1, 1), 1)
+        return self.model(counted, bins.reshape(len(rows), -1), self._offered(donors), scale)
+
+    def _offered(self, donors: Donors) -> Offered:
         where = {column: (unit, table) for unit, tables in enumerate(donors.tables) for column, table in tables.items()}
-        owner, tables = (
-            np.array([where.get(column, (-1, -1)) for column in self.inputs.tolist()], np.int64).reshape(-1, 2).T
-        )
-        moved, every = np.flatnonzero(owner >= 0), np.arange(len(owner))
-        bins = gather_bins(stored, every, every * 0, rows.astype(np.uint32).reshape(1, -1, 1)).reshape(len(rows), -1)
-        offered, slot = gather_bins(stored, moved, tables[moved], donors.rows), np.cumsum(owner >= 0) - 1
-        own, changes = np.zeros((len(rows), n_sums)), np.zeros((len(rows), n_units, n_sums, LANES))
-        step = max(CACHED_SUMS // max(n_units * n_sums, 4), 8)
-        add_trees(self.binned.trees, self._counted(rows), bins, offered, slot, owner.copy(), step, own, changes)
-        return own, changes
+        owner, tables = np.reshape([where.get(each, (-1, -1)) for each in self.inputs.tolist()], (-1, 2)).astype(int).T
+        moved = np.flatnonzero(owner >= 0)
+        bins = gather_bins(self.stored, moved, tables[moved], np.ascontiguousarray(donors.rows), LANES).ravel()
+        starts = ((np.cumsum(owner >= 0) - 1).clip(min=0) * LANES).astype(np.uint64)
+        width = np.uint64(len(moved) * LANES)
+        return Offered(bins, width, starts, owner.copy(), len(donors.tables), donors.rows.shape[2])
+
+
+def _sums(trees: Trees, counted: Bools, bins: Ints, offered: Offered, scale: Floats) -> tuple[Floats, Floats]:
+    sizes = np.diff(trees.roots, append=len(trees.nodes))
+    step = int(np.clip(sizes.mean() / NODES_PER_ROW, FEWEST_ROWS, MOST_ROWS))
+    most_leaves = min(int(sizes.max()) // 2 + 1, offered.n_units * offered.n_lanes)
+    return sum_trees(trees, counted, bins, offered, scale, min(step, len(bins)) or 1, most_leaves)
