@@ -52,6 +52,17 @@ class Offered(NamedTuple):
     n_lanes: int
 
 
+class Room(NamedTuple):
+    """The working arrays for the rows that go through the trees together."""
+
+    changes: Floats
+    staying: Ints
+    paths: Ints
+    going: Ints
+    leaves: Ints
+    visits: Ints
+
+
 @kernel
 def gather_bins(stored: StoredBins, columns: Ints, tables: Ints, rows: Ints, width: int) -> Ints:
     """Positions by `columns` by `width`: first the bins of the rows `rows[tables[c]]`, which are positions by lanes."""
@@ -80,32 +91,45 @@ def sum_trees(
     """
     (n_rows, n_sums), n_units = scale.shape, offered.n_units
     own, replaced = np.zeros((n_rows, n_sums)), np.empty((n_units, n_rows, offered.n_lanes, n_sums))
-    changes, staying = np.zeros((step, n_units, n_sums, LANES)), np.empty((step, n_units), np.uint64)
-    # Each side path of a row ends in a leaf of its own.
-    paths = np.empty((3, step * most_leaves + 2, 4), np.uint32)
-    going, leaves = np.empty(step + 1, np.uint32), np.empty(step, np.uint32)
+    room = Room(
+        np.zeros((step, n_units, n_sums, LANES)),
+        np.empty((step, n_units), np.uint64),
+        # Each side path of a row ends in a leaf of its own.
+        np.empty((3, step * min(most_leaves, n_units * LANES) + 2, 4), np.uint32),
+        np.empty((2, step + 1), np.uint32),
+        np.empty(step, np.uint32),
+        np.empty((step * most_leaves + 1, 2), np.uint32),
+    )
     for start in range(0, n_rows, step):
-        size, its_bins = min(step, n_rows - start), bins[start:]
-        donors = offered.bins[start * np.int64(offered.width) :]
-        for row in range(size):
-            for unit in range(n_units):
-                staying[row, unit] = 0
-        for tree in range(len(trees.roots)):
-            n_going = 0
-            for row in range(size):
-                going[n_going], leaves[row] = row, trees.roots[tree]
-                n_going += counted[tree, start + row] and is_split(trees.nodes, trees.roots[tree])
-            n_paths = _own_paths(
-                trees.nodes, trees.listed, its_bins, offered, donors, going, n_going, leaves, staying, tree, paths[0]
-            )
-            n_ended = _side_paths(trees.nodes, trees.listed, its_bins, offered, donors, paths, n_paths)
-            for output in range(trees.sums[tree, 1]):
-                total = np.uint64(trees.sums[tree, 0] + output)
-                for row in range(size):
-                    own[start + row, total] += trees.values[leaves[row], output] * counted[tree, start + row]
-                _add_changes(trees.values, np.uint64(output), leaves, paths[2], n_ended, total, changes)
-        _write_out(changes, np.uint64(start), np.uint64(size), scale, own, replaced)
+        size, donor_bins = np.uint64(min(step, n_rows - start)), offered.bins[start * np.int64(offered.width) :]
+        _add_trees(trees, counted, np.uint64(start), size, bins[start:], offered, donor_bins, room, own[start:])
+        _write_out(room.changes, np.uint64(start), size, scale, own, replaced)
     return own, replaced
+
+
+@inlined
+def _add_trees(
+    trees: Trees, counted: Bools, start: Any, size: Any, bins: Ints, offered: Offered, donor_bins: Ints,
+    room: Room, own: Floats,
+) -> None:  # fmt: skip
+    """`bins`, `donor_bins` and `own` begin at the row `start`."""
+    nodes, listed, (changes, staying, paths, going, leaves, visits) = trees.nodes, trees.listed, room
+    for row in range(size):
+        for unit in range(offered.n_units):
+            staying[row, unit] = 0
+    for tree in range(len(trees.roots)):
+        n_going, root = np.uint64(0), trees.roots[tree]
+        for row in range(size):
+            going[0, n_going], leaves[row] = row, root
+            n_going += np.uint64(counted[tree, start + row] & is_split(nodes, root))
+        n_visits = _own_paths(nodes, listed, bins, offered.owner, going, np.int64(n_going), leaves, visits)
+        n_paths = _start_side_paths(nodes, listed, bins, offered, donor_bins, visits, n_visits, staying, tree, paths[0])
+        n_ended = _side_paths(nodes, listed, bins, offered, donor_bins, paths, n_paths)
+        for output in range(np.uint64(trees.sums[tree, 1])):
+            total = np.uint64(trees.sums[tree, 0]) + output
+            for row in range(size):
+                own[row, total] += trees.values[leaves[row], output] * counted[tree, start + row]
+            _add_changes(trees.values, output, leaves, paths[2], n_ended, total, changes)
 
 
 @inlined
@@ -123,36 +147,50 @@ def _write_out(changes: Floats, start: Any, size: Any, scale: Floats, own: Float
 
 @inlined
 def _own_paths(
+    nodes: Records, listed: Listed, bins: Ints, owner: Ints, going: Ints, n_going: Any, at: Ints, visits: Ints
+) -> int:
+    """Take the rows `going[0]` down to their leaves, a step each in turn.
+
+    `visits` gets each row and split on a unit that it passes, in order. Returns how many there are.
+    """
+    n_visits, level = np.uint64(0), 0
+    while n_going:
+        now, later, n_later = going[level], going[1 - level], np.uint64(0)
+        for index in range(np.uint64(n_going)):
+            row = now[index]
+            node = at[row]
+            column, low, span, child = nodes[node].column, nodes[node].low, nodes[node].span, nodes[node].left
+            child += np.uint32(not goes_left(listed, low, span, bins[row, column]))
+            visits[n_visits, 0], visits[n_visits, 1], later[n_later], at[row] = row, node, row, child
+            n_visits += np.uint64(owner[column] >= 0)
+            n_later += np.uint64(is_split(nodes, child))
+        n_going, level = np.int64(n_later), 1 - level
+    return np.int64(n_visits)  # type: ignore[return-value]
+
+
+@inlined
+def _start_side_paths(
     nodes: Records, listed: Listed, bins: Ints, offered: Offered, donor_bins: Ints,
-    going: Ints, n_going: int, at: Ints, staying: Ints, tree: int, paths: Ints,
+    visits: Ints, n_visits: int, staying: Ints, tree: int, paths: Ints,
 ) -> int:  # fmt: skip
-    """Take the rows `going` down to their leaves, a step each in turn, and return how many side paths they started.
+    """Return how many there are.
 
     `staying` holds the donors that are still with a row. Its upper half names the tree, so that it needs no clearing.
     """
     stamp, n_paths = np.uint64(tree + 1) << np.uint64(LANES), np.uint64(0)
     every = (np.uint64(1) << np.uint64(offered.n_lanes)) - np.uint64(1)
-    while n_going:
-        n_left = np.uint64(0)
-        for index in range(np.uint64(n_going)):
-            row = going[n_left] = going[index]
-            split = nodes[at[row]]
-            column, low, span, child = split.column, split.low, split.span, split.left
-            is_left = goes_left(listed, low, span, bins[row, column])
-            if offered.owner[column] >= 0:
-                unit, first = np.uint32(offered.owner[column]), row * offered.width + offered.starts[column]
-                # Masks in place of branches that the processor cannot foresee.
-                is_new, all_left = np.uint64(staying[row, unit] < stamp), np.uint64(0) - np.uint64(is_left)
-                donors = np.uint32(staying[row, unit] | (every & (np.uint64(0) - is_new)))
-                leaving = np.uint32(
-                    donors & (donors_sent_left(listed, low, span, donor_bins, first, donors) ^ all_left)
-                )
-                staying[row, unit] = stamp | np.uint64(donors ^ leaving)
-                _put(paths, n_paths, row, unit, child + np.uint32(is_left), leaving)
-                n_paths += np.uint64(leaving != 0)
-            node = at[row] = child + np.uint32(not is_left)
-            n_left += np.uint64(is_split(nodes, node))
-        n_going = np.int64(n_left)  # type: ignore[assignment]
+    for index in range(np.uint64(n_visits)):
+        row, split = visits[index, 0], nodes[visits[index, 1]]
+        column, low, span, child = split.column, split.low, split.span, split.left
+        unit, first = np.uint32(offered.owner[column]), row * offered.width + offered.starts[column]
+        is_left = goes_left(listed, low, span, bins[row, column])
+        # Masks in place of branches that the processor cannot foresee.
+        is_new, all_left = np.uint64(staying[row, unit] < stamp), np.uint64(0) - np.uint64(is_left)
+        donors = np.uint32(staying[row, unit] | (every & (np.uint64(0) - is_new)))
+        leaving = np.uint32(donors & (donors_sent_left(listed, low, span, donor_bins, first, donors) ^ all_left))
+        staying[row, unit] = stamp | np.uint64(donors ^ leaving)
+        _put(paths, n_paths, row, unit, child + np.uint32(is_left), leaving)
+        n_paths += np.uint64(leaving != 0)
     return np.int64(n_paths)  # type: ignore[return-value]
 
 

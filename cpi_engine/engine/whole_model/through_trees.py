@@ -72,5 +72,5 @@ class ThroughTrees:
 def _sums(trees: Trees, counted: Bools, bins: Ints, offered: Offered, scale: Floats) -> tuple[Floats, Floats]:
     sizes = np.diff(trees.roots, append=len(trees.nodes))
     step = int(np.clip(sizes.mean() / NODES_PER_ROW, FEWEST_ROWS, MOST_ROWS))
-    most_leaves = min(int(sizes.max()) // 2 + 1, offered.n_units * offered.n_lanes)
+    most_leaves = int(sizes.max()) // 2 + 1
     return sum_trees(trees, counted, bins, offered, scale, min(step, len(bins)) or 1, most_leaves)
