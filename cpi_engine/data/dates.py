@@ -44,6 +44,8 @@ def _parsed(text: pd.Series, **how: Any) -> pd.Series:
 
 def holds_dates(column: Any) -> bool:
     """Judged by its type, or by its first value."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":  # a wide table asks this of every column
+        return False
     series = pd.Series(column, copy=False)
     if series.dtype.kind != "O":
         return series.dtype.kind == "M"

@@ -33,6 +33,12 @@ def _telling_rows(features: Columns) -> Ints:
 
 
 def _differs(before: Any, after: Any) -> Bools:
+    if is_sparse(before) and is_sparse(after):  # only the cells in which they differ at all are made dense
+        tables = before.tocsr(), after.tocsr()
+        rows, columns = (tables[0] != tables[1]).nonzero()
+        if len(rows):
+            columns = columns[_differs(*(np.asarray(each[rows, columns], float).reshape(1, -1) for each in tables))]
+        return np.isin(np.arange(before.shape[1]), columns)
     old, new = (table.toarray() if is_sparse(table) else np.asarray(table) for table in (before, after))
     if old.dtype.kind == new.dtype.kind == "f":
         return ~np.isclose(old, new, rtol=1e-10, atol=0, equal_nan=True).all(axis=0)

@@ -1,7 +1,7 @@
 """What gets a value: each input column, or a group of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
@@ -53,13 +53,11 @@ def arrange_units(inputs: list[Unit], groups: Groups | None, features: Names | N
     every = _grouped(inputs, {} if groups is None else groups)
     if features is None:
         return every, every
-    names = [
-        inputs[_positions(int(item), inputs)[0]].name if isinstance(item, Integral) else item
-        for item in _listed(features)
-    ]
+    among_inputs = _position_finder(inputs)
+    names = [inputs[among_inputs(item)].name if isinstance(item, Integral) else item for item in _listed(features)]
     if not names:
         raise CPIError("features is empty. Name at least one, or pass None for all.")
-    return every, [every[position] for position in sorted(set(_positions(names, every)))]
+    return every, [every[position] for position in sorted(set(map(_position_finder(every), names)))]
 
 
 def is_auto(groups: object) -> bool:
@@ -71,16 +69,17 @@ def _grouped(units: list[Unit], groups: Groups) -> list[Unit]:
     if not isinstance(groups, Mapping):
         raise CPIError('groups must map names to columns, as in {"size": ["height", "weight"]}, or be "auto".')
     grouped: dict[int, Unit | None] = {}
+    position = _position_finder(units)
     for name, members in groups.items():
-        positions = sorted(set(_positions(members, units)))
+        positions = sorted(set(map(position, _listed(members))))
         if not positions:
             raise CPIError(f"The group {name!r} is empty. Give it at least one column.")
-        if twice := [units[position].name for position in positions if position in grouped]:
+        if twice := [units[each].name for each in positions if each in grouped]:
             raise CPIError(f"{listing(twice)} can be in only one group. Compute overlapping groups one at a time.")
         grouped |= dict.fromkeys(positions)
-        features = sorted(feature for position in positions for feature in units[position].features)
+        features = sorted(feature for each in positions for feature in units[each].features)
         grouped[positions[0]] = Unit(str(name), tuple(features))
-    found = [kept for position, unit in enumerate(units) if (kept := grouped.get(position, unit)) is not None]
+    found = [kept for each, unit in enumerate(units) if (kept := grouped.get(each, unit)) is not None]
     if clashes := [name for name, count in Counter(unit.name for unit in found).items() if count > 1]:
         raise CPIError(f"The group {listing(clashes)} has the name of a column outside it. Rename the group.")
     return found
@@ -94,7 +93,7 @@ def unit_positions(units: list[Unit], n_features: int) -> Ints:
     return positions
 
 
-def _positions(wanted: Names, units: list[Unit]) -> list[int]:
+def _position_finder(units: list[Unit]) -> Callable[[Any], int]:
     names = [unit.name for unit in units]
     find = name_finder(names)
 
@@ -105,7 +104,7 @@ def _positions(wanted: Names, units: list[Unit]) -> list[int]:
             raise unknown_choice("feature", item, names)
         return find(item)
 
-    return [position(item) for item in _listed(wanted)]
+    return position
 
 
 def _listed(names: Any) -> list[Any]:

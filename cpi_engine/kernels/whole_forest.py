@@ -15,6 +15,8 @@ from cpi_engine.kernels.vectors import LANES, add_to_lanes
 
 # A side path: its row and unit, the node that it is at, and the set of donors that take it.
 ROW, UNIT, AT, DONORS = range(4)
+# A row's own path has a flag in place of the donors.
+KEPT = DONORS
 
 
 class Trees(NamedTuple):
@@ -95,10 +97,10 @@ def sum_trees(
         np.zeros((step, n_units, n_sums, LANES)),
         np.empty((step, n_units), np.uint64),
         # Each side path of a row ends in a leaf of its own.
-        np.empty((3, step * min(most_leaves, n_units * LANES) + 2, 4), np.uint32),
-        np.empty((2, step + 1), np.uint32),
+        np.empty((2, step * min(most_leaves, n_units * LANES) + 2, 4), np.uint32),
+        np.empty((step + 1, 4), np.uint32),
         np.empty(step, np.uint32),
-        np.empty((step * most_leaves + 1, 2), np.uint32),
+        np.empty((step * most_leaves + 1, 4), np.uint32),
     )
     for start in range(0, n_rows, step):
         size, donor_bins = np.uint64(min(step, n_rows - start)), offered.bins[start * np.int64(offered.width) :]
@@ -120,16 +122,16 @@ def _add_trees(
     for tree in range(len(trees.roots)):
         n_going, root = np.uint64(0), trees.roots[tree]
         for row in range(size):
-            going[0, n_going], leaves[row] = row, root
+            going[n_going, ROW], going[n_going, AT], leaves[row] = row, root, root
             n_going += np.uint64(counted[tree, start + row] & is_split(nodes, root))
-        n_visits = _own_paths(nodes, listed, bins, offered.owner, going, np.int64(n_going), leaves, visits)
+        n_visits = _own_paths(nodes, listed, bins, offered.owner, going, n_going, leaves, visits)
         n_paths = _start_side_paths(nodes, listed, bins, offered, donor_bins, visits, n_visits, staying, tree, paths[0])
         n_ended = _side_paths(nodes, listed, bins, offered, donor_bins, paths, n_paths)
         for output in range(np.uint64(trees.sums[tree, 1])):
             total = np.uint64(trees.sums[tree, 0]) + output
             for row in range(size):
                 own[row, total] += trees.values[leaves[row], output] * counted[tree, start + row]
-            _add_changes(trees.values, output, leaves, paths[2], n_ended, total, changes)
+            _add_changes(trees.values, output, leaves, paths[1], n_ended, total, changes)
 
 
 @inlined
@@ -147,25 +149,42 @@ def _write_out(changes: Floats, start: Any, size: Any, scale: Floats, own: Float
 
 @inlined
 def _own_paths(
-    nodes: Records, listed: Listed, bins: Ints, owner: Ints, going: Ints, n_going: Any, at: Ints, visits: Ints
+    nodes: Records, listed: Listed, bins: Ints, owner: Ints, going: Ints, n_going: Any, leaves: Ints, visits: Ints
 ) -> int:
-    """Take the rows `going[0]` down to their leaves, a step each in turn.
+    """Take the paths `going` down to their rows' `leaves`, a step each in turn.
 
     `visits` gets each row and split on a unit that it passes, in order. Returns how many there are.
     """
-    n_visits, level = np.uint64(0), 0
+    n_visits = np.uint64(0)
     while n_going:
-        now, later, n_later = going[level], going[1 - level], np.uint64(0)
-        for index in range(np.uint64(n_going)):
-            row = now[index]
-            node = at[row]
+        n_splits = n_owned = np.uint64(0)
+        for index in range(n_going):
+            row, node = going[index, ROW], going[index, AT]
             column, low, span, child = nodes[node].column, nodes[node].low, nodes[node].span, nodes[node].left
-            child += np.uint32(not goes_left(listed, low, span, bins[row, column]))
-            visits[n_visits, 0], visits[n_visits, 1], later[n_later], at[row] = row, node, row, child
-            n_visits += np.uint64(owner[column] >= 0)
-            n_later += np.uint64(is_split(nodes, child))
-        n_going, level = np.int64(n_later), 1 - level
+            child = np.uint32(child + np.uint32(not goes_left(listed, low, span, bins[row, column])))
+            is_owned, goes_on = np.uint32(owner[column] >= 0), np.uint32(is_split(nodes, child))
+            _put(visits, n_visits + index, row, 0, node, is_owned)
+            going[index, AT], going[index, KEPT], leaves[row] = child, goes_on, child
+            n_owned, n_splits = n_owned + is_owned, n_splits + goes_on
+        if 0 < n_owned < n_going:
+            _close_up(visits, n_visits, n_going)
+        if 0 < n_splits < n_going:
+            _close_up(going, np.uint64(0), n_going)
+        n_visits, n_going = n_visits + n_owned, n_splits
     return np.int64(n_visits)  # type: ignore[return-value]
+
+
+@inlined
+def _close_up(paths: Ints, start: Any, count: Any) -> None:
+    """Drop those that are not `KEPT`.
+
+    This has a loop of its own, since many processors hold back every load until all earlier stores know their place.
+    """
+    end = start
+    for index in range(start, start + count):
+        row, node, is_kept = paths[index, ROW], paths[index, AT], paths[index, KEPT]
+        paths[end, ROW], paths[end, AT] = row, node
+        end += is_kept
 
 
 @inlined
@@ -180,47 +199,48 @@ def _start_side_paths(
     stamp, n_paths = np.uint64(tree + 1) << np.uint64(LANES), np.uint64(0)
     every = (np.uint64(1) << np.uint64(offered.n_lanes)) - np.uint64(1)
     for index in range(np.uint64(n_visits)):
-        row, split = visits[index, 0], nodes[visits[index, 1]]
+        row, split = visits[index, ROW], nodes[visits[index, AT]]
         column, low, span, child = split.column, split.low, split.span, split.left
-        unit, first = np.uint32(offered.owner[column]), row * offered.width + offered.starts[column]
-        is_left = goes_left(listed, low, span, bins[row, column])
+        is_left = np.uint32(goes_left(listed, low, span, bins[row, column]))
+        left = donors_sent_left(listed, low, span, donor_bins, row * offered.width + offered.starts[column], every)
         # Masks in place of branches that the processor cannot foresee.
-        is_new, all_left = np.uint64(staying[row, unit] < stamp), np.uint64(0) - np.uint64(is_left)
-        donors = np.uint32(staying[row, unit] | (every & (np.uint64(0) - is_new)))
-        leaving = np.uint32(donors & (donors_sent_left(listed, low, span, donor_bins, first, donors) ^ all_left))
-        staying[row, unit] = stamp | np.uint64(donors ^ leaving)
-        _put(paths, n_paths, row, unit, child + np.uint32(is_left), leaving)
-        n_paths += np.uint64(leaving != 0)
+        _put(visits, index, row, offered.owner[column], child + is_left, left ^ (np.uint64(0) - is_left))
+    for index in range(np.uint64(n_visits)):
+        row, unit, node, leaving = visits[index, ROW], visits[index, UNIT], visits[index, AT], visits[index, DONORS]
+        donors = np.uint32(staying[row, unit] | (every & (np.uint64(0) - np.uint64(staying[row, unit] < stamp))))
+        staying[row, unit] = stamp | np.uint64(donors & ~leaving)
+        _put(paths, n_paths, row, unit, node, donors & leaving)
+        n_paths += np.uint64(donors & leaving != 0)
     return np.int64(n_paths)  # type: ignore[return-value]
 
 
 @inlined
 def _side_paths(
-    nodes: Records, listed: Listed, bins: Ints, offered: Offered, donor_bins: Ints, paths: Ints, n_paths: int
+    nodes: Records, listed: Listed, bins: Ints, offered: Offered, donor_bins: Ints, paths: Ints, n_paths: Any
 ) -> int:
-    """Take `paths[0]` down to leaves, a step each in turn. They end in `paths[2]`; return how many there are."""
-    ended, n_ended, level = paths[2], np.uint64(0), 0
-    while n_paths:
-        now, later, n_later = paths[level], paths[1 - level], np.uint64(0)
-        for index in range(np.uint64(n_paths)):
-            row, unit, split, donors = now[index, ROW], now[index, UNIT], nodes[now[index, AT]], now[index, DONORS]
+    """Take `paths[0]` down to leaves, a step each in turn. They end in `paths[1]`; return how many there are."""
+    going, ended, n_ended, n_going = paths[0], paths[1], np.uint64(0), np.uint64(n_paths)
+    while n_going:
+        n_all = n_going
+        for index in range(n_going):
+            row, unit, split = going[index, ROW], going[index, UNIT], nodes[going[index, AT]]
             column, low, span, child = split.column, split.low, split.span, split.left
+            is_left = goes_left(listed, low, span, bins[row, column])
             if offered.owner[column] == unit:
-                first = row * offered.width + offered.starts[column]
+                donors, first = going[index, DONORS], row * offered.width + offered.starts[column]
                 left = donors_sent_left(listed, low, span, donor_bins, first, donors)
-                _put(later, n_later, row, unit, child + np.uint32(1), np.uint32(donors ^ left))
-                n_later += np.uint64((left != 0) & (left != donors))
-                is_left, donors = left != 0, left if left else donors
-            else:
-                is_left = goes_left(listed, low, span, bins[row, column])
+                is_left, going[index, DONORS] = left != 0, left if left else donors
+                _put(going, n_all, row, unit, child + np.uint32(1), donors ^ left)
+                n_all += np.uint64((left != 0) & (left != donors))
+            going[index, AT] = child + np.uint32(not is_left)
+        n_going = np.uint64(0)
+        for index in range(n_all):
+            row, unit, node, donors = going[index, ROW], going[index, UNIT], going[index, AT], going[index, DONORS]
+            goes_on = np.uint64(is_split(nodes, node))
             # Writing to both lists is cheaper than a branch that the processor cannot foresee.
-            node = child + np.uint32(not is_left)
-            goes_on = is_split(nodes, node)
-            _put(later, n_later, row, unit, node, donors)
+            _put(going, n_going, row, unit, node, donors)
             _put(ended, n_ended, row, unit, node, donors)
-            n_later += np.uint64(goes_on)
-            n_ended += np.uint64(not goes_on)
-        n_paths, level = np.int64(n_later), 1 - level  # type: ignore[assignment]
+            n_going, n_ended = n_going + goes_on, n_ended + np.uint64(1) - goes_on
     return np.int64(n_ended)  # type: ignore[return-value]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Sample
+from cpi_engine.kernels.losses import pairs_won
 from cpi_engine.losses.loss import Loss, RowLosses
 
 
@@ -24,18 +25,12 @@ def auc_losses(classes: Ints, weight: Floats, shares: Floats) -> RowLosses:
     present = np.flatnonzero(totals)
     n_pairs, of_class = max(len(present) * (len(present) - 1), 1), np.where(totals > 0, totals, np.inf)[classes]
     in_class = weight / of_class
-    ranks = [np.unique(shares[:, each], return_inverse=True)[1] for each in present]
+    ranks = np.array([np.unique(shares[:, each], return_inverse=True)[1] for each in present], np.uint32)
 
     def losses(_: Ints, chosen: Ints) -> Floats:
-        sets = np.atleast_2d(chosen)
-        which, won = np.arange(len(sets))[:, None], np.zeros(sets.shape)
-        for judged, rank_of_prediction in zip(present, ranks, strict=True):
-            rank, shape = rank_of_prediction[sets], (len(sets), len(totals), rank_of_prediction.max() + 1)
-            slots = np.ravel_multi_index((which, classes, rank), shape).ravel()
-            level = np.bincount(slots, np.tile(in_class, len(sets)), np.prod(shape)).reshape(shape)
-            below = level.cumsum(axis=2) - level / 2
-            own = below[which, judged, rank]
-            won += np.where(classes == judged, below.sum(axis=1)[which, rank] - own, 1 - own)
+        won = pairs_won(
+            ranks.reshape(-1, len(shares)), present, classes, in_class, np.atleast_2d(chosen).astype(np.uint32)
+        )
         means = np.array([np.bincount(classes, each * in_class, len(totals)) for each in won])
         auc, influence = means.sum(axis=1, keepdims=True) / 2, (won - means[:, classes]) * totals.sum() / of_class
         return (1 - (auc + influence) / n_pairs).reshape(chosen.shape)

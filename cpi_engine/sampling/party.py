@@ -18,7 +18,9 @@ from cpi_engine.sampling.permutation import permute_within
 from cpi_engine.schema import Forest, split_counts
 
 FEWEST_ROWS = 20  # below it, party tests nothing
-MOST_REPORTED, BLOCK = 1000, 128
+MOST_REPORTED = 1000
+# Features are coded a block at a time.
+BLOCK_CELLS, FEWEST_IN_BLOCK = 1 << 22, 128
 
 
 @public
@@ -61,17 +63,27 @@ def _dependence(sample: Sample, features: Ints) -> Floats:
     from scipy.special import chdtr
 
     squares, rank = np.zeros((len(features), len(features))), np.zeros(len(features))
-    blocks = [slice(start, start + BLOCK) for start in range(0, len(features), BLOCK)]
+    size = max(BLOCK_CELLS // sample.n_rows, FEWEST_IN_BLOCK)
+    blocks = [slice(start, start + size) for start in range(0, len(features), size)]
     for index, rows in enumerate(blocks):
-        one, its_owners, rank[rows], its_constant = _codings(sample, features[rows])
+        own = one, its_owners, rank[rows], its_constant = _codings(sample, features[rows])
         for columns in blocks[: index + 1]:
-            other, owners, _, constant = _codings(sample, features[columns])
-            summed = (its_owners @ (one.T @ other).power(2) @ owners.T).toarray()
+            other, owners, _, constant = own if columns == rows else _codings(sample, features[columns])
+            summed = (its_owners @ _products(one, other).power(2) @ owners.T).toarray()
             squares[rows, columns] = summed - np.outer(its_constant, constant)
             squares[columns, rows] = squares[rows, columns].T
     freedom = np.outer(rank, rank)
     testable = (freedom > 0) & (squares > 1e-13)
     return np.where(testable, chdtr(np.maximum(freedom, 1), (sample.n_rows - 1) * squares), 0)
+
+
+def _products(one: Any, other: Any) -> Any:
+    """Of sparse columns. Those of numbers are full, and then a dense product is far faster."""
+    from scipy import sparse
+
+    if all(2 * each.nnz > each.shape[0] * each.shape[1] for each in (one, other)):
+        return sparse.csr_matrix(one.T.toarray() @ other.toarray())
+    return one.T @ other
 
 
 def _codings(sample: Sample, features: Ints) -> tuple[Any, Any, Floats, Bools]:

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
+from xgboost import XGBRegressor
 
 
 def correlated_blocks(n_rows, n_features, seed=0):
@@ -36,7 +37,13 @@ def fitted(n_rows, n_features=20, n_trees=100, leaf=5):
     return model.fit(X, y).set_params(n_jobs=1), X, y
 
 
+def boosted(n_features, n_rows=10_000):
+    """XGBoost on one thread, fitted on 10,000 rows, and new X and y."""
+    model = XGBRegressor(n_estimators=200, max_depth=6, n_jobs=1).fit(*correlated_blocks(10_000, n_features))
+    return model, *correlated_blocks(n_rows, n_features, seed=1)
+
+
 def row(work, ours, yardstick, theirs, unit="s"):
     own, other = (f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in (ours, theirs))
-    ratio = f"{ours / theirs:.2f}" if ours > theirs / 5 else f"1/{theirs / ours:.0f}"
+    ratio = f"{ours / theirs:.2f}" if ours > theirs else f"1/{theirs / ours:.3g}"
     print(f"| {work} | {own} {unit} | {yardstick} | {other} {unit} | {ratio} |", flush=True)

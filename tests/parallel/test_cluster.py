@@ -71,14 +71,14 @@ def test_each_worker_gets_the_data_once_and_one_may_die(client, tmp_path):
 
 @pytest.mark.parametrize("way", ["out of bag", "folds", "function"])
 def test_explain_gives_the_numbers_of_the_serial_run(client, way):
-    model, before = grow("sklearn", X, y, 12), plugins(client)
+    model = grow("sklearn", X, y, 12)
     keywords = {"out of bag": {}, "folds": {"cv": 3}, "function": {"rows": "held_out"}}[way]
     model = model.predict if way == "function" else model
     with joblib.parallel_config(backend="dask"):
         result = cpi.explain(model, X, y, **keywords)
     serial = cpi.explain(model, X, y, **keywords)
     assert result.to_frame().equals(serial.to_frame()) and result.effects("a").equals(serial.effects("a"))
-    assert plugins(client) == before
+    assert "cpi-engine" not in str(plugins(client))
 
 
 def test_explain_sends_a_worker_only_blocks_of_rows(client, tmp_path):

@@ -17,7 +17,7 @@ from cpi_engine.parallel.workers import Workers
 from cpi_engine.score_models import Design, level_summaries
 
 N_BINS, MOST_SHOWN_LEVELS = 20, 40
-MOST_CASES, BLOCK_CASES = 5000, 1280
+MOST_CASES, BLOCK_CASES = 3000, 1536
 
 
 class Effects(NamedTuple):
