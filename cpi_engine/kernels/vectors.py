@@ -25,7 +25,7 @@ def lanes_in_range(typing: Any, bins: Any, start: Any, low: Any, span: Any) -> A
     """The set of lanes b for which `bins[start + b]` lies from `low` to `low + span`."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        loaded = builder.load(_address(context, builder, bins, *given[:2], LANES), align=1)
+        loaded = builder.load(_address(context, builder, bins, given[0], given[1], LANES), align=1)
         above = builder.sub(builder.zext(loaded, ir.VectorType(WORD, LANES)), _repeated(builder, given[2]))
         return builder.bitcast(builder.icmp_unsigned("<=", above, _repeated(builder, given[3])), WORD)
 
@@ -39,7 +39,7 @@ def add_to_lanes(typing: Any, sums: Any, start: Any, lanes: Any, value: Any) -> 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         chosen, values = builder.bitcast(given[2], ir.VectorType(ir.IntType(1), LANES)), _repeated(builder, given[3])
         added = builder.select(chosen, values, values.type(None))
-        _add(builder, _address(context, builder, sums, *given[:2], LANES), added)
+        _add(builder, _address(context, builder, sums, given[0], given[1], LANES), added)
 
     return types.void(sums, types.uint64, types.uint32, sums.dtype), generate
 
@@ -49,7 +49,7 @@ def add_in_place(typing: Any, sums: Any, start: Any, values: Any) -> Any:
     """Add a tuple of values to as many sums from `start` on."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        address = _address(context, builder, sums, *given[:2], values.count)
+        address = _address(context, builder, sums, given[0], given[1], values.count)
         added = ir.VectorType(context.get_value_type(sums.dtype), values.count)(None)
         for index in range(values.count):
             added = builder.insert_element(added, builder.extract_value(given[2], index), WORD(index))

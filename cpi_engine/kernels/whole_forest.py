@@ -161,7 +161,7 @@ def _own_paths(
         for index in range(n_going):
             row, node = going[index, ROW], going[index, AT]
             column, low, span, child = nodes[node].column, nodes[node].low, nodes[node].span, nodes[node].left
-            child = np.uint32(child + np.uint32(not goes_left(listed, low, span, bins[row, column])))
+            child += np.uint32(not goes_left(listed, low, span, bins[row, column]))
             is_owned, goes_on = np.uint32(owner[column] >= 0), np.uint32(is_split(nodes, child))
             _put(visits, n_visits + index, row, 0, node, is_owned)
             going[index, AT], going[index, KEPT], leaves[row] = child, goes_on, child
@@ -245,13 +245,13 @@ def _side_paths(
 
 
 @inlined
-def _put(paths: Ints, index: np.uint64, row: int, unit: Any, node: int, donors: Any) -> None:
+def _put(paths: Ints, index: Any, row: Any, unit: Any, node: Any, donors: Any) -> None:
     paths[index, ROW], paths[index, UNIT], paths[index, AT], paths[index, DONORS] = row, unit, node, donors
 
 
 @inlined
 def _add_changes(
-    values: Floats, output: np.uint64, leaves: Ints, ended: Ints, n_ended: int, total: np.uint64, changes: Floats
+    values: Floats, output: Any, leaves: Ints, ended: Ints, n_ended: int, total: np.uint64, changes: Floats
 ) -> None:
     n_units, n_sums = np.uint64(changes.shape[1]), np.uint64(changes.shape[2])
     for index in range(np.uint64(n_ended)):

@@ -1,5 +1,7 @@
 """All of a forest's trees on one set of bins, for kernels that take a row through every tree."""
 
+from typing import Any
+
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
@@ -40,7 +42,7 @@ class BinnedForest:
 
 
 def _binned_entries(columns: Columns, features: Ints, first: Ints, edges: Floats) -> StoredBins:
-    kind = np.uint16 if len(edges) <= 1 << 16 else np.uint32
+    kind: Any = np.uint16 if len(edges) <= 1 << 16 else np.uint32
     bins, absent = np.empty(len(columns.ranks), kind), np.empty(len(features), np.uint32)
     for column, feature in enumerate(features):
         stored = slice(columns.starts[feature], columns.starts[feature + 1])

@@ -62,7 +62,7 @@ class Estimator:
             after = self.study.loss.of_rows(self.study.sample, baseline.rows, changes.lanes)
             rise, marginal, excess = split_rises(after, baseline.losses, np.ones(len(after), bool))
             changes = changes._replace(rise=rise)
-            sums.marginal = baseline.weight @ marginal
+            sums.marginal = float(baseline.weight @ marginal)
             add_shares(sums.by_row, sums.by_lane, changes.donors, excess, baseline.weight)
         per_row, (gain, bare_gain) = baseline.by_row(changes.rise), self._gains(exchanged)
         # A row's value of the unit counts twice: as its own, and as what it gives to others.

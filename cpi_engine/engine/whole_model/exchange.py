@@ -57,9 +57,9 @@ class Sums:
         self.marginal, self.squared_rise, self.influence, self.moved = 0.0, 0.0, 0.0, False
 
     def add(self, summands: Summands, weight: Floats) -> None:
-        self.marginal += weight @ summands.marginal
-        self.squared_rise += weight @ summands.squared_rise
-        self.influence += weight @ summands.influence
+        self.marginal += float(weight @ summands.marginal)
+        self.squared_rise += float(weight @ summands.squared_rise)
+        self.influence += float(weight @ summands.influence)
         self.moved |= bool(summands.moved.any())
         add_shares(self.by_row, self.by_lane, summands.donors, summands.excess, weight)
 

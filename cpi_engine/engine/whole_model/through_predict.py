@@ -1,7 +1,6 @@
 """Predictions from a function of the user's own table."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,11 @@ from cpi_engine.engine.whole_model.predictor import Donors
 MOST_CELLS = 1 << 21
 
 
-@dataclass
 class ThroughPredict:
     """`model` takes a table. With `in_bag`, which is trees by rows, it also takes that for the table's rows."""
 
-    model: Callable[..., Floats]
-    table: Any
-    in_bag: Bools | None = None
+    def __init__(self, model: Callable[..., Any], table: Any, in_bag: Bools | None = None) -> None:
+        self.model, self.table, self.in_bag = model, table, in_bag
 
     def reads(self, unit: Unit) -> bool:
         return True

@@ -1,7 +1,8 @@
 """Predictions from a forest's own trees."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class ThroughTrees:
     def __init__(self, forest: Forest, columns: Columns, inputs: Ints, in_bag: Bools | None = None) -> None:
         binned = BinnedForest(forest, columns)
         self.forest, self.stored, self.in_bag = forest, binned.stored, in_bag
-        self.model = partial(_sums, binned.trees)
+        self.model: Callable[..., Any] = partial(_sums, binned.trees)
         self.inputs, self.n_trees = inputs[binned.features], trees_per_sum(forest)
         # Trees by sums: whether the tree adds to it.
         (first, width), sums = binned.trees.sums.T[:, :, None], np.arange(len(self.n_trees))
