@@ -1,10 +1,11 @@
 """Universal Binary JSON, as far as XGBoost writes it. Its own reader trusts the counts in a file."""
 
+import struct
 from typing import Any
 
 import numpy as np
 
-NUMBERS = {b"i": ">i1", b"U": ">u1", b"I": ">i2", b"l": ">i4", b"L": ">i8", b"d": ">f4", b"D": ">f8"}
+NUMBERS = {b"i": ">b", b"U": ">B", b"I": ">h", b"l": ">i", b"L": ">q", b"d": ">f", b"D": ">d"}
 CONSTANTS = {b"T": True, b"F": False, b"Z": None}
 
 
@@ -15,7 +16,7 @@ class Ubjson:
     def value(self) -> Any:
         marker = self._take(1)
         if marker in NUMBERS:
-            return self._numbers(marker, 1)[0]
+            return struct.unpack(NUMBERS[marker], self._take(struct.calcsize(NUMBERS[marker])))[0]
         if marker == b"S":
             return self._text()
         if marker == b"[":

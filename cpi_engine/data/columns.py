@@ -55,7 +55,12 @@ class Columns:
         """The same positions, among the stored entries alone."""
         stored = slice(self.starts[feature], self.starts[feature + 1])
         values = self.values[stored]
-        return np.append(0, ((values[1:] != values[:-1]) & ~np.isnan(values[:-1])).cumsum()).take(self.ranks[stored])
+        is_new = (values[1:] != values[:-1]) & ~np.isnan(values[:-1])
+        return (
+            self.ranks[stored].astype(np.int64)
+            if is_new.all()
+            else np.append(0, is_new.cumsum()).take(self.ranks[stored])
+        )
 
     def mid_ranks(self, feature: int) -> Floats:
         """As the function `mid_ranks`, without sorting again."""

@@ -8,7 +8,7 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.jit import inlined, kernel
 
 # Lines between these knots are within 2e-7 of the normal distribution function, at a fifth of its cost.
-WIDEST_SCORE, KNOTS_PER_UNIT = 6, 400
+WIDEST_SCORE, KNOTS_PER_UNIT = 6.0, 400
 KNOTS = np.arange(2 * WIDEST_SCORE * KNOTS_PER_UNIT + 2) / KNOTS_PER_UNIT - WIDEST_SCORE
 NORMAL_CDF = np.array([math.erfc(-knot / math.sqrt(2)) / 2 for knot in KNOTS])
 
@@ -21,9 +21,10 @@ def spaced_donors(rows: Ints, starts: Ints, ends: Ints, firsts: Ints, lasts: Int
     for index in range(len(starts)):
         size = ends[index] - starts[index]
         step = (size - (lasts[index] - firsts[index])) / n_donors
+        last, end = lasts[index], ends[index]
         for lane in range(n_donors):
-            place = lasts[index] + int((lane + 0.5) * step)
-            donors[index, lane] = rows[place if place < ends[index] else place - size]
+            place = last + np.int32((lane + 0.5) * step)
+            donors[index, lane] = rows[np.uint64(place - size * (place >= end))]
     return donors
 
 
@@ -31,25 +32,30 @@ def spaced_donors(rows: Ints, starts: Ints, ends: Ints, firsts: Ints, lasts: Int
 def shifted_donors(by_row: Floats, rising: Ints, rows: Ints, donors: Ints, most_rescaling: float) -> Ints:
     """`by_row` holds the residual, the mean and the spread of a normal score, and `rising` the rows that have a value
     in its order."""
-    moved, scores = np.empty(donors.shape, np.uint32), np.empty(donors.shape)
-    for index, row in enumerate(rows):
-        for lane in range(donors.shape[1]):
-            donor = donors[index, lane]
-            ratio = min(max(by_row[row, 2] / by_row[donor, 2], 1 / most_rescaling), most_rescaling)
-            scores[index, lane] = by_row[row, 1] + ratio * by_row[donor, 0]
-    # In a loop of its own, so that the waits for memory overlap.
+    moved, scores = np.empty(donors.size, np.uint32), np.empty(donors.size, np.float32)
+    n_lanes, given, last = donors.shape[1], donors.reshape(-1), np.int32(len(rising) - 1)
     for index in range(len(rows)):
-        for lane in range(donors.shape[1]):
-            if math.isnan(scores[index, lane]):
-                moved[index, lane] = donors[index, lane]
-            else:
-                rank = np.uint64(_normal_cdf(scores[index, lane]) * len(rising))
-                moved[index, lane] = rising[min(rank, np.uint64(len(rising) - 1))]
-    return moved
+        mean, spread = by_row[rows[index], 1], by_row[rows[index], 2]
+        for at in range(np.uint64(index * n_lanes), np.uint64((index + 1) * n_lanes)):
+            ratio = _clipped(spread / by_row[given[at], 2], 1 / most_rescaling, most_rescaling)
+            scores[at] = mean + ratio * by_row[given[at], 0]
+    # Short loops, so that the waits for memory overlap.
+    for at in range(len(scores)):
+        moved[at] = min(np.int32(_normal_cdf(scores[at]) * len(rising)), last)
+    for at in range(len(scores)):
+        moved[at] = given[at] if math.isnan(scores[at]) else rising[moved[at]]
+    return moved.reshape(donors.shape)
+
+
+@inlined
+def _clipped(value: float, low: float, high: float) -> float:
+    """NaN becomes `low`."""
+    value = value if value > low else low
+    return value if value < high else high
 
 
 @inlined
 def _normal_cdf(score: float) -> float:
-    place = (min(max(score, -WIDEST_SCORE), WIDEST_SCORE) + WIDEST_SCORE) * KNOTS_PER_UNIT
+    place = (_clipped(np.float64(score), -WIDEST_SCORE, WIDEST_SCORE) + WIDEST_SCORE) * KNOTS_PER_UNIT
     knot = np.uint32(np.int32(place))
     return NORMAL_CDF[knot] + (place - knot) * (NORMAL_CDF[knot + np.uint32(1)] - NORMAL_CDF[knot])

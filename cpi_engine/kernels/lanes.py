@@ -19,27 +19,39 @@ def summarize_lanes(
     n_donors = n_lanes // 2
     squared, influence = np.zeros((2, n_cases)), np.zeros(n_cases)
     moved, halves = np.zeros(n_cases, np.bool_), np.zeros((n_cases, 2, len(tested)))
+    changes, flat = np.empty((n_outputs, n_lanes)), replaced.reshape(-1)
     for case in range(n_cases):
         for output in range(n_outputs):
-            largest = total = 0.0
+            first, before, n_moves = case * n_lanes * n_outputs + output, own[case, output], 0
             for lane in range(n_lanes):
-                change = abs(replaced[case, lane, output] - own[case, output])
-                largest, total = max(largest, change), total + change * (lane >= n_donors)
-            if largest > least_move[output]:
+                changes[output, lane] = change = flat[np.uint64(first + lane * n_outputs)] - before
+                n_moves += abs(change) > least_move[output]
+            if n_moves:
                 moved[case] = True
-                influence[case] += total / (n_donors * n_outputs)
-        for slot, output in enumerate(tested):
-            halves[case, :, slot] = own[case, output]
-            for lane in range(n_lanes if moved[case] else 0):
-                change = replaced[case, lane, output] - own[case, output]
-                squared[int(lane >= n_donors), case] += (
-                    change * (change + 2 * (own[case, output] - y[slot, case])) / n_donors
-                )
-                if lane < n_donors:
-                    halves[case, int(2 * lane >= n_donors), slot] += change * 2 / n_donors
+                influence[case] += _sums(changes, output, n_donors, n_lanes)[2] / (n_donors * n_outputs)
+        for slot in range(len(tested)):
+            output = tested[slot]
+            before = halves[case, 0, slot] = halves[case, 1, slot] = own[case, output]
+            if moved[case]:
+                early, late = _sums(changes, output, 0, n_donors // 2), _sums(changes, output, n_donors // 2, n_donors)
+                free, slope = _sums(changes, output, n_donors, n_lanes), 2 * (before - y[slot, case])
+                squared[0, case] += (early[1] + late[1] + slope * (early[0] + late[0])) / n_donors
+                squared[1, case] += (free[1] + slope * free[0]) / n_donors
+                halves[case, 0, slot] += early[0] * 2 / n_donors
+                halves[case, 1, slot] += late[0] * 2 / n_donors
         if len(classes) and moved[case]:
             influence[case] = _changed_decisions(own[case], replaced[case, n_donors:], classes)
     return squared, influence, moved, halves
+
+
+@inlined
+def _sums(changes: Floats, output: int, start: int, end: int) -> tuple[float, float, float]:
+    """Of some lanes' changes, of their squares, and of their sizes."""
+    total = squares = sizes = 0.0
+    for lane in range(np.uint64(start), np.uint64(end)):
+        change = changes[output, lane]
+        total, squares, sizes = total + change, squares + change * change, sizes + abs(change)
+    return total, squares, sizes
 
 
 @inlined
@@ -83,7 +95,12 @@ def split_rises(after: Floats, before: Floats, moved: Bools) -> tuple[Floats, Fl
 
 @kernel
 def add_shares(by_row: Floats, by_lane: Floats, donors: Ints, excess: Floats, weight: Floats) -> None:
+    """Add the weighted `excess`, cases by lanes, by the row of its donor and by its lane."""
     for case in range(len(weight)):
+        factor = weight[case]
         for lane in range(len(by_lane)):
-            by_row[donors[case, lane]] += weight[case] * excess[case, lane] / len(by_lane)
-            by_lane[lane] += weight[case] * excess[case, lane]
+            by_lane[lane] += factor * excess[case, lane]
+    for case in range(len(weight)):
+        share = weight[case] / len(by_lane)
+        for lane in range(len(by_lane)):
+            by_row[donors[case, lane]] += share * excess[case, lane]

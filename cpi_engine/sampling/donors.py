@@ -19,11 +19,12 @@ class Neighbourhoods:
     def __init__(self, shuffled: Ints, cells: Ints | None = None, sets: Ints | None = None) -> None:
         """`cells` and `sets` follow the `shuffled` rows. By default there is one cell, and each row is its own set."""
         cells = np.zeros(len(shuffled), np.uint32) if cells is None else cells
-        order = np.argsort(cells, kind="stable") if sets is None else np.lexsort((sets, cells))
+        order = np.argsort(_narrowed(cells), kind="stable") if sets is None else np.lexsort((sets, cells))
         self.rows, self.place = shuffled[order].astype(np.uint32), np.empty(len(order), np.uint32)
         self.place[self.rows] = np.arange(len(order))
         new_cell = np.diff(cells[order], prepend=-1) != 0
         self.cell_starts = np.append(np.flatnonzero(new_cell), len(order))
+        self.cell_at = (new_cell.cumsum() - 1).astype(np.min_scalar_type(len(self.cell_starts)))
         self.set_starts = None
         if sets is not None:
             self.set_starts = np.append(np.flatnonzero(new_cell | (np.diff(sets[order], prepend=-1) != 0)), len(order))
@@ -32,7 +33,8 @@ class Neighbourhoods:
         """Rows by lanes: evenly spaced among the others in the cell. So the first and the second half of the lanes
         have different donors, and without sets each lane is a permutation."""
         place = self.place.take(rows).astype(np.int64)
-        start, end = _bounds(self.cell_starts, place)
+        cell = self.cell_at.take(place)
+        start, end = self.cell_starts.take(cell), self.cell_starts[1:].take(cell)
         first: Ints = place
         last: Ints = place + 1
         if self.set_starts is not None:
@@ -40,6 +42,11 @@ class Neighbourhoods:
             alone = last - first == end - start
             first, last = np.where(alone, place, first), np.where(alone, place + 1, last)
         return spaced_donors(self.rows, start, end, first, last, n_donors)
+
+
+def _narrowed(labels: Ints) -> Ints:
+    """In the smallest type, which NumPy sorts fastest."""
+    return labels.astype(np.min_scalar_type(labels.max()))
 
 
 def _bounds(starts: Ints, places: Ints) -> tuple[Ints, Ints]:

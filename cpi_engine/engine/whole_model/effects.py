@@ -37,7 +37,9 @@ class Points:
     def __init__(self, design: Design, sample: Sample, feature: int) -> None:
         kind, counts = sample.columns.distinct(feature)
         self.is_nominal, self.missing = design.is_nominal(feature), np.isnan(sample.columns.dense(feature))
-        holder = design.rows[np.unique(kind[design.rows], return_index=True)[1]]
+        first = np.full(len(counts), len(kind))
+        np.minimum.at(first, kind[design.rows], np.arange(len(kind)))
+        holder = design.rows[first]
         n_known = len(counts) - int(self.missing.any())
         if self.is_nominal:
             kinds = np.argsort(-counts, kind="stable")[:MOST_SHOWN_LEVELS]
