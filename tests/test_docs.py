@@ -1,6 +1,7 @@
 """The code in the README and the docs runs as it stands."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -12,6 +13,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import cpi_engine as cpi
+from cpi_engine import testing
 from cpi_engine.models import hooks
 from cpi_engine.testing.conformance import CHECKS
 from tests.support import EXAMPLES, HOSTILE_NAMES, ROOT, correlated
@@ -24,13 +26,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     [pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name != "README.md")) for page in PAGES],
 )
 @pytest.mark.filterwarnings("default")
-def test_each_pages_code_runs_in_order(page, run_cpi, tmp_path, monkeypatch):
+def test_each_pages_code_prints_what_it_shows(page, run_cpi, capsys, tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "docs" / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "120")
     names, printed = {"__name__": "__main__"}, None
     for language, code in re.findall(r"^```([\w ]+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
+            printed = capsys.readouterr().out
         elif language == "r" and shutil.which("Rscript"):
             subprocess.run(["Rscript", "-e", code], check=True)
         elif language == "r" and "cpi_export" in code:
@@ -42,7 +46,21 @@ def test_each_pages_code_runs_in_order(page, run_cpi, tmp_path, monkeypatch):
                 status, printed, err = run_cpi(*shlex.split(command, comments=True))
                 assert status == 0, err
         elif language == "output":
-            assert code in printed
+            require_shown(page, code, re.sub(r" +$", "", printed, flags=re.M))
+
+
+def require_shown(page, shown, printed):
+    if os.environ.get("CPI_UPDATE_DOCS"):
+        text = page.read_text(encoding="utf-8")
+        page.write_text(text.replace(f"```output\n{shown}```", f"```output\n{printed}```", 1), encoding="utf-8")
+    else:
+        assert shown == printed
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^::: (.*)", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8"), re.M)
+    public = [f"{module.__name__}.{name}" for module in (cpi, testing) for name in module.__all__]
+    assert sorted(listed) == sorted(name for name in public if "__" not in name)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -60,9 +78,9 @@ def test_the_recipe_for_mlflow_keeps_the_names(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     mlflow, (X, y) = pytest.importorskip("mlflow"), correlated(100)
     X.columns = HOSTILE_NAMES
-    names = {"cpi": cpi, "LinearRegression": LinearRegression, "X": X, "y": y}
+    names = {"cpi": cpi, "model": LinearRegression(), "X": X, "y": y}
     names["result"] = cpi.explain(LinearRegression(), X, y, cv=5)
-    exec(re.search(r"```python mlflow\n(.*?)```", (ROOT / "docs" / "explain.md").read_text("utf-8"), re.S)[1], names)
+    exec(re.search(r"```python mlflow\n(.*?)```", (ROOT / "docs" / "audit.md").read_text("utf-8"), re.S)[1], names)
     folder = Path(mlflow.artifacts.download_artifacts(run_id=names["run"].info.run_id))
     assert {row[0] for row in json.loads((folder / "importance.json").read_text())["data"]} == set(HOSTILE_NAMES)
     assert list(cpi.load_result(folder / "explanation.json").values.index) == HOSTILE_NAMES

@@ -1,6 +1,6 @@
 """Every method against known truth. Run: python -m tests.benchmarks.validity
 
-It prints the table of docs/which-method.md and draws its picture.
+It prints a table of docs/validity.md, and draws the picture of docs/which-method.md.
 """
 
 import warnings

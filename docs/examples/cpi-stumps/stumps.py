@@ -14,14 +14,14 @@ class Stump(NamedTuple):
 
 
 class BaggedStumps:
-    """Each stump cuts one random column at its median. Values below the cut take the first mean."""
+    """Each stump cuts one random column at its mean. Values below the cut take the first mean."""
 
     def fit(self, X: ArrayLike, y: ArrayLike, n_stumps: int = 40) -> "BaggedStumps":
         table, target, rng = np.asarray(X, np.float32), np.asarray(y), np.random.default_rng(0)
         self.shape, self.stumps = table.shape, []
         for _ in range(n_stumps):
             rows, column = rng.integers(len(table), size=len(table)), int(rng.integers(table.shape[1]))
-            cut = np.median(table[rows, column])
+            cut = table[rows, column].mean()
             below = table[rows, column] < cut
             self.stumps.append(Stump(rows, column, cut, (target[rows][below].mean(), target[rows][~below].mean())))
         return self

@@ -1,0 +1,37 @@
+site_name: cpi-engine
+site_description: Which features a model needs, when features are correlated
+strict: true
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: {permalink: true}
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+nav:
+  - Start: index.md
+  - Guides: [audit.md, choose-features.md, dependent-rows.md, compare.md, from-r.md, from-sklearn.md, adapters.md]
+  - Explanation: [which-method.md, results.md, explain.md, method.md, validity.md]
+  - Reference:
+      [api.md, reference.md, command.md, backends.md, r-models.md, data.md, schema.md, performance.md, limits.md,
+       examples/README.md, contributing.md]
