@@ -9,8 +9,9 @@ import numpy as np
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Columns, Unit
 from cpi_engine.engine.whole_model.predictor import Donors
+from cpi_engine.kernels.side_paths import Offered
 from cpi_engine.kernels.vectors import LANES
-from cpi_engine.kernels.whole_forest import Offered, Trees, gather_bins, sum_trees
+from cpi_engine.kernels.whole_forest import Trees, gather_bins, sum_trees
 from cpi_engine.schema import BinnedForest, Forest, from_sums, trees_per_sum
 
 # A tree takes a row for every few of its nodes in one go. With fewer rows the processor's cache loses the tree, and

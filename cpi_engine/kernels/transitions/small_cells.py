@@ -9,8 +9,9 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints, Records
 from cpi_engine.kernels.cells import Cells
 from cpi_engine.kernels.jit import inlined, kernel
-from cpi_engine.kernels.routing import EVERY_BIN, LANES, Listed, Routing, descend, donors_sent_left, is_split
+from cpi_engine.kernels.routing import EVERY_BIN, Listed, Routing, descend, donors_sent_left, is_split
 from cpi_engine.kernels.transitions import LEAF, ROW, UNIT
+from cpi_engine.kernels.vectors import LANES
 
 LARGEST_SMALL_CELL = LANES
 MOST_PATHS = 1 << 12
