@@ -71,13 +71,13 @@ def about_absent_columns(found: Dependence, result: Explanation) -> Iterator[Sta
         yield Statement(
             "Proxy",
             f"The model was not given {_names([name])}, but its features predict {r_squared:.0%} of the variance of "
-            f"that column, chiefly through {used}.",
+            f"that column (for a number, of its ranks), chiefly through {used}.",
         )
     if hidden:
         yield Statement(
             "No proxy found",
             f"The model was not given {_names(hidden)}, and the features that it uses predict less than "
-            f"{LEAST_PROXY:.0%} of the variance of each.",
+            f"{LEAST_PROXY:.0%} of the variance of {'each' if len(hidden) > 1 else 'it'}.",
         )
 
 

@@ -11,6 +11,8 @@ import cpi_engine as cpi
 from cpi_engine.cli import audits
 from cpi_engine.cli.messages import CHECK_FAILED, announcing_compilation, say
 from cpi_engine.cli.options import (
+    CLUSTERS_HELP,
+    ORDER_HELP,
     DataFile,
     DataFlags,
     ExplainFlags,
@@ -153,6 +155,8 @@ def dependence(
     without: Annotated[
         list[str] | None, Option(metavar="A,B", help="Columns to leave out, such as y or an identifier.")
     ] = None,
+    clusters: Annotated[str | None, Option(metavar="COLUMN", help=CLUSTERS_HELP)] = None,
+    order: Annotated[str | None, Option(metavar="COLUMN", help=ORDER_HELP)] = None,
     form: OutputFormat = Format.table,
     output: OutputFile = None,
     plot: PlotFile = None,
@@ -165,9 +169,12 @@ def dependence(
     require_writable(output, data_file)
     require_plottable(plot, output, data_file)
     table = whole_table(data_file, data)
-    table = table.drop(columns=columns_named(without, table))
+    keys = {
+        name: columns_named([given], table)[0] for name, given in (("clusters", clusters), ("order", order)) if given
+    }
+    table = table.drop(columns=[each for each in columns_named(without, table) if each not in keys.values()])
     with announcing_compilation():
-        found = cpi.dependence(table, features=columns_named(features, table) or None)
+        found = cpi.dependence(table, features=columns_named(features, table) or None, **keys)
     save_plot(found.plot, plot)
     if form is Format.json:
         emit(result_json(DEPENDENCE_FORMAT, found._content()), output)

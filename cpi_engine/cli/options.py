@@ -27,6 +27,9 @@ OutputFormat = Annotated[Format, Option("--format", case_sensitive=False, help="
 OutputFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
 PlotFile = Annotated[Path | None, Option(metavar="FILE", help="Also draw the result, as PNG, SVG or PDF.")]
 
+CLUSTERS_HELP = "Labels rows that belong together, as a patient's do."
+ORDER_HELP = "Each row's time, if near rows resemble each other."
+
 
 def _flag(panel: str) -> Callable[..., Any]:
     return lambda text, *names, **more: Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
@@ -121,12 +124,8 @@ class ExplainFlags:
     cv: Annotated[
         int | None, _scoring("Fit copies of the model in K folds, and score each on the rest.", metavar="K")
     ] = None
-    clusters: Annotated[
-        str | None, _scoring("Labels rows that belong together, as a patient's do.", metavar="COLUMN")
-    ] = None
-    order: Annotated[str | None, _scoring("Each row's time, if near rows resemble each other.", metavar="COLUMN")] = (
-        None
-    )
+    clusters: Annotated[str | None, _scoring(CLUSTERS_HELP, metavar="COLUMN")] = None
+    order: Annotated[str | None, _scoring(ORDER_HELP, metavar="COLUMN")] = None
     alpha: Annotated[float | None, _scoring("The level of the verdicts. Default: 0.05.")] = None
     n_donors: Annotated[int | None, _scoring("How many other values each row is given. Default: 16.")] = None
 

@@ -25,8 +25,8 @@ def require_refittable(model: Any, table: Any) -> None:
     if not (is_estimator(model) and hasattr(model, "get_params")) or isinstance(model, type):
         what = "A model file" if isinstance(model, Path) else f"A {type(model).__name__}"
         raise UnsupportedModelError(
-            f"{what} cannot be fitted again, so cv does not apply. Pass an estimator in scikit-learn's manner, or "
-            'rows that the model never saw with rows="held_out" (--held-out).'
+            f"{what} cannot be fitted again, so cv does not apply. Pass an estimator in scikit-learn's manner or "
+            'its pickle, or rows that the model never saw with rows="held_out" (--held-out).'
         )
     try:
         with warnings.catch_warnings():

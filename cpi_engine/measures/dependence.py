@@ -18,11 +18,12 @@ from cpi_engine.data import (
     values_by_row,
 )
 from cpi_engine.engine import DependenceLoop
-from cpi_engine.errors import DataMismatchError
+from cpi_engine.errors import DataMismatchError, warn
 from cpi_engine.measures.options import RandomState, seed_from
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence
 from cpi_engine.score_models import N_FOLDS, CrossFitting, Design
+from cpi_engine.verify import signs_of_recognized_rows
 
 
 def dependence(
@@ -39,6 +40,7 @@ def dependence(
 
     It needs no model and no y, so X may hold a protected column that the model never saw. Text and pandas categories
     count as categories. Of more than 1,000 columns, only the first 1,000 predict. The keywords are as for `explain`.
+    Rows of one patient need `clusters`, or any number that is fixed for a patient seems to predict all others that are.
 
     Examples
     --------
@@ -61,7 +63,13 @@ def dependence(
     structure = row_structure(sample, seed_from(random_state or 0), **labels)
     units = arrange_units([Unit(name, (index,)) for index, name in enumerate(names)], None, features)[1]
     models = CrossFitting(Design(sample, structure, np.arange(len(names))))
-    return DependenceLoop(models, names, Workers(n_jobs, progress)).run([unit.features[0] for unit in units])
+    loop = DependenceLoop(models, names, Workers(n_jobs, progress))
+    result = loop.run([unit.features[0] for unit in units])
+    if not structure.groupings:
+        pairs = [(column, each) for column, found in loop.found.items() for each, _ in found.stand_ins]
+        for sign in signs_of_recognized_rows(sample, pairs):
+            warn(sign)
+    return result
 
 
 def automatic_groups(table: Any, names: Sequence[str], workers: Workers) -> dict[str, list[str]]:

@@ -82,8 +82,8 @@ class Dependence:
 
     def _page(self) -> Page:
         notes = [
-            "r_squared: the share of a column's variance that all the others predict. stand_ins: the few that carry "
-            "most of that, with the share that is reached once each is added.",
+            "r_squared: the share of a column's variance that all the others predict. Numbers count by their ranks. "
+            "stand_ins: the few that carry most of that, with the share that is reached once each is added.",
             *(f"Group: {', '.join(members)}" for members in self.groups.values()),
         ]
         return Page("What the other columns say about each", {"": self._table()}, notes)

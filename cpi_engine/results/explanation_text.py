@@ -13,9 +13,11 @@ from cpi_engine.text import listing, printable
 
 def scored_rows(info: dict[str, Any]) -> str:
     rows = f"{info['n_rows']:,} {'weighted ' if info['weighted'] else ''}"
+    kind = f"rows of {info['n_clusters']:,} clusters" if info["n_clusters"] else "rows"
+    kind += " in time" if info["ordered"] else ""
     if info["rows"] == "cv":
-        return f"{rows}rows, cross-validated in {info['n_folds']} folds"
-    return f"{rows}{'out-of-bag' if info['rows'] == 'oob' else 'held-out'} rows"
+        return f"{rows}{kind}, cross-validated in {info['n_folds']} folds"
+    return f"{rows}{'out-of-bag' if info['rows'] == 'oob' else 'held-out'} {kind}"
 
 
 def change_in_loss(info: dict[str, Any]) -> str:

@@ -50,7 +50,9 @@ def _rows(info: dict[str, Any]) -> Iterator[str]:
     sets = [f"{info['n_clusters']} clusters"] if info["n_clusters"] else []
     if info["ordered"]:
         sets.append("blocks of time")
-    if sets:
+    if sets and info["rows"] == "held_out":
+        yield f"Standard errors were taken over {' and '.join(sets)}. That the model saw none of them was not checked."
+    elif sets:
         yield f"Folds kept {' and '.join(sets)} apart, and standard errors were taken over them."
     else:
         yield "Rows were taken to be independent."

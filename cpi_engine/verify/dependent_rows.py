@@ -42,8 +42,33 @@ def signs_of_dependent_rows(sample: Sample, names: Sequence[str]) -> Iterator[st
     if not sorted_by_y and _follow_neighbours(residuals, any(np.ptp(each) and _is_sorted(each) for each in ranks)):
         yield (
             "Neighbouring rows resemble each other, as in a time series or in a table sorted by patient. "
-            f"{CONSEQUENCE} Pass their times as order= (--order) to explain, or their labels as clusters= (--clusters)."
+            f"{CONSEQUENCE} Pass their times as order= (--order) to explain, or their labels as clusters= "
+            "(--clusters). If the rows are independent and were only sorted, the result holds as it is."
         )
+
+
+def signs_of_recognized_rows(sample: Sample, stand_ins: Sequence[tuple[int, int]]) -> Iterator[str]:
+    """For pairs of a column and a stand-in: does the second predict the first only by telling which cluster it is?"""
+    for column, stand_in in stand_ins[:MOST_SEARCHED] if sample.n_rows >= 3 * FEWEST_SETS else ():
+        # A square is a rough guide to its root, but that is no sign, since the other way round is smooth.
+        is_curve = _has_sets(sample, column) and not _is_rough_guide(sample, column, stand_in)
+        if not is_curve and _is_rough_guide(sample, stand_in, column):
+            yield (
+                f"{sample.names[stand_in]!r} may predict {sample.names[column]!r} only by telling which patient or "
+                "place a row is from. If rows belong together so, pass their labels as clusters= (--clusters)."
+            )
+            return
+
+
+def _is_rough_guide(sample: Sample, feature: int, target: int) -> bool:
+    ranks = np.nan_to_num([sample.columns.mid_ranks(each)[:MOST_ROWS] for each in (target, feature)], nan=0)
+    residuals = _residuals(ranks[1:], ranks[0])
+    return bool(residuals.std() > 1e-9) and _marks_clusters(sample, feature, ranks, residuals / residuals.std())
+
+
+def _has_sets(sample: Sample, feature: int) -> bool:
+    """Many values, which repeat."""
+    return FEWEST_SETS <= len(sample.columns.distinct(feature)[1]) <= sample.n_rows / 1.5
 
 
 def _residuals(ranks: Floats, y: Floats) -> Floats:
@@ -64,9 +89,9 @@ def _marks_clusters(sample: Sample, feature: int, ranks: Floats, residuals: Floa
     For a measured number, an effect would be smooth. A label can have any effect, so another column must be constant
     along with it.
     """
-    kind, all_counts = sample.columns.distinct(feature)
-    if not FEWEST_SETS <= len(all_counts) <= sample.n_rows / 1.5:
+    if not _has_sets(sample, feature):
         return False
+    kind = sample.columns.distinct(feature)[0]
     _, first, sets, counts = np.unique(kind[:MOST_ROWS], return_index=True, return_inverse=True, return_counts=True)
     if np.count_nonzero(counts > 1) < FEWEST_SETS:
         return False
