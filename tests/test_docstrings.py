@@ -25,6 +25,8 @@ def test_each_example_gives_what_it_shows(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     texts = list(docstrings(PUBLIC[name]))
     assert all("Examples\n--------\n>>>" in inspect.cleandoc(text) for text in texts)
+    if "to_dalex(" in "".join(texts):
+        pytest.importorskip("dalex")
     examples = doctest.DocTestParser().get_doctest("\n\n".join(texts), {}, name, None, 0)
     with warnings.catch_warnings():
         assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed == 0

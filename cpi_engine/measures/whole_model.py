@@ -146,7 +146,10 @@ class WholeModel:
         if inputs is not None and (inputs[0].name is not None or len(inputs) == table.shape[-1]):
             with suppress(UnsupportedModelError, InBagError):
                 forest = adapt(source.model, None, **source.arguments)
-                return by_rows(as_at_training(forest, X)), align(X, forest.inputs)[1]
+                table = as_at_training(forest, X)
+                if isinstance(table, pd.DataFrame):  # a copy must not take a category for a number
+                    table = table.astype({each.name: "category" for each in forest.inputs if each.labels_lost})
+                return by_rows(table), align(X, forest.inputs)[1]
             table, names = align(X, inputs)
             return by_rows(table), names
         named = [self._labels[each].name for each in self._labels if isinstance(getattr(self.options, each), str)]

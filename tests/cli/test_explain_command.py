@@ -69,6 +69,7 @@ def test_any_pickled_model_keeps_labels_that_look_like_numbers(run_cpi):
 @pytest.mark.parametrize(
     "make", [logistic, lambda: xgb.XGBClassifier(n_estimators=10, enable_categorical=True, tree_method="hist")]
 )
+@pytest.mark.filterwarnings("ignore:.*stores no labels")  # XGBoost before 3.1
 def test_cross_validation_by_clusters(run_cpi, make):
     y = LABELS if make is logistic else (LABELS == "good") * 1
     joblib.dump(make().fit(X, y), "model.joblib")

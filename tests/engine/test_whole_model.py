@@ -71,6 +71,7 @@ def mixed_table(n_rows, seed):
 
 @pytest.mark.parametrize("n_classes", [None, 2, 3])
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm", "sklearn"])
+@pytest.mark.filterwarnings("ignore:.*stores no labels")  # XGBoost before 3.1
 def test_the_trees_and_predict_give_the_same_numbers(library, n_classes):
     X, y = mixed_table(500, 0)
     y = y if n_classes is None else pd.qcut(y, n_classes, labels=False)

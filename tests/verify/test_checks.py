@@ -77,7 +77,12 @@ def test_trees_added_later_on_other_data_are_noticed():
 
 
 def test_training_rows_are_refused_as_held_out(trained):
-    with pytest.raises(cpi.DataMismatchError, match="training rows"):
+    # Before 1.9, scikit-learn does not keep the weights, so its leaves' means prove nothing.
+    forest = cpi.load_forest(trained[0])
+    has_proof = forest.record.weights_known or forest.adapter != "sklearn"
+    with pytest.raises(
+        cpi.DataMismatchError if has_proof else (cpi.DataMismatchError, UserWarning), match="training rows"
+    ):
         cpi.importance(*trained, rows="held_out")
 
 

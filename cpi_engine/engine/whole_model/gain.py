@@ -34,8 +34,10 @@ def gains(
     `own` is the model's prediction, and `halves` its mean over each half of the donors.
     """
     rows, size, scored = models.design.rows, margin(donors), weight[models.design.rows] > 0
-    sign = 1 if y[rows[0]] > y.mean() else -1  # so that it plays no part which of two classes comes first
-    y, own, halves, weight = sign * (y[rows] - y.mean()), sign * own[rows], sign * halves[:, rows], weight[rows]
+    # Then not even the rounding depends on which of two classes comes first.
+    sign = 1 if y[rows[0]] > y.mean() else -1
+    y = sign * (y - y[rows[0]])
+    y, own, halves, weight = y[rows] - y.mean(), sign * own[rows], sign * halves[:, rows], weight[rows]
     donor_mean = halves.mean(axis=0)
     # The unit's part and the rival share the noise of the donor mean, which would pass for a gain.
     part, noise = own - donor_mean, ((halves[0] - halves[1]) / 2) ** 2
