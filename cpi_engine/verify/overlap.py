@@ -6,7 +6,7 @@ X alone can only raise a suspicion: next year's calendar repeats it too. Proof n
 from enum import Enum
 
 import numpy as np
-from scipy.special import bdtr, chdtr
+from scipy.special import bdtr, chdtr, chdtrc
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data import Columns, Sample
@@ -93,7 +93,9 @@ def find_overlap(forest: Forest, sample: Sample) -> Overlap:
     mostly_repeated = signs.chance_of_repeats() < PROOF and len(signs.repeated) > sample.n_rows / 2
     if mostly_repeated or (not signs.n_short and len(signs.lone_rows) >= FEWEST_LONE_ROWS):
         return Overlap.CERTAIN
-    chances = signs.chance_of_fill(), signs.chance_of_counts(), signs.chance_of_repeats()
+    fill, counts = signs.chance_of_fill(), signs.chance_of_counts()
+    # Two weak signs count together, as in Fisher's method.
+    chances = fill, counts, chdtrc(4, -2 * np.log(fill * counts + 1e-300)), signs.chance_of_repeats()
     # That the rows are as many as the training rows and leave no leaf short is itself unlikely for new ones.
     bag = forest.trees[0].in_bag
     level = SUSPICION * (100 if bag is not None and len(bag) == sample.n_rows and not signs.n_short else 1)
