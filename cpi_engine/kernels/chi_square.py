@@ -11,16 +11,17 @@ CELLS_PER_ROW, MOST_CELLS = 4, 1 << 16
 STEPS_PER_CALL = 1 << 25
 
 
-def chi_square(table: Ints, first: Ints) -> tuple[Floats, Ints]:
+def chi_square(table: Ints, first: Ints, owner: Ints | None = None) -> tuple[Floats, Ints]:
     """The statistics, columns by columns and above the diagonal only, and each column's number of occupied bins.
 
     It uses χ² = n (Σ observed² / (row total × column total) − 1), to which empty cells add nothing. So the cost
-    need not grow with bins squared.
+    need not grow with bins squared. Two columns with one `owner`, such as a category's indicators, are not tested.
     """
+    owner = np.arange(len(table)) if owner is None else owner.astype(np.int64)
     totals, inverse, occupied = _margins(table, first)
     statistic, step = np.zeros((len(table), len(table))), STEPS_PER_CALL // max(table.size, 1) + 1
     for start in range(0, len(table), step):
-        _test_columns(table, first, totals, inverse, start, min(start + step, len(table)), statistic)
+        _test_columns(table, first, owner, totals, inverse, start, min(start + step, len(table)), statistic)
     return statistic, occupied
 
 
@@ -38,7 +39,7 @@ def _margins(table: Ints, first: Ints) -> tuple[Ints, Floats, Ints]:
 
 @reordering
 def _test_columns(
-    table: Ints, first: Ints, totals: Ints, inverse: Floats, start: int, end: int, statistic: Floats
+    table: Ints, first: Ints, owner: Ints, totals: Ints, inverse: Floats, start: int, end: int, statistic: Floats
 ) -> None:
     n_columns, n_rows = table.shape
     most_cells = min(CELLS_PER_ROW * n_rows, MOST_CELLS)
@@ -47,6 +48,8 @@ def _test_columns(
     for a in range(start, end):
         is_sorted = False
         for b in range(a + 1, n_columns):
+            if owner[a] == owner[b]:
+                continue
             if (first[a + 1] - first[a]) * (first[b + 1] - first[b]) <= most_cells:
                 total = _by_table(table, first, a, b, inverse, counts, cells)
             else:

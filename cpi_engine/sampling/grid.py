@@ -102,7 +102,7 @@ class Grid(GridMethod):
             tested = merge(binned.bins_of(binned.in_bag_rows))
         columns = np.argsort(owner)[np.count_nonzero(owner < 0) :]
         starts = np.searchsorted(owner[columns], np.arange(len(tree.units)))
-        return scored, np.maximum.reduceat(_dependence(tested, binned.first)[columns], starts) * can_condition
+        return scored, np.maximum.reduceat(_dependence(tested, binned.first, owner)[columns], starts) * can_condition
 
 
 def _counted_splits(binned: BinnedTree, max_depth: int | None) -> tuple[Bools | None, Bools]:
@@ -118,11 +118,11 @@ def _counted_splits(binned: BinnedTree, max_depth: int | None) -> tuple[Bools | 
     return (depth < max_depth) | (depth == shallowest[column]), shallowest < max_depth
 
 
-def _dependence(table: Ints, first: Ints) -> Floats:
+def _dependence(table: Ints, first: Ints, owner: Ints) -> Floats:
     """1 − p of Pearson's test for each pair of columns; 0 where there is nothing to test."""
     from scipy.special import chdtr
 
-    statistic, occupied = chi_square(table, first)
+    statistic, occupied = chi_square(table, first, owner)
     freedom = (occupied - 1)[:, None] * (occupied - 1)
     testable = (freedom > 0) & (statistic > 0)
     dependence = np.zeros_like(statistic)

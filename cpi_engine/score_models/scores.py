@@ -55,7 +55,7 @@ def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
     total = sum(column.values @ column.values for column in columns)
     errors = sum(((column.values - (0 if column.mean is None else column.mean)) ** 2).sum() for column in columns)
     varies = total > 0 or any(models.design.by_frequency(feature).any() for feature in members)
-    r_squared = 1 - errors / total if total else 0 if varies else np.nan
+    r_squared = max(1 - errors / total, 0) if total else 0 if varies else np.nan
     return Score(columns, float(r_squared), max([0.0, *(share for _, share in scored)]))
 
 

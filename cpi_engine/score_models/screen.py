@@ -44,7 +44,10 @@ class Screen:
         design, rows, usable = self.design, self.rows[fold], ~is_among(self.owner, members)
         fit = fit[rows]
         residuals = target[rows] - fit
-        if len(rows) < 20 or not usable.any() or (spread := residuals.std()) <= 1e-5 * (fit_spread := fit.std()):
+        # A rare level may have no row in this fold.
+        if len(rows) < 20 or not usable.any() or not np.ptp(target[rows]):
+            return None
+        if (spread := residuals.std()) <= 1e-5 * (fit_spread := fit.std()):
             return None
         inflation = design.design_effect(residuals, rows)
         residuals -= residuals.mean()

@@ -6,6 +6,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import cpi_engine as cpi
+from tests.support import EXAMPLES
 
 rng = np.random.default_rng(0)
 PATIENTS = pd.DataFrame({"patient": range(60), "age": rng.uniform(30, 80, 60), "arm": rng.choice(["a", "b"], 60)})
@@ -45,3 +46,10 @@ def test_a_result_names_its_clusters():
     X, y = VISITS[["age", "pulse"]], VISITS["pulse"] + np.random.default_rng(2).normal(size=600)
     result = cpi.explain(LinearRegression().fit(X, y), X, y, rows="held_out", clusters=VISITS["patient"])
     assert "600 held-out rows of 60 clusters" in str(result) and "was not checked" in result.methods()
+
+
+def test_a_level_of_one_row_is_missing_from_some_fold():
+    chicks = pd.read_csv(EXAMPLES / "chicks.csv", dtype={"diet": str}).query("chick % 2 == 0")
+    chicks.iloc[0, chicks.columns.get_loc("diet")] = "typo"
+    found = cpi.dependence(chicks[["day", "diet", "hatch_weight"]], clusters=chicks["chick"], order=chicks["day"])
+    assert found.r_squared.between(0, 1).all()
