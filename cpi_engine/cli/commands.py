@@ -169,7 +169,7 @@ def dependence(
     require_writable(output, data_file)
     require_plottable(plot, output, data_file)
     table = whole_table(data_file, data)
-    keys = {
+    keys: dict[str, Any] = {
         name: columns_named([given], table)[0] for name, given in (("clusters", clusters), ("order", order)) if given
     }
     table = table.drop(columns=[each for each in columns_named(without, table) if each not in keys.values()])
