@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,18 @@ def require_shown(page, shown, printed):
         text = page.read_text(encoding="utf-8")
         page.write_text(text.replace(f"```output\n{shown}```", f"```output\n{printed}```", 1), encoding="utf-8")
     else:
-        assert shown == printed
+        assert words(printed) == words(shown, roughly=True)
+
+
+def words(text, roughly=False):
+    """Libraries round a little differently on other processors, so a number may be off by 2% or by its last digit."""
+    parts = re.split(r"(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)", " ".join(text.split()))
+    for at, number in list(enumerate(parts))[1::2]:
+        is_name = parts[at - 1][-1:].isalpha()
+        last_digit = 1.01 * 10.0 ** Decimal(number).normalize().as_tuple().exponent
+        rough = pytest.approx(float(number), rel=0.02, abs=min(last_digit, 1.01))
+        parts[at] = number if is_name else rough if roughly else float(number)
+    return parts
 
 
 def test_the_reference_lists_every_public_name():
