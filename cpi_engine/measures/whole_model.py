@@ -58,11 +58,8 @@ class WholeModel:
             X, y = (source.model.data, source.model.y) if X is None and y is None else (X, y)
         if X is None or y is None:
             raise CPIError("Both X and y are needed.")
-        self.name, self.y, self.workers = (
-            _name_of(source.model),
-            y,
-            Workers(options.n_jobs, options.progress, in_caller=True),
-        )
+        self.name, self.y = _name_of(source.model), y
+        self.workers = Workers(options.n_jobs, options.progress, in_caller=True)
         self.row_labels = X.index if isinstance(X, pd.DataFrame) else None
         labels = list(getattr(X, "columns", ()))
         if labels != list(range(len(labels))) and all(isinstance(label, Integral) for label in labels):

@@ -57,9 +57,8 @@ class CrossFitting:
             elif leads is not None:
                 both = np.concatenate([fit[fold.train], linear[fold.test]])
                 values[fold.test] = refined_prediction(design, fold, target[fold.train], both, leads)
-        return Prediction(
-            values, linear, 2 * sum(each is None for each in by_fold) > len(by_fold), Clues(coefficients[0], by_fold[0])
-        )
+        n_linear = sum(leads is None for leads in by_fold)
+        return Prediction(values, linear, 2 * n_linear > len(by_fold), Clues(coefficients[0], by_fold[0]))
 
     def clues(self, target: Floats, members: Sequence[int]) -> Clues:
         first = self.coefficients(target, members)[:1]

@@ -86,8 +86,7 @@ class Regressions:
         along = self.shrinkage * (cross @ vectors)
         block = np.eye(len(barred)) - (self.shrinkage[:, :, None] * own[:, None]) @ own.swapaxes(1, 2)[:, None]
         amounts = np.linalg.solve(block, (along @ own.swapaxes(1, 2))[..., None])[..., 0]
-        coefficients = (cross - (along + self.shrinkage * (amounts @ own)) @ vectors.swapaxes(1, 2)) / PENALTIES[
-            :, None
-        ]
+        explained = (along + self.shrinkage * (amounts @ own)) @ vectors.swapaxes(1, 2)
+        coefficients = (cross - explained) / PENALTIES[:, None]
         coefficients[..., barred] = 0
         return coefficients
