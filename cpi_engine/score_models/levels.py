@@ -1,9 +1,33 @@
 """The mean of a target at each level of a feature, as a predictor."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.score_models.design import N_FOLDS, Design, Fold
+
+MOST_LEVEL_FEATURES = 3  # empirical
+
+
+def predictor_table(design: Design, fold: Fold, columns: Ints, level_features: Sequence[int], target: Floats) -> Floats:
+    """Stack the level means of `level_features` and the design's `columns`, for the training and then the test rows.
+
+    `target` belongs to the training rows. Each feature's means are those of what the features before it have left.
+    """
+    n_train = len(target)
+    predictors = []
+    for feature in level_features[:MOST_LEVEL_FEATURES]:
+        means = level_means(design, fold, feature, target)
+        target = target - means[:n_train]
+        predictors.append(standardized(means, n_train))
+    rows = np.concatenate([fold.train, fold.test])
+    predictors += [design.matrix[column].take(rows) for column in columns]
+    return np.array(predictors, np.float32).reshape(-1, len(rows))
+
+
+def standardized(values: Floats, n_train: int) -> Floats:
+    return (values - values[:n_train].mean()) / max(values[:n_train].std(), 1e-9)
 
 
 def level_means(design: Design, fold: Fold, feature: int, values: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued
-from cpi_engine.score_models.cross_fitting import Clues, CrossFitting
+from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold
 from cpi_engine.score_models.design import MOST_FITTED, Design
 
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)
@@ -23,7 +23,7 @@ class ColumnScore(NamedTuple):
     feature: int
     values: Floats
     mean: Floats | None
-    clues: Clues
+    first_fold: FirstFold
     spread: Floats | None = None
     shape: Floats | None = None
 
@@ -68,13 +68,13 @@ def _column_score(
     deviation = np.abs(target if mean is None else target - mean)
     share = 0 if mean is None else _explained(target - predicted.linear, deviation)
     if predicted.is_linear or is_two_valued(target):  # of two values, the mean says it all
-        return ColumnScore(feature, target, mean, predicted.clues), share
+        return ColumnScore(feature, target, mean, predicted.first_fold), share
     spread, of_spread = _size(models, deviation, members)
     shape, of_shape = None, 0.0
     # The screen has found something, so if neither the mean nor the spread has it, it lies in the shape.
     if max(share, of_spread) < LEAST_SHARE:
         shape, of_shape = _size(models, np.abs(deviation - deviation.mean()), members)
-    return ColumnScore(feature, target, mean, predicted.clues, spread, shape), max(share, of_spread, of_shape)
+    return ColumnScore(feature, target, mean, predicted.first_fold, spread, shape), max(share, of_spread, of_shape)
 
 
 def _size(models: CrossFitting, deviation: Floats, members: Sequence[int]) -> tuple[Floats | None, float]:

@@ -19,11 +19,11 @@ MOST_PAIRED = 16
 EDGES = np.array([-1.5, -0.9, -0.4, 0, 0.4, 0.9, 1.5])
 
 
-class Leads(NamedTuple):
+class CandidatePredictors(NamedTuple):
     """The design's `columns`, the most promising first; and the features whose `levels` differ in the residuals."""
 
     columns: Ints
-    levels: list[int]
+    level_features: list[int]
 
 
 class Screen:
@@ -39,7 +39,7 @@ class Screen:
         self.table = np.ascontiguousarray(np.reshape(groupings, (-1, end)).T + self.first[:-1], np.uint32)
         self.owner = np.append(design.owner, list(design.levels)).astype(int)
 
-    def leads(self, fold: int, target: Floats, fit: Floats, members: Sequence[int]) -> Leads | None:
+    def candidates(self, fold: int, target: Floats, fit: Floats, members: Sequence[int]) -> CandidatePredictors | None:
         """None if nothing is found. `target` and `fit` are by position, and only the fold's training rows are read."""
         design, rows, usable = self.design, self.rows[fold], ~is_among(self.owner, members)
         fit = fit[rows]
@@ -62,7 +62,9 @@ class Screen:
             if not _has_interaction(*terms, inflation):
                 return None
         by_level = n_columns + np.argsort(chances[0, n_columns:], kind="stable")
-        return Leads(columns, [self.owner[each] for each in by_level if usable[each] and chances[0, each] < level])
+        return CandidatePredictors(
+            columns, [self.owner[each] for each in by_level if usable[each] and chances[0, each] < level]
+        )
 
     def _chances(self, rows: Ints, residuals: Floats, inflation: float) -> Floats:
         """The p-values of the analysis of variance: for the residuals and for their sizes, by groupings."""

@@ -9,12 +9,12 @@ import numpy as np
 from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued
 from cpi_engine.kernels.terms import N_CURVES
-from cpi_engine.score_models.cross_fitting import Clues, CrossFitting
+from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold
 from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.levels import level_means
 from cpi_engine.score_models.nonlinear import MOST_SEARCHED_ROWS
 from cpi_engine.score_models.scores import MOST_LEVELS, SD_PER_MEAN_DEVIATION, Score, score_of
-from cpi_engine.score_models.screen import Leads
+from cpi_engine.score_models.screen import CandidatePredictors
 from cpi_engine.score_models.terms import Factor, select_terms, term_values
 
 LEAST_R_SQUARED, LEAST_GAIN = 0.05, 0.01
@@ -34,14 +34,14 @@ def column_dependence(models: CrossFitting, feature: int, score: Score | None = 
     if others := [each for each in np.flatnonzero(design.copies == design.copies[feature]).tolist() if each != feature]:
         return ColumnDependence(1.0, [(others[0], 1.0)])
     score = score or score_of(models, [feature])
-    r_squared, targets = score.r_squared, [(column.values, column.clues) for column in score.columns]
+    r_squared, targets = score.r_squared, [(column.values, column.first_fold) for column in score.columns]
     for column in score.columns:
         if column.spread is not None:
             deviation = np.abs(column.values - (0 if column.mean is None else column.mean))
             share = 1 - np.var(deviation - column.spread / SD_PER_MEAN_DEVIATION) / deviation.var()
             if share > r_squared:
                 centred = deviation - deviation.mean()
-                r_squared, targets = share, [(centred, models.clues(centred, [feature]))]
+                r_squared, targets = share, [(centred, models.first_fold(centred, [feature]))]
     if not r_squared >= LEAST_R_SQUARED:
         return ColumnDependence(r_squared, [])
     path = _best_first(design, targets)[:MOST_STAND_INS]
@@ -52,10 +52,10 @@ def column_dependence(models: CrossFitting, feature: int, score: Score | None = 
     )
 
 
-def _best_first(design: Design, targets: Sequence[tuple[Floats, Clues]]) -> list[tuple[int, float]]:
+def _best_first(design: Design, targets: Sequence[tuple[Floats, FirstFold]]) -> list[tuple[int, float]]:
     """The least useful is dropped again and again. Adding the best in turn would miss two that count only together."""
-    kept = _candidates(design, [clues for _, clues in targets])
-    bases = [_Basis(design, kept, target, clues.leads) for target, clues in targets]
+    kept = _candidates(design, [first_fold for _, first_fold in targets])
+    bases = [_Basis(design, kept, target, first_fold.candidates) for target, first_fold in targets]
     total = sum(basis.variance_left(()) for basis in bases)
 
     def r_squared(features: Collection[int]) -> float:
@@ -69,12 +69,12 @@ def _best_first(design: Design, targets: Sequence[tuple[Floats, Clues]]) -> list
     return path[::-1]
 
 
-def _candidates(design: Design, clues: Sequence[Clues]) -> list[int]:
+def _candidates(design: Design, first_folds: Sequence[FirstFold]) -> list[int]:
     """Those with the largest coefficients, and those that the screen points to most."""
-    coefficients, leads = zip(*clues, strict=True)
+    coefficients, screened = zip(*first_folds, strict=True)
     weights, votes = np.bincount(design.owner, np.sum(np.square(coefficients), axis=0)), Counter[int]()
-    for found in filter(None, leads):
-        ranked = dict.fromkeys([*found.levels, *design.owner[found.columns].tolist()])
+    for found in filter(None, screened):
+        ranked = dict.fromkeys([*found.level_features, *design.owner[found.columns].tolist()])
         votes.update({each: N_CANDIDATES - place for place, each in enumerate(list(ranked)[:N_CANDIDATES])})
     largest = [each for each in np.argsort(-weights)[: MOST_STAND_INS + 1].tolist() if weights[each]]
     return sorted({*largest, *(int(each) for each, _ in votes.most_common(N_CANDIDATES))})
@@ -83,11 +83,13 @@ def _candidates(design: Design, clues: Sequence[Clues]) -> list[int]:
 class _Basis:
     """Terms in the candidates, and their cross-products with one target on the first fold's training rows."""
 
-    def __init__(self, design: Design, candidates: Sequence[int], target: Floats, leads: Leads | None) -> None:
+    def __init__(
+        self, design: Design, candidates: Sequence[int], target: Floats, screened: CandidatePredictors | None
+    ) -> None:
         fold, owners, columns = design.folds[0], [], []
         rows = fold.train[:: -(-len(fold.train) // MOST_SEARCHED_ROWS)]
         for each in candidates:
-            if each in design.levels and (design.is_nominal(each) or (leads and each in leads.levels)):
+            if each in design.levels and (design.is_nominal(each) or (screened and each in screened.level_features)):
                 means = level_means(design, fold, each, target[fold.train])[: len(fold.train)]
                 owners.append(each)
                 columns.append(means[:: -(-len(fold.train) // MOST_SEARCHED_ROWS)] / (means.std() or 1))
@@ -98,9 +100,11 @@ class _Basis:
         curves = [
             (Factor(column, curve),)
             for column, own in enumerate(table)
-            for curve in range(1 if leads is None or is_two_valued(own) else N_CURVES)
+            for curve in range(1 if screened is None or is_two_valued(own) else N_CURVES)
         ]
-        terms = list(dict.fromkeys([(), *curves, *(select_terms(table, target[rows], 1) if leads and owners else ())]))
+        terms = list(
+            dict.fromkeys([(), *curves, *(select_terms(table, target[rows], 1) if screened and owners else ())])
+        )
         self.needs = [{owners[factor.column] for factor in term} for term in terms]
         values = term_values(terms, table).astype(np.float64)
         self.gram, self.cross, self.target = values @ values.T, values @ target[rows], target[rows]
