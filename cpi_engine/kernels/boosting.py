@@ -5,27 +5,35 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.jit import kernel
 
-DEPTH, SMALLEST_LEAF, RATE, MOST_TREES, PATIENCE = 4, 5, 0.2, 300, 8
+# The settings are empirical.
+DEPTH, SMALLEST_LEAF = 4, 5
+LEARNING_RATE = 0.2
+MOST_TREES = 300
+PATIENCE = 8  # trees in a row that may fail to lower the validation error
 DAMPING = 5.0  # rows of residual 0 that every leaf is imagined to hold
-NO_CUT = 255
+NO_CUT = 255  # no bin is larger, so all rows go left
 
 
 @kernel
 def best_cut(histogram: Floats) -> tuple[int, int]:
-    """The predictor and the last left bin that lower the squared error most, from predictors by bins by
-    count and sum."""
+    """Return the predictor and the last left bin that lower the squared error most.
+
+    `histogram` has shape (n_predictors, n_bins, 2), and holds a count and a sum.
+    """
     count = total = 0.0
     for bin_ in range(histogram.shape[1]):
-        count, total = count + histogram[0, bin_, 0], total + histogram[0, bin_, 1]
-    best, most = (0, NO_CUT), total**2 / (count + DAMPING)
+        count += histogram[0, bin_, 0]
+        total += histogram[0, bin_, 1]
+    best, best_gain = (0, NO_CUT), total**2 / (count + DAMPING)
     for predictor in range(len(histogram)):
-        n_left = left = 0.0
+        n_left = left_sum = 0.0
         for bin_ in range(histogram.shape[1]):
             if histogram[predictor, bin_, 0]:
-                n_left, left = n_left + histogram[predictor, bin_, 0], left + histogram[predictor, bin_, 1]
-                gain = left**2 / (n_left + DAMPING) + (total - left) ** 2 / (count - n_left + DAMPING)
-                if gain > most and SMALLEST_LEAF <= n_left <= count - SMALLEST_LEAF:
-                    best, most = (predictor, bin_), gain
+                n_left += histogram[predictor, bin_, 0]
+                left_sum += histogram[predictor, bin_, 1]
+                gain = left_sum**2 / (n_left + DAMPING) + (total - left_sum) ** 2 / (count - n_left + DAMPING)
+                if gain > best_gain and SMALLEST_LEAF <= n_left <= count - SMALLEST_LEAF:
+                    best, best_gain = (predictor, bin_), gain
     return best
 
 
@@ -37,7 +45,8 @@ def grow(table: Ints, n_bins: int, residuals: Floats, rows: Ints) -> Ints:
     for depth in range(DEPTH):
         histograms = np.zeros((2**depth, table.shape[1], n_bins, 2))
         for row in rows:
-            node, residual = leaves[row], residuals[row]
+            node = leaves[row]
+            residual = residuals[row]
             for predictor in range(table.shape[1]):
                 histograms[node, predictor, table[row, predictor], 0] += 1
                 histograms[node, predictor, table[row, predictor], 1] += residual
@@ -51,34 +60,42 @@ def grow(table: Ints, n_bins: int, residuals: Floats, rows: Ints) -> Ints:
 
 @kernel
 def boost(table: Ints, target: Floats, n_fitted: int) -> Floats:
-    """Predict the rows of the table that come after the target's. Trees are fitted to the first `n_fitted` rows, which
-    are in random order. The target's other rows say how many trees to keep."""
-    residuals, n_bins, n_known = target.copy(), int(table.max()) + 1, len(target)
+    """Predict the rows of the table that come after the target's.
+
+    Trees are fitted to the first `n_fitted` rows, which are in random order. The target's other rows say how many trees
+    to keep.
+    """
+    residuals = target.copy()
+    n_bins = int(table.max()) + 1
+    n_known = len(target)
     predicted, best = np.zeros(len(table) - n_known), np.zeros(len(table) - n_known)
-    least, since = 0.0, 0
+    best_error = 0.0
+    n_since_best = 0
     for row in range(n_fitted, n_known):
-        least += target[row] ** 2
+        best_error += target[row] ** 2
     half = np.empty(n_fitted // 2, np.uint32)
     for tree in range(MOST_TREES if len(half) else 0):
-        start = int(tree * 0.618034 * n_fitted)  # each tree is grown on another half
-        for position in range(len(half)):
-            half[position] = (start + position) % n_fitted
+        start = int(tree * 0.618034 * n_fitted)  # the golden ratio gives each tree another half
+        for index in range(len(half)):
+            half[index] = (start + index) % n_fitted
         leaves = grow(table, n_bins, residuals, half)
-        counts, steps = np.full(2**DEPTH, DAMPING), np.zeros(2**DEPTH)
+        counts = np.full(2**DEPTH, DAMPING)
+        steps = np.zeros(2**DEPTH)
         for row in range(n_fitted):
             counts[leaves[row]] += 1
             steps[leaves[row]] += residuals[row]
         for leaf in range(2**DEPTH):
-            steps[leaf] *= RATE / counts[leaf]
+            steps[leaf] *= LEARNING_RATE / counts[leaf]
         error = 0.0
         for row in range(n_known):
             residuals[row] -= steps[leaves[row]]
             error += residuals[row] ** 2 * (row >= n_fitted)
         for row in range(len(predicted)):
             predicted[row] += steps[leaves[n_known + row]]
-        since = 0 if error < least * (1 - 1e-3) else since + 1
-        if since == 0:
-            best, least = predicted.copy(), error
-        elif since == PATIENCE:
+        n_since_best = 0 if error < best_error * (1 - 1e-3) else n_since_best + 1
+        if n_since_best == 0:
+            best = predicted.copy()
+            best_error = error
+        elif n_since_best == PATIENCE:
             break
     return best

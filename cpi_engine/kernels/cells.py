@@ -40,29 +40,37 @@ def _drop_most_lone_rows(keys: Ints, hits: Ints, kept: Ints) -> int:
 
     Deep trees leave most rows alone, and this finds them without a branch.
     """
-    shift, n_kept = np.uint64(64 - _bits_for(len(hits))), np.uint64(0)
+    shift = np.uint64(64 - _bits_for(len(hits)))
+    n_kept = np.uint64(0)
     for row in range(len(kept)):
         hits[keys[row] >> shift] = hits[keys[row] >> shift] * 2 | 1
     for row in range(len(kept)):
         key = keys[row]
-        keys[n_kept], kept[n_kept] = key, row
+        keys[n_kept] = key
+        kept[n_kept] = row
         n_kept += np.uint64(hits[key >> shift] > 1)
     return np.int64(n_kept)  # type: ignore[return-value]
 
 
 @kernel
 def shared_bins(table: Ints, given: Bools) -> Cells:
-    """For each unit, the rows of a table of columns by rows that agree in all its `given` columns.
+    """Group the rows, for each unit, that agree in all its `given` columns. `table` is columns by rows.
 
     A row's key sums its bins times a random number per column. Two rows that differ share a key with a
     probability of about 2⁻⁶⁴.
     """
     n_units, n_rows = len(given), table.shape[1]
-    rows, starts = np.empty(n_units * n_rows + 1, np.uint32), np.empty(n_units * (n_rows // 2) + 2, np.int64)
-    first, keys = np.empty(n_units + 1, np.int64), np.empty(n_rows + 1, np.uint64)
+    rows = np.empty(n_units * n_rows + 1, np.uint32)
+    starts = np.empty(n_units * (n_rows // 2) + 2, np.int64)
+    first = np.empty(n_units + 1, np.int64)
+    keys = np.empty(n_rows + 1, np.uint64)
     leader, size, cursor = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint64)
-    slots, hits = np.empty(1 << _bits_for(4 * n_rows), np.uint32), np.empty(1 << _bits_for(8 * n_rows), np.uint8)
-    kept, n_cells, starts[0], first[0] = np.empty(n_rows, np.uint32), 0, 0, 0
+    slots = np.empty(1 << _bits_for(4 * n_rows), np.uint32)
+    hits = np.empty(1 << _bits_for(8 * n_rows), np.uint8)
+    kept = np.empty(n_rows, np.uint32)
+    n_cells = 0
+    starts[0] = 0
+    first[0] = 0
     for unit in range(n_units):
         keys[:], hits[:] = 0, 0
         for column in range(len(table)):
@@ -70,11 +78,12 @@ def shared_bins(table: Ints, given: Bools) -> Cells:
                 _add_keys(keys, table[column], mix(np.uint64(column)))
         n_kept = _drop_most_lone_rows(keys, hits, kept)
         bits = _bits_for(4 * n_kept)
-        size[:n_kept], slots[: 1 << bits] = 0, n_rows
+        size[:n_kept] = 0
+        slots[: 1 << bits] = n_rows
         last_slot, shift = np.uint64((1 << bits) - 1), np.uint64(64 - bits)
         for row in range(n_kept):
             key = keys[n_rows] = keys[row]  # an empty slot points here, and so ends the search
-            slot = (key * np.uint64(0x9E3779B97F4A7C15)) >> shift
+            slot = (key * np.uint64(0x9E3779B97F4A7C15)) >> shift  # Fibonacci hashing
             while keys[slots[slot]] != key:
                 slot = (slot + np.uint64(1)) & last_slot
             leader[row] = slots[slot] = min(slots[slot], np.uint32(row))
@@ -95,10 +104,14 @@ def shared_bins(table: Ints, given: Bools) -> Cells:
 
 @kernel
 def variance_left(table: Ints, first_bin: Ints, owner: Ints, cells: Cells) -> Floats:
-    """Per unit, the variance of a column's bin ranks within cells, as a share of that over all rows: the
-    largest among its columns, and NaN if none has one."""
+    """Compute, per unit, the variance of a column's bin ranks within cells, as a share of that over all rows.
+
+    A unit gets the largest share among its columns, and NaN if none has one.
+    """
     rows, starts, first = cells
-    n_rows, rank, shares = table.shape[1], np.zeros(first_bin[-1]), np.full(len(first) - 1, np.nan)
+    n_rows = table.shape[1]
+    rank = np.zeros(first_bin[-1])
+    shares = np.full(len(first) - 1, np.nan)
     for column, unit in enumerate(owner):
         if unit < 0 or first[unit] == first[unit + 1]:
             continue
@@ -113,8 +126,8 @@ def variance_left(table: Ints, first_bin: Ints, owner: Ints, cells: Cells) -> Fl
             below += size
         for cell in range(first[unit], first[unit + 1]):
             total = squares = 0.0
-            for position in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
-                value = rank[bins[rows[position]]]
+            for index in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+                value = rank[bins[rows[index]]]
                 total += value
                 squares += value**2
             within += squares - total**2 / (starts[cell + 1] - starts[cell])

@@ -12,14 +12,15 @@ STEPS_PER_CALL = 1 << 25
 
 
 def chi_square(table: Ints, first: Ints, owner: Ints | None = None) -> tuple[Floats, Ints]:
-    """The statistics, columns by columns and above the diagonal only, and each column's number of occupied bins.
+    """Return the statistics, columns by columns and above the diagonal only, and each column's count of used bins.
 
     It uses χ² = n (Σ observed² / (row total × column total) − 1), to which empty cells add nothing. So the cost
     need not grow with bins squared. Two columns with one `owner`, such as a category's indicators, are not tested.
     """
     owner = np.arange(len(table)) if owner is None else owner.astype(np.int64)
     totals, inverse, occupied = _margins(table, first)
-    statistic, step = np.zeros((len(table), len(table))), STEPS_PER_CALL // max(table.size, 1) + 1
+    statistic = np.zeros((len(table), len(table)))
+    step = STEPS_PER_CALL // max(table.size, 1) + 1
     for start in range(0, len(table), step):
         _test_columns(table, first, owner, totals, inverse, start, min(start + step, len(table)), statistic)
     return statistic, occupied
@@ -27,7 +28,9 @@ def chi_square(table: Ints, first: Ints, owner: Ints | None = None) -> tuple[Flo
 
 @kernel
 def _margins(table: Ints, first: Ints) -> tuple[Ints, Floats, Ints]:
-    totals, inverse, occupied = np.zeros(first[-1], np.uint32), np.zeros(first[-1]), np.zeros(len(table), np.int64)
+    totals = np.zeros(first[-1], np.uint32)
+    inverse = np.zeros(first[-1])
+    occupied = np.zeros(len(table), np.int64)
     for column in range(len(table)):
         for row in range(table.shape[1]):
             totals[table[column, row]] += 1
@@ -43,8 +46,11 @@ def _test_columns(
 ) -> None:
     n_columns, n_rows = table.shape
     most_cells = min(CELLS_PER_ROW * n_rows, MOST_CELLS)
-    counts, seen = np.zeros(most_cells, np.int32), np.zeros(len(totals), np.int32)
-    cells, by_bin, ends = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint32), np.empty(len(totals), np.uint32)
+    counts = np.zeros(most_cells, np.int32)
+    seen = np.zeros(len(totals), np.int32)
+    cells = np.empty(n_rows, np.uint32)
+    by_bin = np.empty(n_rows, np.uint32)
+    ends = np.empty(len(totals), np.uint32)
     for a in range(start, end):
         is_sorted = False
         for b in range(a + 1, n_columns):
@@ -63,21 +69,22 @@ def _test_columns(
 
 @inlined
 def _by_table(table: Ints, first: Ints, a: int, b: int, inverse: Floats, counts: Ints, cells: Ints) -> float:
-    """`counts` is all zeros, before and after."""
+    """Sum observed² / (row total × column total) over the whole table. `counts` is all zeros, before and after."""
     low_a, low_b, width = np.uint64(first[a]), np.uint64(first[b]), np.uint64(first[b + 1] - first[b])
-    corner, total = low_a * width + low_b, 0.0
+    corner = low_a * width + low_b
+    total = 0.0
     for row in range(table.shape[1]):  # apart from the counting, so that it vectorizes; overflows cancel
         cells[row] = np.uint32(table[a, row] * np.uint32(width)) + table[b, row] - np.uint32(corner)
     for row in range(table.shape[1]):
         counts[cells[row]] += 1
     for line in range(np.uint64(first[a + 1] - first[a])):
-        total += _drain(counts, line * width, inverse, low_b, width) * inverse[low_a + line]
+        total += _sum_and_clear(counts, line * width, inverse, low_b, width) * inverse[low_a + line]
     return total
 
 
 @inlined
-def _drain(counts: Ints, start: np.uint64, inverse: Floats, low: np.uint64, width: np.uint64) -> float:
-    """Σ observed² / column total along one line of a table, which is left as zeros."""
+def _sum_and_clear(counts: Ints, start: np.uint64, inverse: Floats, low: np.uint64, width: np.uint64) -> float:
+    """Sum observed² / column total along one line of a table, and set that line to zeros."""
     squares = 0.0
     for bin_ in range(width):
         count = float(counts[start + bin_])
@@ -91,7 +98,8 @@ def _sort_rows(table: Ints, first: Ints, a: int, totals: Ints, by_bin: Ints, end
     """Order the rows by their bin in column a, and note where each bin ends."""
     filled = 0
     for bin_ in range(first[a], first[a + 1]):
-        ends[bin_], filled = filled, filled + totals[bin_]
+        ends[bin_] = filled
+        filled += totals[bin_]
     for row in range(table.shape[1]):
         by_bin[ends[table[a, row]]] = row
         ends[table[a, row]] += 1
@@ -99,23 +107,26 @@ def _sort_rows(table: Ints, first: Ints, a: int, totals: Ints, by_bin: Ints, end
 
 @inlined
 def _by_rows(
-    table: Ints, first: Ints, a: int, b: int, inverse: Floats, by_bin: Ints, ends: Ints, seen: Ints, met: Ints
+    table: Ints, first: Ints, a: int, b: int, inverse: Floats, by_bin: Ints, ends: Ints, seen: Ints, bins_of_b: Ints
 ) -> float:
-    """One line of the table at a time, in `seen`, which is all zeros before and after."""
+    """Compute the sum of `_by_table` one line at a time, in `seen`, which is all zeros before and after."""
     low, width = np.uint64(first[b]), np.uint64(first[b + 1] - first[b])
-    for position in range(table.shape[1]):  # apart from the counting, so that the waits for memory overlap
-        met[position] = table[b, by_bin[position]]
-    total, start = 0.0, np.uint64(0)
+    for index in range(table.shape[1]):  # apart from the counting, so that the waits for memory overlap
+        bins_of_b[index] = table[b, by_bin[index]]
+    total = 0.0
+    start = np.uint64(0)
     for bin_ in range(first[a], first[a + 1]):
-        squares, end = 0.0, np.uint64(ends[bin_])
-        for position in range(start, end):
-            seen[met[position]] += 1
+        squares = 0.0
+        end = np.uint64(ends[bin_])
+        for index in range(start, end):
+            seen[bins_of_b[index]] += 1
         if (end - start) * np.uint64(CELLS_PER_ROW) >= width:
-            squares = _drain(seen, low, inverse, low, width)
+            squares = _sum_and_clear(seen, low, inverse, low, width)
         else:
-            for position in range(start, end):
-                count = float(seen[met[position]])
-                squares += count * count * inverse[met[position]]
-                seen[met[position]] = 0
-        total, start = total + squares * inverse[bin_], end
+            for index in range(start, end):
+                count = float(seen[bins_of_b[index]])
+                squares += count * count * inverse[bins_of_b[index]]
+                seen[bins_of_b[index]] = 0
+        total += squares * inverse[bin_]
+        start = end
     return total

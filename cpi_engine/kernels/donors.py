@@ -15,41 +15,49 @@ NORMAL_CDF = np.array([math.erfc(-knot / math.sqrt(2)) / 2 for knot in KNOTS])
 
 @kernel
 def spaced_donors(rows: Ints, starts: Ints, ends: Ints, firsts: Ints, lasts: Ints, n_donors: int) -> Ints:
-    """For each i, evenly spaced picks from `rows[starts[i]:ends[i]]`, which is read as a circle from `lasts[i]` round
-    to just before `firsts[i]`."""
+    """Pick evenly spaced donors, for each i, from `rows[starts[i]:ends[i]]`.
+
+    These are read as a circle, from `lasts[i]` round to just before `firsts[i]`.
+    """
     donors = np.empty((len(starts), n_donors), np.uint32)
     for index in range(len(starts)):
         size = ends[index] - starts[index]
         step = (size - (lasts[index] - firsts[index])) / n_donors
-        last, end = lasts[index], ends[index]
-        for lane in range(n_donors):
-            place = last + np.int32((lane + 0.5) * step)
-            donors[index, lane] = rows[np.uint64(place - size * (place >= end))]
+        last = lasts[index]
+        end = ends[index]
+        for draw in range(n_donors):
+            place = last + np.int32((draw + 0.5) * step)
+            donors[index, draw] = rows[np.uint64(place - size * (place >= end))]
     return donors
 
 
 @kernel
 def shifted_donors(by_row: Floats, rising: Ints, rows: Ints, donors: Ints, most_rescaling: float) -> Ints:
-    """`by_row` holds the residual, the mean and the spread of a normal score, and `rising` the rows that have a value
-    in its order."""
-    moved, scores = np.empty(donors.size, np.uint32), np.empty(donors.size, np.float32)
-    n_lanes, given, last = donors.shape[1], donors.reshape(-1), np.int32(len(rising) - 1)
+    """Move each donor's residual to its row's mean and spread, and return the rows that hold the resulting values.
+
+    `by_row` holds the residual, the mean and the spread of a normal score. `rising` lists the rows that have a value,
+    in its order.
+    """
+    shifted, scores = np.empty(donors.size, np.uint32), np.empty(donors.size, np.float32)
+    n_draws = donors.shape[1]
+    flat_donors = donors.reshape(-1)
+    last = np.int32(len(rising) - 1)
     for index in range(len(rows)):
         mean, spread = by_row[rows[index], 1], by_row[rows[index], 2]
-        for at in range(np.uint64(index * n_lanes), np.uint64((index + 1) * n_lanes)):
-            ratio = _clipped(spread / by_row[given[at], 2], 1 / most_rescaling, most_rescaling)
-            scores[at] = mean + ratio * by_row[given[at], 0]
+        for slot in range(np.uint64(index * n_draws), np.uint64((index + 1) * n_draws)):
+            ratio = _clipped(spread / by_row[flat_donors[slot], 2], 1 / most_rescaling, most_rescaling)
+            scores[slot] = mean + ratio * by_row[flat_donors[slot], 0]
     # Short loops, so that the waits for memory overlap.
-    for at in range(len(scores)):
-        moved[at] = min(np.int32(_normal_cdf(scores[at]) * len(rising)), last)
-    for at in range(len(scores)):
-        moved[at] = given[at] if math.isnan(scores[at]) else rising[moved[at]]
-    return moved.reshape(donors.shape)
+    for slot in range(len(scores)):
+        shifted[slot] = min(np.int32(_normal_cdf(scores[slot]) * len(rising)), last)
+    for slot in range(len(scores)):
+        shifted[slot] = flat_donors[slot] if math.isnan(scores[slot]) else rising[shifted[slot]]
+    return shifted.reshape(donors.shape)
 
 
 @inlined
 def _clipped(value: float, low: float, high: float) -> float:
-    """NaN becomes `low`."""
+    """Clip a value, and turn NaN into `low`."""
     value = value if value > low else low
     return value if value < high else high
 

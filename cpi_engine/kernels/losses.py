@@ -8,20 +8,20 @@ from cpi_engine.kernels.jit import kernel
 
 @kernel
 def distances(y: Floats, predictions: Floats, squared: bool, rows: Ints, leaves: Ints) -> Floats:
-    """The squared or absolute error of each row in the matching leaf."""
+    """Return the squared or absolute error of each row in the matching leaf."""
     losses = np.empty(len(rows))
-    for position, row in enumerate(rows):
-        error = y[row] - predictions[leaves[position]]
-        losses[position] = error * error if squared else abs(error)
+    for index, row in enumerate(rows):
+        error = y[row] - predictions[leaves[index]]
+        losses[index] = error * error if squared else abs(error)
     return losses
 
 
 @kernel
 def look_up(classes: Ints, table: Floats, rows: Ints, leaves: Ints) -> Floats:
-    """The loss of each row in the matching leaf, from a table of leaves by true classes."""
+    """Return the loss of each row in the matching leaf, from a table of leaves by true classes."""
     losses = np.empty(len(rows))
-    for position, row in enumerate(rows):
-        losses[position] = table[leaves[position], classes[row]]
+    for index, row in enumerate(rows):
+        losses[index] = table[leaves[index], classes[row]]
     return losses
 
 
@@ -30,8 +30,8 @@ def add_expected(
     changes: Floats, before: Floats, units: Ints, rows: Ints, losses: Floats, probabilities: Floats
 ) -> None:
     """Add to `changes`, units by rows, the rise in loss from each transition times its probability."""
-    for position, row in enumerate(rows):
-        changes[units[position], row] += probabilities[position] * (losses[position] - before[row])
+    for index, row in enumerate(rows):
+        changes[units[index], row] += probabilities[index] * (losses[index] - before[row])
 
 
 @kernel
@@ -47,23 +47,24 @@ def add_weighted(sums: Floats, values: Floats, weights: Floats, groups: Ints) ->
 
 @kernel
 def pairs_won(ranks: Ints, judged: Ints, classes: Ints, in_class: Floats, sets: Ints) -> Floats:
-    """Sets by rows: the share of its pairs that a row has in the right order, summed over all pairs of classes.
+    """Return, sets by rows, the share of its pairs that a row has in the right order, summed over pairs of classes.
 
     `ranks[j]` ranks the predictions by their share for the class `judged[j]`, and `sets` holds each row's prediction.
     `in_class` is a row's part of the weight of its class.
     """
     won = np.zeros(sets.shape)
-    for index, chosen in enumerate(sets):
+    for index, predictions in enumerate(sets):
         for slot, label in enumerate(judged):
             # By rank: the weight of the other classes and of the judged one, first at it and then below it.
-            weights, rank = np.zeros((ranks.shape[1], 2)), ranks[slot]
-            for row, prediction in enumerate(chosen):
+            weights = np.zeros((ranks.shape[1], 2))
+            rank = ranks[slot]
+            for row, prediction in enumerate(predictions):
                 weights[rank[prediction], np.uint64(classes[row] == label)] += in_class[row]
             for side in range(2):
                 below = 0.0
                 for level in range(len(weights)):
                     weights[level, side], below = below + weights[level, side] / 2, below + weights[level, side]
-            for row, prediction in enumerate(chosen):
-                at = rank[prediction]
-                won[index, row] += weights[at, 0] if classes[row] == label else 1 - weights[at, 1]
+            for row, prediction in enumerate(predictions):
+                row_rank = rank[prediction]
+                won[index, row] += weights[row_rank, 0] if classes[row] == label else 1 - weights[row_rank, 1]
     return won

@@ -11,8 +11,9 @@ BEYOND_FLOAT32 = 2.0**128
 
 @kernel
 def last_sent_left(thresholds: Floats, strict: bool) -> Floats:
-    """The largest float64 whose float32 is at most the threshold or, if `strict`, below it."""
-    edges, infinity = np.empty(len(thresholds)), np.float32(np.inf)
+    """Return the largest float64 whose float32 is at most the threshold or, if `strict`, below it."""
+    edges = np.empty(len(thresholds))
+    infinity = np.float32(np.inf)
     for index, threshold in enumerate(thresholds):
         last = np.float32(threshold)
         if last > threshold or (strict and last == threshold):

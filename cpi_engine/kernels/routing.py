@@ -17,12 +17,12 @@ from cpi_engine.kernels.vectors import LANES, lanes_in_range
 
 NODE = np.dtype([(field, np.uint32) for field in ("column", "low", "span", "left")], align=True)
 BY_SET, EVERY_BIN = 1 << 31, (1 << 32) - 1
-BLOCK = 512
+BLOCK = 512  # rows that descend together; empirical
 Listed = Ints | None
 
 
 class Routing(NamedTuple):
-    """A tree with its scored rows. A unit is a set of columns that take their values from one donor.
+    """A routing holds a tree with its scored rows. A unit is a set of columns that take their values from one donor.
 
     `bins` is columns by rows, and `leaves` holds each row's own leaf. `owner` is each column's unit, or -1.
     `entry` is units by nodes: the unit's first split on the way to the node, or -1.
@@ -43,7 +43,7 @@ def is_split(nodes: Records, node: int) -> bool:
 
 @kernel
 def find_rising(rising: Ints, low: int, high: int, wanted: int) -> int:
-    """Its position among `rising[low:high]`, or -1."""
+    """Return the index of `wanted` among `rising[low:high]` by binary search, or -1."""
     end = high
     while low < high:
         middle = (low + high) // 2
@@ -64,7 +64,7 @@ def goes_left(listed: Listed, low: int, span: int, bin_: int) -> bool:
 
 @inlined
 def donors_sent_left(listed: Listed, low: int, span: int, bins: Ints, start: Any, donors: Any) -> np.uint32:
-    """Those of the `donors` that a split sends left. Bit b stands for `bins[start + b]`."""
+    """Return those of the `donors` that a split sends left. Bit b stands for `bins[start + b]`."""
     if listed is not None and low >= BY_SET:
         left = np.uint32(0)
         for bit in range(np.uint64(LANES)):
@@ -83,49 +83,55 @@ def child_for(nodes: Records, listed: Listed, bins: Ints, node: int, row: int) -
 @inlined
 def partition(nodes: Records, listed: Listed, bins: Ints, node: int, rows: Ints, start: int, end: int) -> int:
     """Move those of `rows[start:end]` that go left to the front, and return where they end."""
-    column, low, span, middle = nodes[node].column, nodes[node].low, nodes[node].span, np.uint64(start)
-    for position in range(np.uint64(start), np.uint64(end)):
+    column = nodes[node].column
+    low = nodes[node].low
+    span = nodes[node].span
+    middle = np.uint64(start)
+    for index in range(np.uint64(start), np.uint64(end)):
         # Swapping every row is cheaper than a branch that the processor cannot foresee.
-        row = rows[position]
-        rows[position] = rows[middle]
+        row = rows[index]
+        rows[index] = rows[middle]
         rows[middle] = row
         middle += np.uint64(goes_left(listed, low, span, bins[column, row]))
     return np.int64(middle)  # type: ignore[return-value]
 
 
 @inlined
-def descend(nodes: Records, listed: Listed, bins: Ints, who: Ints, at: Ints, going: Ints, n_going: int) -> None:
-    """Take the paths `going[:n_going]` down to leaves. Path w is the row `who[w]` at the node `at[w]`.
+def descend(
+    nodes: Records, listed: Listed, bins: Ints, path_rows: Ints, path_nodes: Ints, active: Ints, n_active: int
+) -> None:
+    """Take the paths `active[:n_active]` down to leaves. Path p is the row `path_rows[p]` at `path_nodes[p]`.
 
-    All take a step in turn, so that their waits for memory overlap. Those that have arrived leave `going`.
+    All take a step in turn, so that their waits for memory overlap. Those that have arrived leave `active`.
     """
-    while n_going:
+    while n_active:
         for _ in range(2):  # a step costs a path in a leaf less than a second test for it would
-            for index in range(np.uint64(n_going)):
-                path = going[index]
-                at[path] = child_for(nodes, listed, bins, at[path], who[path])
+            for index in range(np.uint64(n_active)):
+                path = active[index]
+                path_nodes[path] = child_for(nodes, listed, bins, path_nodes[path], path_rows[path])
         n_left = np.uint64(0)
-        for index in range(np.uint64(n_going)):
-            path = going[n_left] = going[index]
-            n_left += np.uint64(is_split(nodes, at[path]))
-        n_going = np.int64(n_left)  # type: ignore[assignment]
+        for index in range(np.uint64(n_active)):
+            path = active[n_left] = active[index]
+            n_left += np.uint64(is_split(nodes, path_nodes[path]))
+        n_active = np.int64(n_left)  # type: ignore[assignment]
 
 
 @kernel
 def route(nodes: Records, listed: Listed, bins: Ints, rows: Ints) -> Ints:
-    """Every row's leaf. `rows` counts from 0."""
-    leaves, going = np.zeros(len(rows), np.uint32), np.empty(BLOCK, np.uint32)
+    """Return every row's leaf. `rows` counts from 0."""
+    leaves = np.zeros(len(rows), np.uint32)
+    active = np.empty(BLOCK, np.uint32)
     for start in range(0, len(rows) if is_split(nodes, 0) else 0, BLOCK):
         size = min(BLOCK, len(rows) - start)
         for index in range(size):
-            going[index] = start + index
-        descend(nodes, listed, bins, rows, leaves, going, size)
+            active[index] = start + index
+        descend(nodes, listed, bins, rows, leaves, active, size)
     return leaves
 
 
 @kernel
 def sort_by_leaf(nodes: Records, leaves: Ints, rows: Ints) -> Ints:
-    """The rows, in an order in which those of every subtree are adjacent."""
+    """Order the rows so that those of every subtree are adjacent."""
     size, cursor = np.zeros(len(nodes), np.uint32), np.zeros(len(nodes), np.uint32)
     for row in rows:
         size[leaves[row]] += 1
@@ -145,16 +151,17 @@ def sort_by_leaf(nodes: Records, leaves: Ints, rows: Ints) -> Ints:
 
 @kernel
 def first_splits(nodes: Records, owner: Ints, n_units: int) -> Ints:
-    """The `entry` of a `Routing`."""
+    """Return each unit's first split on the way to each node, or -1: the `entry` of a `Routing`."""
     entry = np.empty((n_units, len(nodes)), np.int32)
     for unit in range(n_units):
         entry[unit, 0] = -1
     for node in range(np.uint64(len(nodes))):
         if not is_split(nodes, node):
             continue
-        left, own = nodes[node].left, owner[nodes[node].column]
-        if own >= 0 and entry[own, node] < 0:
-            entry[own, node] = node
+        left = nodes[node].left
+        split_unit = owner[nodes[node].column]
+        if split_unit >= 0 and entry[split_unit, node] < 0:
+            entry[split_unit, node] = node
         for unit in range(n_units):
             entry[unit, left] = entry[unit, left + np.uint32(1)] = entry[unit, node]
     return entry
@@ -162,7 +169,7 @@ def first_splits(nodes: Records, owner: Ints, n_units: int) -> Ints:
 
 @kernel
 def fan_outs(nodes: Records, owner: Ints, unit: int) -> Ints:
-    """Per node, the most leaves below it that one row can reach by changing the unit's columns."""
+    """Count, per node, the most leaves below it that one row can reach by changing the unit's columns."""
     fan_out = np.empty(len(nodes), np.int32)
     for node in range(len(nodes) - 1, -1, -1):
         if is_split(nodes, node):

@@ -1,7 +1,9 @@
 """Operations on all lanes at once, in LLVM's own vector types.
 
-The compiler does not turn a loop over bits into these, and they make the paths through the trees three times faster.
-Each takes a C-contiguous array and a flat position in it.
+A *lane* is one of the `LANES` elements of a SIMD vector. Each holds one draw: one replacement value for a row.
+
+The compiler does not turn a loop over bits into these operations, which make the paths through the trees three times
+faster. Each takes a C-contiguous array and a flat index in it.
 """
 
 from collections.abc import Callable
@@ -22,12 +24,12 @@ def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 @_intrinsic
 def lanes_in_range(typing: Any, bins: Any, start: Any, low: Any, span: Any) -> Any:
-    """The set of lanes b for which `bins[start + b]` lies from `low` to `low + span`."""
+    """Return the set of lanes b for which `bins[start + b]` lies from `low` to `low + span`."""
 
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        loaded = builder.load(_address(context, builder, bins, given[0], given[1], LANES), align=1)
-        above = builder.sub(builder.zext(loaded, ir.VectorType(WORD, LANES)), _repeated(builder, given[2]))
-        return builder.bitcast(builder.icmp_unsigned("<=", above, _repeated(builder, given[3])), WORD)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        loaded = builder.load(_address(context, builder, bins, arguments[0], arguments[1], LANES), align=1)
+        above = builder.sub(builder.zext(loaded, ir.VectorType(WORD, LANES)), _repeated(builder, arguments[2]))
+        return builder.bitcast(builder.icmp_unsigned("<=", above, _repeated(builder, arguments[3])), WORD)
 
     return types.uint32(bins, types.uint64, types.uint32, types.uint32), generate
 
@@ -36,10 +38,11 @@ def lanes_in_range(typing: Any, bins: Any, start: Any, low: Any, span: Any) -> A
 def add_to_lanes(typing: Any, sums: Any, start: Any, lanes: Any, value: Any) -> Any:
     """Add the value to `sums[start + b]` for each b in the set of `lanes`."""
 
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        chosen, values = builder.bitcast(given[2], ir.VectorType(ir.IntType(1), LANES)), _repeated(builder, given[3])
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        chosen = builder.bitcast(arguments[2], ir.VectorType(ir.IntType(1), LANES))
+        values = _repeated(builder, arguments[3])
         added = builder.select(chosen, values, values.type(None))
-        _add(builder, _address(context, builder, sums, given[0], given[1], LANES), added)
+        _add(builder, _address(context, builder, sums, arguments[0], arguments[1], LANES), added)
 
     return types.void(sums, types.uint64, types.uint32, sums.dtype), generate
 
@@ -48,20 +51,20 @@ def add_to_lanes(typing: Any, sums: Any, start: Any, lanes: Any, value: Any) -> 
 def add_in_place(typing: Any, sums: Any, start: Any, values: Any) -> Any:
     """Add a tuple of values to as many sums from `start` on."""
 
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        address = _address(context, builder, sums, given[0], given[1], values.count)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, sums, arguments[0], arguments[1], values.count)
         added = ir.VectorType(context.get_value_type(sums.dtype), values.count)(None)
         for index in range(values.count):
-            added = builder.insert_element(added, builder.extract_value(given[2], index), WORD(index))
+            added = builder.insert_element(added, builder.extract_value(arguments[2], index), WORD(index))
         _add(builder, address, added)
 
     return types.void(sums, types.uint64, types.UniTuple(sums.dtype, values.count)), generate
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, length: int) -> Any:
-    assert kind.layout == "C"
-    first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
-    return builder.bitcast(first, ir.VectorType(context.get_data_type(kind.dtype), length).as_pointer())
+def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any, length: int) -> Any:
+    assert array_type.layout == "C"
+    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [start])
+    return builder.bitcast(first, ir.VectorType(context.get_data_type(array_type.dtype), length).as_pointer())
 
 
 def _repeated(builder: Any, value: Any) -> Any:

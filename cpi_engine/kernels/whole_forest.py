@@ -8,8 +8,8 @@ from cpi_engine.arrays import Bools, Floats, Ints, Records
 from cpi_engine.kernels.jit import inlined, kernel
 from cpi_engine.kernels.routing import Listed, find_rising, is_split
 from cpi_engine.kernels.side_paths import (
-    AT,
     DONORS,
+    NODE,
     ROW,
     UNIT,
     Offered,
@@ -21,8 +21,11 @@ from cpi_engine.kernels.vectors import LANES, add_to_lanes
 
 
 class Trees(NamedTuple):
-    """`nodes` and `listed` are as in `kernels.routing`, one tree after the other. Tree t starts at `roots[t]`, and
-    adds the first `sums[t, 1]` columns of its nodes' `values` to the sums from `sums[t, 0]` on."""
+    """A forest's `nodes` and `listed` are laid out as in `kernels.routing`, one tree after the other.
+
+    Tree t starts at `roots[t]`, and adds the first `sums[t, 1]` columns of its nodes' `values` to the sums from
+    `sums[t, 0]` on.
+    """
 
     nodes: Records
     listed: Listed
@@ -32,8 +35,11 @@ class Trees(NamedTuple):
 
 
 class StoredBins(NamedTuple):
-    """Column c has the entries `starts[c]` to `ends[c] - 1` of `bins`. If these are fewer than `n_rows`, they are
-    those of the rising `rows`, and its other rows have the bin `absent[c]`."""
+    """The bins of all rows are stored column by column, densely or sparsely.
+
+    Column c has the entries `starts[c]` to `ends[c] - 1` of `bins`. If these are fewer than `n_rows`, they are those of
+    the rising `rows`, and its other rows have the bin `absent[c]`.
+    """
 
     n_rows: int
     starts: Ints
@@ -43,46 +49,55 @@ class StoredBins(NamedTuple):
     absent: Ints
 
 
-class Room(NamedTuple):
-    """The working arrays for the rows that go through the trees together."""
+class Workspace(NamedTuple):
+    """A workspace holds the arrays for the rows that go through the trees together."""
 
     changes: Floats
     staying: Ints
     paths: Ints
-    going: Ints
+    active: Ints
     leaves: Ints
     visits: Ints
 
 
 @kernel
 def gather_bins(stored: StoredBins, columns: Ints, tables: Ints, rows: Ints, width: int) -> Ints:
-    """Positions by `columns` by `width`: first the bins of the rows `rows[tables[c]]`, which are positions by lanes."""
-    found = np.empty((rows.shape[1], len(columns), width), np.uint32)
+    """Look up the bins of given rows, into shape (n_rows, n_columns, width).
+
+    Column `columns[c]` is read at `rows[tables[c]]`, which is rows by draws. Any `width` beyond the draws is not set.
+    """
+    gathered = np.empty((rows.shape[1], len(columns), width), np.uint32)
     for slot, column in enumerate(columns):
-        start, end, wanted = stored.starts[column], stored.ends[column], rows[tables[slot]]
-        own = stored.bins[start:end]
-        for position in range(len(wanted)):
-            if len(own) == stored.n_rows:
-                for lane in range(wanted.shape[1]):
-                    found[position, slot, lane] = own[wanted[position, lane]]
+        start = stored.starts[column]
+        end = stored.ends[column]
+        wanted = rows[tables[slot]]
+        column_bins = stored.bins[start:end]
+        for index in range(len(wanted)):
+            if len(column_bins) == stored.n_rows:
+                for draw in range(wanted.shape[1]):
+                    gathered[index, slot, draw] = column_bins[wanted[index, draw]]
                 continue
-            for lane in range(wanted.shape[1]):
-                entry = find_rising(stored.rows, start, end, wanted[position, lane])
-                found[position, slot, lane] = stored.absent[column] if entry < 0 else stored.bins[entry]
-    return found
+            for draw in range(wanted.shape[1]):
+                entry = find_rising(stored.rows, start, end, wanted[index, draw])
+                gathered[index, slot, draw] = stored.absent[column] if entry < 0 else stored.bins[entry]
+    return gathered
 
 
 @kernel
 def sum_trees(
     trees: Trees, counted: Bools, bins: Ints, offered: Offered, scale: Floats, step: int, most_leaves: int
 ) -> tuple[Floats, Floats]:
-    """The rows' own sums, and those by units by rows by lanes. The sums come last, and are times `scale`.
+    """Return the rows' original sums over trees, and the sums after replacement, which are units by rows by draws.
+
+    The last axis of both holds the sums, which are multiplied by `scale`.
 
     `counted` is trees by rows, and `bins` rows by columns. All trees take `step` rows before any takes the next.
     """
-    (n_rows, n_sums), n_units = scale.shape, offered.n_units
-    own, replaced = np.zeros((n_rows, n_sums)), np.empty((n_units, n_rows, offered.n_lanes, n_sums))
-    room = Room(
+    n_rows, n_sums = scale.shape
+    n_units = offered.n_units
+    original = np.zeros((n_rows, n_sums))
+    replaced = np.empty((n_units, n_rows, offered.n_draws, n_sums))
+    workspace = Workspace(
         np.zeros((step, n_units, n_sums, LANES)),
         np.empty((step, n_units), np.uint64),
         # Each side path of a row ends in a leaf of its own.
@@ -92,48 +107,57 @@ def sum_trees(
         np.empty((step * most_leaves + 1, 4), np.uint32),
     )
     for start in range(0, n_rows, step):
-        size, donor_bins = np.uint64(min(step, n_rows - start)), offered.bins[start * np.int64(offered.width) :]
-        _add_trees(trees, counted, np.uint64(start), size, bins[start:], offered, donor_bins, room, own[start:])
-        _write_out(room.changes, np.uint64(start), size, scale, own, replaced)
-    return own, replaced
+        size = np.uint64(min(step, n_rows - start))
+        donor_bins = offered.bins[start * np.int64(offered.width) :]
+        _add_trees(
+            trees, counted, np.uint64(start), size, bins[start:], offered, donor_bins, workspace, original[start:]
+        )
+        _write_out(workspace.changes, np.uint64(start), size, scale, original, replaced)
+    return original, replaced
 
 
 @inlined
 def _add_trees(
     trees: Trees, counted: Bools, start: Any, size: Any, bins: Ints, offered: Offered, donor_bins: Ints,
-    room: Room, own: Floats,
+    workspace: Workspace, original: Floats,
 ) -> None:  # fmt: skip
-    """`bins`, `donor_bins` and `own` begin at the row `start`."""
-    nodes, listed, (changes, staying, paths, going, leaves, visits) = trees.nodes, trees.listed, room
+    """Add every tree to the sums of `size` rows. `bins`, `donor_bins` and `original` begin at the row `start`."""
+    nodes = trees.nodes
+    listed = trees.listed
+    changes, staying, paths, active, leaves, visits = workspace
     for row in range(size):
         for unit in range(offered.n_units):
             staying[row, unit] = 0
     for tree in range(len(trees.roots)):
-        n_going, root = np.uint64(0), trees.roots[tree]
+        n_active = np.uint64(0)
+        root = trees.roots[tree]
         for row in range(size):
-            going[n_going, ROW], going[n_going, AT], leaves[row] = row, root, root
-            n_going += np.uint64(counted[tree, start + row] & is_split(nodes, root))
-        n_visits = follow_own_paths(nodes, listed, bins, offered.owner, going, n_going, leaves, visits)
+            active[n_active, ROW] = row
+            active[n_active, NODE] = root
+            leaves[row] = root
+            n_active += np.uint64(counted[tree, start + row] & is_split(nodes, root))
+        n_visits = follow_own_paths(nodes, listed, bins, offered.owner, active, n_active, leaves, visits)
         n_paths = start_side_paths(nodes, listed, bins, offered, donor_bins, visits, n_visits, staying, tree, paths[0])
         n_ended = follow_side_paths(nodes, listed, bins, offered, donor_bins, paths, n_paths)
         for output in range(np.uint64(trees.sums[tree, 1])):
             total = np.uint64(trees.sums[tree, 0]) + output
             for row in range(size):
-                own[row, total] += trees.values[leaves[row], output] * counted[tree, start + row]
+                original[row, total] += trees.values[leaves[row], output] * counted[tree, start + row]
             _add_changes(trees.values, output, leaves, paths[1], n_ended, total, changes)
 
 
 @inlined
-def _write_out(changes: Floats, start: Any, size: Any, scale: Floats, own: Floats, replaced: Floats) -> None:
-    """This leaves the `changes` at 0 for the next rows."""
+def _write_out(changes: Floats, start: Any, size: Any, scale: Floats, original: Floats, replaced: Floats) -> None:
+    """Write out the scaled sums, and leave the `changes` at 0 for the next rows."""
     for row in range(size):
-        for total in range(own.shape[1]):
-            before, factor = own[start + row, total], scale[start + row, total]
-            own[start + row, total] = before * factor
+        for total in range(original.shape[1]):
+            before = original[start + row, total]
+            factor = scale[start + row, total]
+            original[start + row, total] = before * factor
             for unit in range(len(replaced)):
-                for lane in range(replaced.shape[2]):
-                    replaced[unit, start + row, lane, total] = (before + changes[row, unit, total, lane]) * factor
-                    changes[row, unit, total, lane] = 0
+                for draw in range(replaced.shape[2]):
+                    replaced[unit, start + row, draw, total] = (before + changes[row, unit, total, draw]) * factor
+                    changes[row, unit, total, draw] = 0
 
 
 @inlined
@@ -145,5 +169,5 @@ def _add_changes(
         row = ended[index, ROW]
         first = ((row * n_units + ended[index, UNIT]) * n_sums + total) * np.uint64(LANES)
         add_to_lanes(
-            changes, first, ended[index, DONORS], values[ended[index, AT], output] - values[leaves[row], output]
+            changes, first, ended[index, DONORS], values[ended[index, NODE], output] - values[leaves[row], output]
         )

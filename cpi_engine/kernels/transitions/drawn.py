@@ -12,10 +12,14 @@ from cpi_engine.kernels.transitions import LEAF, ROW, UNIT
 
 @kernel
 def shuffle_cells(cells: Cells, own_donor: bool, seed: tuple[int, ...], salts: Ints) -> Ints:
-    """A donor for each of `cells.rows`: a uniform permutation of each cell or, without `own_donor`, a uniform
-    cycle through it. A unit's draws depend on `seed` and its own salt, and not on the other units."""
+    """Draw a donor for each of `cells.rows`.
+
+    Each cell gets a uniform permutation or, without `own_donor`, a uniform cycle through it. A unit's draws depend on
+    `seed` and its own salt, and not on the other units.
+    """
     rows, starts, first = cells
-    common, donors = np.uint64(0), np.empty(len(rows), np.uint32)
+    common = np.uint64(0)
+    donors = np.empty(len(rows), np.uint32)
     for part in seed:
         common = mix(common ^ np.uint64(part))
     for unit, salt in enumerate(salts):
@@ -27,36 +31,45 @@ def shuffle_cells(cells: Cells, own_donor: bool, seed: tuple[int, ...], salts: I
                 donors[start + member] = int(uniform * (np.int64(member) + own_donor))
             stream += size - np.uint64(1)
             donors[start] = rows[start]
-            for position in range(start + np.uint64(1), start + size):
-                other = start + donors[position]
-                donors[position] = donors[other]
-                donors[other] = rows[position]
+            for index in range(start + np.uint64(1), start + size):
+                other = start + donors[index]
+                donors[index] = donors[other]
+                donors[other] = rows[index]
     return donors
 
 
 @kernel
 def drawn_transitions(tree: Routing, cells: Cells, donors: Ints, permuted: Ints, moves: Ints) -> int:
-    """`permuted` is a copy of the tree's bins to work in. It is left as it was found."""
-    (nodes, listed, bins, leaves, owner, entry), (rows, starts, first) = tree, cells
-    work, written = np.empty((4, BLOCK), np.uint32), np.uint64(0)
-    who, donor, at, going = work[0], work[1], work[2], work[3]
+    """Write the transitions under the given `donors` to `moves`, and return how many there are.
+
+    `permuted` is a copy of the tree's bins to work in. It is left as it was found.
+    """
+    nodes, listed, bins, leaves, owner, entry = tree
+    rows, starts, first = cells
+    work = np.empty((4, BLOCK), np.uint32)
+    written = np.uint64(0)
+    path_rows, path_donors, path_nodes, active = work[0], work[1], work[2], work[3]
     for unit in range(len(first) - 1):
         end = starts[first[unit + 1]]
         for start in range(starts[first[unit]], end, BLOCK):
             n_paths = np.uint64(0)
-            for position in range(np.uint64(start), np.uint64(min(start + BLOCK, end))):
-                node = entry[unit, leaves[rows[position]]]
-                who[n_paths], donor[n_paths], at[n_paths] = rows[position], donors[position], node
+            for index in range(np.uint64(start), np.uint64(min(start + BLOCK, end))):
+                node = entry[unit, leaves[rows[index]]]
+                path_rows[n_paths], path_donors[n_paths], path_nodes[n_paths] = rows[index], donors[index], node
                 n_paths += np.uint64(node >= 0)
             for path in range(n_paths):
-                going[path] = path
+                active[path] = path
             for column in range(len(owner)):
                 for path in range(n_paths if owner[column] == unit else np.uint64(0)):
-                    permuted[column, who[path]] = bins[column, donor[path]]
-            descend(nodes, listed, permuted, who, at, going, np.int64(n_paths))  # type: ignore[arg-type]
+                    permuted[column, path_rows[path]] = bins[column, path_donors[path]]
+            descend(nodes, listed, permuted, path_rows, path_nodes, active, np.int64(n_paths))  # type: ignore[arg-type]
             for path in range(n_paths):
-                moves[UNIT, written], moves[ROW, written], moves[LEAF, written] = unit, who[path], at[path]
-                written += np.uint64(leaves[who[path]] != at[path])
+                moves[UNIT, written], moves[ROW, written], moves[LEAF, written] = (
+                    unit,
+                    path_rows[path],
+                    path_nodes[path],
+                )
+                written += np.uint64(leaves[path_rows[path]] != path_nodes[path])
         for column in range(len(owner)):
             for row in range(len(leaves) if owner[column] == unit else 0):
                 permuted[column, row] = bins[column, row]

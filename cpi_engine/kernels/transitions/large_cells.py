@@ -10,18 +10,18 @@ from cpi_engine.kernels.transitions import LEAF, ROW, UNIT
 
 
 @inlined
-def _distinct_donors(rows: Ints, start: int, end: int, kinds: Ints, donors: Ints, copies: Ints, seen: Ints) -> int:
-    """Keep one donor of each kind, and count in `copies` how many it stands for."""
+def _distinct_donors(rows: Ints, start: int, end: int, patterns: Ints, donors: Ints, copies: Ints, seen: Ints) -> int:
+    """Keep one donor of each pattern, and count in `copies` how many it stands for."""
     n_donors = 0
-    for position in range(start, end):
-        row = rows[position]
-        if seen[kinds[row]] < 0:
-            seen[kinds[row]] = donors[n_donors] = row
+    for index in range(start, end):
+        row = rows[index]
+        if seen[patterns[row]] < 0:
+            seen[patterns[row]] = donors[n_donors] = row
             copies[row] = 0
             n_donors += 1
-        copies[seen[kinds[row]]] += 1
-    for position in range(n_donors):
-        seen[kinds[donors[position]]] = -1
+        copies[seen[patterns[row]]] += 1
+    for index in range(n_donors):
+        seen[patterns[donors[index]]] = -1
     return n_donors
 
 
@@ -40,10 +40,18 @@ def _descend(
     probabilities: Floats,
     written: int,
 ) -> int:
-    """Rows and donors go down the tree together. A split of the unit divides the donors and sends all rows both
-    ways; any other split divides the rows and sends all donors both ways."""
+    """Take rows and donors down the tree together, and return the new count of transitions `written`.
+
+    A split of the unit divides the donors and sends all rows both ways; any other split divides the rows and sends all
+    donors both ways.
+    """
     nodes, listed, bins, leaves, owner, _ = tree
-    low, high, first, last, count, height = 0, len(batch), 0, len(donors), cell_size, 0
+    low = 0
+    high = len(batch)
+    first = 0
+    last = len(donors)
+    count = cell_size
+    height = 0
     while True:
         if not is_split(nodes, node):
             for member in range(low, high):
@@ -63,59 +71,71 @@ def _descend(
                     on_left += copies[donors[donor]]
                 stack[height, 0], stack[height, 1], stack[height, 2] = nodes[node].left + 1, low, high
                 stack[height, 3], stack[height, 4], stack[height, 5] = middle, last, count - on_left
-                height, last, count = height + 1, middle, on_left
+                height += 1
+                last = middle
+                count = on_left
             node = nodes[node].left + (middle == first)
         else:
             middle = partition(nodes, listed, bins, node, batch, low, high)
             if low < middle < high:
                 stack[height, 0], stack[height, 1], stack[height, 2] = nodes[node].left + 1, middle, high
                 stack[height, 3], stack[height, 4], stack[height, 5] = first, last, count
-                height, high = height + 1, middle
+                height += 1
+                high = middle
             node = nodes[node].left + (middle == low)
 
 
 @kernel
 def large_transitions(
     tree: Routing,
-    kinds: Ints,
-    n_kinds: int,
+    patterns: Ints,
+    n_patterns: int,
     cells: Cells,
     above: int,
     own_donor: bool,
-    position: int,
+    resume: int,
     moves: Ints,
     probabilities: Floats,
 ) -> tuple[int, int]:
-    """For cells of more rows than `above`, from `cells.rows[position]` on.
+    """Write the transitions in cells of more rows than `above`, from `cells.rows[resume]` on.
 
-    `kinds` is units by rows, and equal where rows have the same bins in the unit's columns.
+    `patterns` is units by rows, and equal where rows have the same bins in the unit's columns.
     """
-    (nodes, _, _, leaves, owner, entry), (rows, starts, first) = tree, cells
+    nodes, _, _, leaves, owner, entry = tree
+    rows, starts, first = cells
     donors, copies = np.empty(len(leaves), np.uint32), np.empty(len(leaves), np.int32)
-    batch, seen = np.empty(len(leaves), np.uint32), np.full(n_kinds, -1, np.int32)
-    stack, fanned, written = np.empty((len(nodes), 6), np.int64), -1, 0
+    batch = np.empty(len(leaves), np.uint32)
+    seen = np.full(n_patterns, -1, np.int32)
+    stack = np.empty((len(nodes), 6), np.int64)
+    fan_out_unit = -1
+    written = 0
     fan_out: Ints = np.empty(0, np.int32)
     for unit in range(len(first) - 1):
         for cell in range(first[unit], first[unit + 1]):
             start, end = starts[cell], starts[cell + 1]
-            if end <= position or end - start <= above:
+            if end <= resume or end - start <= above:
                 continue
-            if fanned != unit:
-                fan_out, fanned = fan_outs(nodes, owner, unit), unit
-            n_donors = _distinct_donors(rows, start, end, kinds[unit], donors, copies, seen)
-            probability, position = 1 / (end - start - (not own_donor)), max(position, start)
-            while position < end and n_donors > 1:
+            if fan_out_unit != unit:
+                fan_out = fan_outs(nodes, owner, unit)
+                fan_out_unit = unit
+            n_donors = _distinct_donors(rows, start, end, patterns[unit], donors, copies, seen)
+            probability = 1 / (end - start - (not own_donor))
+            resume = max(resume, start)
+            while resume < end and n_donors > 1:
                 # A batch is adjacent rows that first meet the unit at the same node.
-                node = entry[unit, leaves[rows[position]]]
+                node = entry[unit, leaves[rows[resume]]]
                 if node < 0:
-                    position += 1
+                    resume += 1
                     continue
-                size, room = 0, len(probabilities) - written
-                while position < end and entry[unit, leaves[rows[position]]] == node and room >= fan_out[node]:
-                    batch[size] = rows[position]
-                    size, position, room = size + 1, position + 1, room - fan_out[node]
+                size = 0
+                room = len(probabilities) - written
+                while resume < end and entry[unit, leaves[rows[resume]]] == node and room >= fan_out[node]:
+                    batch[size] = rows[resume]
+                    size += 1
+                    resume += 1
+                    room -= fan_out[node]
                 if size == 0:
-                    return written, position
+                    return written, resume
                 written = _descend(
                     tree, unit, node, batch[:size], donors[:n_donors], copies, end - start, probability,
                     stack, moves, probabilities, written,

@@ -14,58 +14,73 @@ from cpi_engine.kernels.transitions import LEAF, ROW, UNIT
 from cpi_engine.kernels.vectors import LANES
 
 LARGEST_SMALL_CELL = LANES
-MOST_PATHS = 1 << 12
+MOST_PATHS = 1 << 12  # in one batch; empirical
 # A path's row, its node, where its cell starts among the batch's rows, and the set of donors that go its way.
-WHO, AT, START, DONORS = range(4)
+PATH_ROW, NODE, START, DONORS = range(4)
 
 
 @kernel
 def small_transitions(
     tree: Routing, cells: Cells, largest: int, own_donor: bool, cell: int, moves: Ints, probabilities: Floats
 ) -> tuple[int, int]:
-    """For cells of at most `largest` rows, from `cell` on. `probabilities` must have room for `MOST_PATHS`."""
-    (nodes, listed, bins, leaves, owner, entry), (rows, starts, first) = tree, cells
+    """Write the transitions in cells of at most `largest` rows, from `cell` on.
+
+    `probabilities` must have room for `MOST_PATHS`.
+    """
+    nodes, listed, bins, leaves, owner, entry = tree
+    rows, starts, first = cells
     paths, work = np.empty((4, MOST_PATHS + 1), np.uint32), np.empty((4, MOST_PATHS + 1), np.uint32)
-    who, at, start, donors = paths[WHO], paths[AT], paths[START], paths[DONORS]
-    going, forks, batch, n_donors = work[0], work[1], work[2], work[3]
+    path_rows, path_nodes, start, donors = paths[PATH_ROW], paths[NODE], paths[START], paths[DONORS]
+    active, forks, batch, n_donors = work[0], work[1], work[2], work[3]
     offered = np.empty((len(owner), MOST_PATHS + LARGEST_SMALL_CELL), np.uint32)
-    stops, written = np.empty(len(nodes), nodes.dtype), 0
+    stops = np.empty(len(nodes), nodes.dtype)
+    written = 0
     for unit in range(len(first) - 1):
         if cell < first[unit + 1]:
             _end_at_unit(stops, nodes, owner, unit)
         while cell < first[unit + 1]:
             if written + MOST_PATHS > len(probabilities):
                 return written, cell
-            n_paths, n_rows, room = 0, 0, MOST_PATHS
+            n_paths = 0
+            n_rows = 0
+            room = MOST_PATHS
             while cell < first[unit + 1] and min(room, MOST_PATHS - n_rows) >= largest**2:
                 size = starts[cell + 1] - starts[cell]
                 size *= size <= largest
                 n_donors[n_rows] = size - (not own_donor)
                 for member in range(size):
                     row = batch[np.uint64(n_rows + member)] = rows[np.uint64(starts[cell] + member)]
-                    node, new = entry[unit, leaves[row]], np.uint64(n_paths)
-                    who[new], at[new], start[new], forks[new] = row, node, n_rows, new
+                    node = entry[unit, leaves[row]]
+                    new = np.uint64(n_paths)
+                    path_rows[new] = row
+                    path_nodes[new] = node
+                    start[new] = n_rows
+                    forks[new] = new
                     donors[new] = (1 << size) - 1 - (1 << member)  # its own value leaves it in place
-                    n_paths, room = n_paths + (node >= 0), room - size * (node >= 0)
-                cell, n_rows = cell + 1, n_rows + size
+                    n_paths += node >= 0
+                    room -= size * (node >= 0)
+                cell += 1
+                n_rows += size
             for column in range(len(owner)):
-                for position in range(n_rows if owner[column] == unit else 0):
-                    offered[column, position] = bins[column, batch[position]]
+                for batch_index in range(n_rows if owner[column] == unit else 0):
+                    offered[column, batch_index] = bins[column, batch[batch_index]]
             n_forks = n_paths
             while n_forks:
                 n_new = _fork(nodes, listed, offered, paths, n_paths, forks, n_forks)
-                n_going, n_paths, n_forks = n_forks + n_new, n_paths + n_new, 0
-                for index in range(n_going):
-                    going[index] = forks[index]
-                descend(stops, listed, bins, who, at, going, n_going)
-                for index in range(n_going):
+                n_active = n_forks + n_new
+                n_paths += n_new
+                n_forks = 0
+                for index in range(n_active):
+                    active[index] = forks[index]
+                descend(stops, listed, bins, path_rows, path_nodes, active, n_active)
+                for index in range(n_active):
                     waiting = forks[np.uint64(n_forks)] = forks[index]
-                    n_forks += is_split(nodes, at[waiting])
+                    n_forks += is_split(nodes, path_nodes[waiting])
             for path in range(n_paths):
                 slot = np.uint64(written)
-                moves[UNIT, slot], moves[ROW, slot], moves[LEAF, slot] = unit, who[path], at[path]
+                moves[UNIT, slot], moves[ROW, slot], moves[LEAF, slot] = unit, path_rows[path], path_nodes[path]
                 probabilities[slot] = _n_bits(donors[path]) / n_donors[start[path]]
-                written += leaves[who[path]] != at[path]
+                written += leaves[path_rows[path]] != path_nodes[path]
     return written, cell
 
 
@@ -84,14 +99,23 @@ def _fork(nodes: Records, listed: Listed, offered: Ints, paths: Ints, n_paths: i
 
     `offered` holds the bins of the batch's rows in the unit's columns. Returns how many paths are new.
     """
-    who, at, start, donors, n_new = paths[WHO], paths[AT], paths[START], paths[DONORS], 0
+    path_rows = paths[PATH_ROW]
+    path_nodes = paths[NODE]
+    start = paths[START]
+    donors = paths[DONORS]
+    n_new = 0
     for index in range(n_forks):
-        path, new = forks[index], np.uint64(n_paths + n_new)
-        split = nodes[at[path]]
+        path = forks[index]
+        new = np.uint64(n_paths + n_new)
+        split = nodes[path_nodes[path]]
         left = donors_sent_left(listed, split.low, split.span, offered[split.column], start[path], donors[path])
         right = np.uint32(donors[path] ^ left)
-        at[path], donors[path] = split.left + (left == 0), left if left else right
-        who[new], at[new], start[new], donors[new] = who[path], split.left + 1, start[path], right
+        path_nodes[path] = split.left + (left == 0)
+        donors[path] = left if left else right
+        path_rows[new] = path_rows[path]
+        path_nodes[new] = split.left + 1
+        start[new] = start[path]
+        donors[new] = right
         forks[np.uint64(n_forks + n_new)] = new
         n_new += (left != 0) & (right != 0)
     return n_new
@@ -101,5 +125,6 @@ def _fork(nodes: Records, listed: Listed, offered: Ints, paths: Ints, n_paths: i
 def _n_bits(word: np.uint32) -> int:
     count = 0
     while word:
-        word, count = np.uint32(word & (word - 1)), count + 1
+        word = np.uint32(word & (word - 1))
+        count += 1
     return count
