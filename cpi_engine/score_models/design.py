@@ -11,16 +11,20 @@ from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import RowStructure, Sample, copies, design_effect
 
 N_FOLDS = 5
+# The limits below are empirical. The columns' cross-products cost time and memory as the square of their number.
 MOST_COLUMNS = 1000
 MOST_INDICATORS = 32
 # A category with more levels than that has indicators only for those with this many rows.
 FREQUENT = 100
-# Models are fitted on the first positions only. More rows would hardly improve them.
+# Models are fitted on the first rows of the design only. More rows would hardly improve them.
 MOST_FITTED = 40_000
 
 
 class Fold(NamedTuple):
-    """Positions. Of those in `train`, the ones after the first `n_inner` can be held back to validate a fit."""
+    """A fold lists rows by their index in the design's order.
+
+    The rows of `train` after the first `n_inner` can be held back to validate a fit.
+    """
 
     train: Ints
     n_inner: int
@@ -28,31 +32,32 @@ class Fold(NamedTuple):
 
 
 class Design:
-    """The predictors, with their rows in a random order. A row's place in it is its *position*.
+    """The design holds the predictors, with the rows shuffled. All its arrays follow that order.
 
     Attributes
     ----------
     rows
-        The sample's row at each position.
+        The sample's row behind each row of the design.
     features
         The predictors: as many of the candidates as `MOST_COLUMNS` has room for.
     matrix, owner
-        Columns by positions, and the feature that each column codes.
+        The coded columns, with shape (n_columns, n_rows), and the feature that each column codes.
     levels
-        For each predictor whose values repeat, its level by position. A number may be a category in disguise.
+        For each predictor whose values repeat, each row's level. A number may be a category in disguise.
     folds, fold_of
-        The folds, and by position the one that tests it.
+        The folds, and the one that tests each row.
     parts, groupings
-        By position, as in `RowStructure`.
+        As in `RowStructure`.
     """
 
     def __init__(self, sample: Sample, structure: RowStructure, candidates: Ints) -> None:
-        self._sample, self.rows = sample, structure.shuffled
+        self._sample = sample
+        self.rows = structure.shuffled
         self.parts = structure.parts(N_FOLDS)[self.rows]
         self.groupings = [sets[self.rows] for sets in structure.groupings]
-        position = np.argsort(self.rows)
-        self.folds = [self._fold(position[train], position[test]) for train, test in structure.splits(N_FOLDS)]
-        self.fold_of = np.empty(len(position), np.uint8)
+        design_index = np.argsort(self.rows)
+        self.folds = [self._fold(design_index[train], design_index[test]) for train, test in structure.splits(N_FOLDS)]
+        self.fold_of = np.empty(len(design_index), np.uint8)
         for index, fold in enumerate(self.folds):
             self.fold_of[fold.test] = index
 
@@ -60,16 +65,16 @@ class Design:
         self.levels: dict[int, Ints] = {}
         room = MOST_COLUMNS
         for feature in candidates.tolist():
-            kind, counts = sample.columns.distinct(feature)
+            codes, counts = sample.columns.distinct(feature)
             blocks[feature] = self.coded(feature).astype(np.float32)
-            if 2 < len(counts) <= 0.75 * len(kind):
-                self.levels[feature] = kind[self.rows].astype(np.min_scalar_type(len(counts)))
+            if 2 < len(counts) <= 0.75 * len(codes):  # an empirical bound for values that repeat
+                self.levels[feature] = codes[self.rows].astype(np.min_scalar_type(len(counts)))
             room -= len(blocks[feature])
             if room <= 0:
                 break
         self.features = np.sort(list(blocks))
         self.owner = np.repeat(self.features, [len(blocks[feature]) for feature in self.features])
-        self.matrix = np.empty((len(self.owner), len(position)), np.float32)
+        self.matrix = np.empty((len(self.owner), len(design_index)), np.float32)
         for feature in self.features:
             self.matrix[self.owner == feature] = blocks.pop(feature)
 
@@ -81,7 +86,7 @@ class Design:
         return self._sample.features[feature].is_categorical
 
     def coded(self, feature: int) -> Floats:
-        """Centred columns: a number's normal score and whether it is missing, or a category's indicators."""
+        """Return centred columns: a number's normal score and whether it is missing, or a category's indicators."""
         if self.is_nominal(feature):
             levels = self.by_frequency(feature)
             counts = np.bincount(levels)
@@ -96,20 +101,20 @@ class Design:
         return coded - coded.mean(axis=1, keepdims=True)
 
     def normal_scores(self, feature: int) -> Floats:
-        """By position. Missing values stay NaN."""
+        """Return the normal quantiles of a feature's ranks. Missing values stay NaN."""
         return ndtri(self._sample.columns.mid_ranks(feature)[self.rows])
 
     def by_frequency(self, feature: int) -> Ints:
-        """Levels numbered from the most frequent, so that libraries that order labels differently get the same.
+        """Number the levels from the most frequent, so that libraries that order labels differently get the same.
 
         Missing is a level like any other.
         """
-        kind, counts = self._sample.columns.distinct(feature)
-        first = np.unique(kind[self.rows], return_index=True)[1]
-        return np.argsort(np.lexsort((first, -counts)))[kind[self.rows]]
+        codes, counts = self._sample.columns.distinct(feature)
+        first_row = np.unique(codes[self.rows], return_index=True)[1]
+        return np.argsort(np.lexsort((first_row, -counts)))[codes[self.rows]]
 
-    def design_effect(self, values: Floats, positions: Ints) -> float:
-        return design_effect(values, [sets[positions] for sets in self.groupings])
+    def design_effect(self, values: Floats, rows: Ints) -> float:
+        return design_effect(values, [sets[rows] for sets in self.groupings])
 
     def _fold(self, train: Ints, test: Ints) -> Fold:
         train = train[train < MOST_FITTED]
@@ -118,5 +123,5 @@ class Design:
 
 
 def is_among(features: Ints, members: Sequence[int]) -> Bools:
-    """As `np.isin`, which is slow for the usual single member."""
+    """Return `np.isin(features, members)`, but faster for the usual single member."""
     return features == members[0] if len(members) == 1 else np.isin(features, members)

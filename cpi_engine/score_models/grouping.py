@@ -9,30 +9,34 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.score_models.design import MOST_FITTED, Design
 from cpi_engine.score_models.stand_ins import ColumnDependence
 
-# Of the R² between two members of a group, on average: a correlation of 0.7.
+# Both thresholds are empirical. The members of a group have this R² on average, which is a correlation of 0.7.
 LEAST_ASSOCIATION = 0.5
 # A feature that several others predict this well together, as parts do their total, joins them all.
 DETERMINED = 0.85
 
 
-def associations(design: Design, found: Mapping[int, ColumnDependence]) -> Floats:
-    """The design's features by themselves: about the R² that one alone reaches for the other."""
-    known = design.matrix[:, :MOST_FITTED].astype(np.float64)
-    lengths = np.linalg.norm(known, axis=1) + 1e-12
-    places, pairs = np.searchsorted(design.features, design.owner), np.zeros((len(design.features),) * 2)
-    np.maximum.at(pairs, np.ix_(places, places), (known @ known.T / lengths / lengths[:, None]) ** 2)
-    place = {feature: index for index, feature in enumerate(design.features.tolist())}
+def associations(design: Design, dependences: Mapping[int, ColumnDependence]) -> Floats:
+    """Estimate, for each pair of the design's features, the R² that one alone reaches for the other."""
+    columns = design.matrix[:, :MOST_FITTED].astype(np.float64)
+    lengths = np.linalg.norm(columns, axis=1) + 1e-12
+    owner_index = np.searchsorted(design.features, design.owner)
+    pairs = np.zeros((len(design.features),) * 2)
+    np.maximum.at(pairs, np.ix_(owner_index, owner_index), (columns @ columns.T / lengths / lengths[:, None]) ** 2)
+    index_of = {feature: index for index, feature in enumerate(design.features.tolist())}
     # The first stand-in brings in what is nonlinear or categorical.
-    for feature, (_, stand_ins) in found.items():
+    for feature, (_, stand_ins) in dependences.items():
         for other, r_squared in stand_ins[:1]:
-            if feature in place and other in place:
-                pairs[place[feature], place[other]] = max(pairs[place[feature], place[other]], r_squared)
+            if feature in index_of and other in index_of:
+                pairs[index_of[feature], index_of[other]] = max(pairs[index_of[feature], index_of[other]], r_squared)
     return np.maximum(np.maximum(pairs, pairs.T), np.eye(len(pairs))).clip(max=1)
 
 
-def joined(features: Ints, pairs: Floats, found: Mapping[int, ColumnDependence]) -> tuple[list[list[int]], Ints]:
-    """The groups of two or more; and an order of the `pairs` in which related features, and each group, lie
-    together."""
+def joined(features: Ints, pairs: Floats, dependences: Mapping[int, ColumnDependence]) -> tuple[list[list[int]], Ints]:
+    """Cluster the features.
+
+    Return the groups of two or more, and an order of the `pairs` in which related features, and each group, lie
+    together.
+    """
     from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
 
     if len(features) < 2:
@@ -40,9 +44,9 @@ def joined(features: Ints, pairs: Floats, found: Mapping[int, ColumnDependence])
     tree = linkage(1 - np.sqrt(pairs[np.triu_indices(len(pairs), 1)]), "average")
     labels = fcluster(tree, 1 - np.sqrt(LEAST_ASSOCIATION), "distance")
     for feature in features[np.bincount(labels)[labels] == 1].tolist():
-        stand_ins = found[feature].stand_ins if feature in found else []
-        if n_needed := next((n for n, (_, value) in enumerate(stand_ins, 1) if value >= DETERMINED), 0):
-            members = np.isin(features, [feature, *(each for each, _ in stand_ins[:n_needed])])
+        stand_ins = dependences[feature].stand_ins if feature in dependences else []
+        if n_needed := next((n for n, (_, r_squared) in enumerate(stand_ins, 1) if r_squared >= DETERMINED), 0):
+            members = np.isin(features, [feature, *(other for other, _ in stand_ins[:n_needed])])
             labels[np.isin(labels, labels[members])] = labels[members].min()
     order = leaves_list(tree)
     order = order[np.argsort(pd.factorize(labels[order])[0], kind="stable")]

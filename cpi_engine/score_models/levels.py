@@ -31,23 +31,30 @@ def standardized(values: Floats, n_train: int) -> Floats:
 
 
 def level_means(design: Design, fold: Fold, feature: int, values: Floats) -> Floats:
-    """For the fold's training and then its test rows, from the `values` of the first.
+    """Return the mean of the training rows' `values` at each row's level, for the training and then the test rows.
 
     A training row gets the mean of the other parts, so that a model can trust it no more than that of a test row.
     """
     levels, parts = design.levels[feature], design.parts[fold.train]
-    own, n_levels = levels[fold.train].astype(np.intp), int(levels.max()) + 1
-    cells, size = parts * n_levels + own, N_FOLDS * n_levels
-    counts, sums = (np.bincount(cells, each, size).reshape(N_FOLDS, -1) for each in (None, values))
-    all_counts, all_sums = counts.sum(axis=0), sums.sum(axis=0)
+    train_levels = levels[fold.train].astype(np.intp)
+    n_levels = int(levels.max()) + 1
+    cells = parts * n_levels + train_levels
+    size = N_FOLDS * n_levels
+    counts, sums = (np.bincount(cells, weights, size).reshape(N_FOLDS, -1) for weights in (None, values))
+    all_counts = counts.sum(axis=0)
+    all_sums = sums.sum(axis=0)
     prior = _prior_rows(all_counts, all_sums, float(values @ values))
-    others = (all_sums - sums) / (all_counts - counts + prior)
-    return np.concatenate([others[parts, own], (all_sums / (all_counts + prior))[levels[fold.test]]])
+    other_parts = (all_sums - sums) / (all_counts - counts + prior)
+    return np.concatenate([other_parts[parts, train_levels], (all_sums / (all_counts + prior))[levels[fold.test]]])
 
 
 def _prior_rows(counts: Floats, sums: Floats, squares: float) -> float:
-    """The variance within levels over that between them: as many rows of 0 give the best linear prediction."""
-    n_rows, n_levels = counts.sum(), np.count_nonzero(counts)
+    """Estimate the variance within levels over that between them.
+
+    Adding as many rows of 0 to each level gives the best linear prediction.
+    """
+    n_rows = counts.sum()
+    n_levels = np.count_nonzero(counts)
     between = (sums**2 / np.maximum(counts, 1)).sum()
     within = (squares - between) / max(n_rows - n_levels, 1)
     return max(within * n_rows / max(between - n_levels * within, 1e-9 * squares, 1e-30), 1e-3)

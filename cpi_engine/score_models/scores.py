@@ -10,15 +10,19 @@ from cpi_engine.data import is_two_valued
 from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold
 from cpi_engine.score_models.design import MOST_FITTED, Design
 
-SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)
+SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)  # for a normal distribution
+# The constants below are empirical. A model that explains less than this share has found nothing.
 LEAST_SHARE = 0.02
 # A category with more levels is predicted through a few summaries of them.
-MOST_LEVELS, N_SUMMARIES, LEAST_LIKENESS = 8, 5, 3
+MOST_LEVELS, N_SUMMARIES = 8, 5
+LEAST_Z = 3  # standard errors by which the rows of a level must agree in a summary, beyond chance
 
 
 class ColumnScore(NamedTuple):
-    """By position: one coded column of a `feature`, and its predicted mean and spread where these vary. `shape` is
-    the spread of its deviations, which tells two peaks from one."""
+    """A column score holds one coded column of a `feature`, and its predicted mean and spread where these vary.
+
+    `shape` is the spread of its deviations, which tells two peaks from one. Rows are in the design's order.
+    """
 
     feature: int
     values: Floats
@@ -29,23 +33,29 @@ class ColumnScore(NamedTuple):
 
 
 class Score(NamedTuple):
-    """`r_squared` is the share of the columns' variance that their means explain. `nonlinear_share` is the largest
-    share of what a linear model leaves of a column, or of its deviations, that the other models explain."""
+    """A score holds the predictions for all of a unit's columns.
+
+    `r_squared` is the share of the columns' variance that their means explain. `nonlinear_share` is the largest share
+    of what a linear model leaves of a column, or of its deviations, that the other models explain.
+    """
 
     columns: list[ColumnScore]
     r_squared: float
     nonlinear_share: float
 
     def coordinates(self, n_rows: int) -> Floats:
-        """Coordinates by positions, all on the scale of the unit's own columns."""
-        found = [
+        """Stack the predictions into shape (n_coordinates, n_rows), all on the scale of the unit's own columns."""
+        parts = [
             part for column in self.columns for part in (column.mean, column.spread, column.shape) if part is not None
         ]
-        return np.array(found, np.float64).reshape(-1, n_rows)
+        return np.array(parts, np.float64).reshape(-1, n_rows)
 
 
 def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
-    """A prediction that does no better than a constant would only add noise, and is dropped."""
+    """Predict the features `members` from the others.
+
+    A prediction that does no better than a constant would only add noise, and is dropped.
+    """
     scored = [
         _column_score(models, feature, target, members)
         for feature in members
@@ -62,23 +72,25 @@ def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
 def _column_score(
     models: CrossFitting, feature: int, target: Floats, members: Sequence[int]
 ) -> tuple[ColumnScore, float]:
-    """Also its nonlinear share."""
+    """Return the score of one coded column, and its nonlinear share."""
     predicted = models.predict(target, members)
     mean = predicted.values if _explained(target, target - predicted.values) > 0 else None
     deviation = np.abs(target if mean is None else target - mean)
     share = 0 if mean is None else _explained(target - predicted.linear, deviation)
     if predicted.is_linear or is_two_valued(target):  # of two values, the mean says it all
         return ColumnScore(feature, target, mean, predicted.first_fold), share
-    spread, of_spread = _size(models, deviation, members)
-    shape, of_shape = None, 0.0
+    spread, spread_share = _predict_spread(models, deviation, members)
+    shape, shape_share = None, 0.0
     # The screen has found something, so if neither the mean nor the spread has it, it lies in the shape.
-    if max(share, of_spread) < LEAST_SHARE:
-        shape, of_shape = _size(models, np.abs(deviation - deviation.mean()), members)
-    return ColumnScore(feature, target, mean, predicted.first_fold, spread, shape), max(share, of_spread, of_shape)
+    if max(share, spread_share) < LEAST_SHARE:
+        shape, shape_share = _predict_spread(models, np.abs(deviation - deviation.mean()), members)
+    return ColumnScore(feature, target, mean, predicted.first_fold, spread, shape), max(
+        share, spread_share, shape_share
+    )
 
 
-def _size(models: CrossFitting, deviation: Floats, members: Sequence[int]) -> tuple[Floats | None, float]:
-    """Its prediction on the scale of a standard deviation, and the share that this explains."""
+def _predict_spread(models: CrossFitting, deviation: Floats, members: Sequence[int]) -> tuple[Floats | None, float]:
+    """Predict absolute deviations, on the scale of a standard deviation. Also return the share that this explains."""
     centred = deviation - deviation.mean()
     varying = models.predict(centred, members).values
     share = _explained(centred, centred - varying)
@@ -96,24 +108,30 @@ def _targets(design: Design, feature: int, members: Sequence[int]) -> Floats:
 
 
 def level_summaries(design: Design, feature: int, members: Sequence[int]) -> Floats:
-    """By position: the few blends of the other columns, and of their squares, that differ most between a category's
-    levels.
+    """Summarize a category by the combinations of other columns and their squares that differ most between levels.
 
-    A row gets the mean of the level's other rows. With its own among them, the columns would seem to predict any
-    category of small levels.
+    Rows are in the design's order. A row gets the mean of the level's other rows. With its own among them, the columns
+    would seem to predict any category of small levels.
     """
-    levels, others = design.by_frequency(feature), design.matrix[~np.isin(design.owner, members), :MOST_FITTED]
-    known, n_levels = levels[: others.shape[1]], levels.max() + 1
-    counts, table = np.bincount(known, minlength=n_levels), np.vstack([others, others**2 / 2])
+    levels = design.by_frequency(feature)
+    others = design.matrix[~np.isin(design.owner, members), :MOST_FITTED]
+    fitted_levels = levels[: others.shape[1]]
+    n_levels = levels.max() + 1
+    counts = np.bincount(fitted_levels, minlength=n_levels)
+    table = np.vstack([others, others**2 / 2])
     table -= table.mean(axis=1, keepdims=True)
-    sums = np.array([np.bincount(known, each, n_levels) for each in table]).reshape(-1, n_levels)
-    blends = np.linalg.svd(sums / np.sqrt(counts.clip(min=1)), full_matrices=False)[0].T[:N_SUMMARIES]
-    found = []
-    for values, totals in zip(blends @ table, blends @ sums, strict=True):
-        means = (totals[levels] - np.pad(values, (0, len(levels) - len(known)))) / (counts[levels] - 1).clip(min=1)
+    sums = np.array([np.bincount(fitted_levels, column, n_levels) for column in table]).reshape(-1, n_levels)
+    directions = np.linalg.svd(sums / np.sqrt(counts.clip(min=1)), full_matrices=False)[0].T[:N_SUMMARIES]
+    summaries = []
+    for values, totals in zip(directions @ table, directions @ sums, strict=True):
+        means = (totals[levels] - np.pad(values, (0, len(levels) - len(fitted_levels)))) / (counts[levels] - 1).clip(
+            min=1
+        )
         means -= means.mean()
-        # The best of many blends shows some likeness by chance: about a standard error for each.
-        likeness = means[: len(known)] @ values / (np.linalg.norm(means[: len(known)]) * values.std() + 1e-9)
-        if means.std() > 1e-6 and likeness > LEAST_LIKENESS + np.sqrt(len(table)):
-            found.append(means / means.std() * (-1 if (means**3).sum() < 0 else 1))  # the sign of a blend is open
-    return np.reshape(found, (-1, len(levels)))
+        # The best of many directions shows some agreement by chance: about a standard error for each.
+        z = means[: len(fitted_levels)] @ values / (np.linalg.norm(means[: len(fitted_levels)]) * values.std() + 1e-9)
+        if means.std() > 1e-6 and z > LEAST_Z + np.sqrt(len(table)):
+            summaries.append(
+                means / means.std() * (-1 if (means**3).sum() < 0 else 1)
+            )  # a direction's sign is arbitrary
+    return np.reshape(summaries, (-1, len(levels)))

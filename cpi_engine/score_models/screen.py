@@ -11,37 +11,52 @@ from cpi_engine.data import is_two_valued
 from cpi_engine.kernels.regression import explained_by_sets, interaction_terms
 from cpi_engine.score_models.design import Design, is_among
 
+# The constants are empirical. This is the level of each of the screen's two tests.
 FALSE_ALARMS = 0.01
 # What this many rows cannot show is too small to matter.
 MOST_SCREENED = 4000
-MOST_PAIRED = 16
+MOST_PAIRED = 16  # columns whose products are tested
 # Where the coarse bins of a normal score end.
 EDGES = np.array([-1.5, -0.9, -0.4, 0, 0.4, 0.9, 1.5])
 
 
 class CandidatePredictors(NamedTuple):
-    """The design's `columns`, the most promising first; and the features whose `levels` differ in the residuals."""
+    """These predictors may explain a linear model's residuals.
+
+    `columns` are the design's, the most promising first. `level_features` are those whose levels differ in the
+    residuals.
+    """
 
     columns: Ints
     level_features: list[int]
 
 
 class Screen:
-    """It compares residuals, and their sizes, between the bins of each column and the levels of each feature. Then it
-    tries the products of the most promising columns, since an interaction may show in no single one."""
+    """The screen compares residuals, and their sizes, between the bins of each column and the levels of each feature.
+
+    Then it tries the products of the most promising columns, since an interaction may show in no single one.
+    """
 
     def __init__(self, design: Design) -> None:
         self.design = design
         self.rows = [np.sort(fold.train)[:MOST_SCREENED].astype(np.uint32) for fold in design.folds]
         end = max(rows.max(initial=0) for rows in self.rows) + 1
-        groupings = [*np.searchsorted(EDGES, design.matrix[:, :end]), *(each[:end] for each in design.levels.values())]
+        groupings = [
+            *np.searchsorted(EDGES, design.matrix[:, :end]),
+            *(levels[:end] for levels in design.levels.values()),
+        ]
         self.first = np.cumsum([0, *(int(sets.max()) + 1 for sets in groupings)])
         self.table = np.ascontiguousarray(np.reshape(groupings, (-1, end)).T + self.first[:-1], np.uint32)
         self.owner = np.append(design.owner, list(design.levels)).astype(int)
 
     def candidates(self, fold: int, target: Floats, fit: Floats, members: Sequence[int]) -> CandidatePredictors | None:
-        """None if nothing is found. `target` and `fit` are by position, and only the fold's training rows are read."""
-        design, rows, usable = self.design, self.rows[fold], ~is_among(self.owner, members)
+        """Return the predictors that may explain `target - fit`, or None if the residuals show no structure.
+
+        Both are in the design's order, and only the fold's training rows are read.
+        """
+        design = self.design
+        rows = self.rows[fold]
+        usable = ~is_among(self.owner, members)
         fit = fit[rows]
         residuals = target[rows] - fit
         # A rare level may have no row in this fold.
@@ -51,23 +66,23 @@ class Screen:
             return None
         inflation = design.design_effect(residuals, rows)
         residuals -= residuals.mean()
-        chances = self._chances(rows, residuals / spread, inflation)
-        n_columns, level = len(design.owner), FALSE_ALARMS / usable.sum()
-        columns = np.argsort(chances[:, :n_columns].min(axis=0), kind="stable")
+        p_values = self._p_values(rows, residuals / spread, inflation)
+        n_columns = len(design.owner)
+        alpha = FALSE_ALARMS / usable.sum()
+        columns = np.argsort(p_values[:, :n_columns].min(axis=0), kind="stable")
         columns = columns[usable[columns]]
         # A target of two values has a spread that follows its mean, and so is no sign of anything else.
-        if chances[: 1 if is_two_valued(target[rows]) else 2, usable].min() >= level / 2:
+        if p_values[: 1 if is_two_valued(target[rows]) else 2, usable].min() >= alpha / 2:
             centred = residuals.astype(np.float32)
             terms = interaction_terms(fit / (fit_spread or 1), design.matrix, columns[:MOST_PAIRED], rows, centred)
             if not _has_interaction(*terms, inflation):
                 return None
-        by_level = n_columns + np.argsort(chances[0, n_columns:], kind="stable")
-        return CandidatePredictors(
-            columns, [self.owner[each] for each in by_level if usable[each] and chances[0, each] < level]
-        )
+        by_level = n_columns + np.argsort(p_values[0, n_columns:], kind="stable")
+        differing = by_level[usable[by_level] & (p_values[0, by_level] < alpha)]
+        return CandidatePredictors(columns, self.owner[differing].tolist())
 
-    def _chances(self, rows: Ints, residuals: Floats, inflation: float) -> Floats:
-        """The p-values of the analysis of variance: for the residuals and for their sizes, by groupings."""
+    def _p_values(self, rows: Ints, residuals: Floats, inflation: float) -> Floats:
+        """Run an analysis of variance for each grouping. Return the p-values for the residuals and for their sizes."""
         n_sets, *between = explained_by_sets(self.table, self.first, rows, residuals)
         within = len(rows) * np.array([[1], [np.abs(residuals).var()]]) - between
         n_free, n_left = np.maximum(n_sets - 1, 1), np.maximum(len(rows) - n_sets, 1)
@@ -77,6 +92,6 @@ class Screen:
 
 
 def _has_interaction(weighted: Floats, others: Floats, inflation: float) -> bool:
-    """Does the slope of one factor follow another, or its square? A score test that allows the spread to vary."""
+    """Test whether the slope of one factor follows another, or its square. This score test lets the spread vary."""
     statistics = (weighted[0] @ others[0].T) ** 2 / (weighted[1] @ others[1].T + 1e-20)
     return bool(chdtrc(1, statistics.max() / inflation) < FALSE_ALARMS / statistics.size)

@@ -17,8 +17,11 @@ from cpi_engine.score_models.scores import MOST_LEVELS, SD_PER_MEAN_DEVIATION, S
 from cpi_engine.score_models.screen import CandidatePredictors
 from cpi_engine.score_models.terms import Factor, select_terms, term_values
 
-LEAST_R_SQUARED, LEAST_GAIN = 0.05, 0.01
-MOST_STAND_INS, N_CANDIDATES = 5, 4
+# All four are empirical.
+LEAST_R_SQUARED = 0.05  # below it, no stand-ins are sought
+LEAST_GAIN = 0.01  # the list ends once it is this close to its best R²
+MOST_STAND_INS = 5
+N_CANDIDATES = 4  # taken from the screen
 
 
 class ColumnDependence(NamedTuple):
@@ -29,10 +32,15 @@ class ColumnDependence(NamedTuple):
 
 
 def column_dependence(models: CrossFitting, feature: int, score: Score | None = None) -> ColumnDependence:
-    """Where the others tell more of the column's spread than of its mean, as a square tells of x, that counts."""
+    """Return how well the other features predict a column, and which of them do it.
+
+    Where they tell more of its spread than of its mean, as a square tells of x, the spread counts.
+    """
     design = models.design
-    if others := [each for each in np.flatnonzero(design.copies == design.copies[feature]).tolist() if each != feature]:
-        return ColumnDependence(1.0, [(others[0], 1.0)])
+    copies = np.flatnonzero(design.copies == design.copies[feature]).tolist()
+    copies.remove(feature)
+    if copies:
+        return ColumnDependence(1.0, [(copies[0], 1.0)])
     score = score or score_of(models, [feature])
     r_squared, targets = score.r_squared, [(column.values, column.first_fold) for column in score.columns]
     for column in score.columns:
@@ -48,12 +56,15 @@ def column_dependence(models: CrossFitting, feature: int, score: Score | None = 
     reached = np.maximum.accumulate(np.clip([value for _, value in path], 0, r_squared))
     n_kept = np.count_nonzero(reached < reached.max(initial=0) - LEAST_GAIN) + 1
     return ColumnDependence(
-        r_squared, [(each, float(value)) for (each, _), value in zip(path, reached, strict=True)][:n_kept]
+        r_squared, [(other, float(value)) for (other, _), value in zip(path, reached, strict=True)][:n_kept]
     )
 
 
 def _best_first(design: Design, targets: Sequence[tuple[Floats, FirstFold]]) -> list[tuple[int, float]]:
-    """The least useful is dropped again and again. Adding the best in turn would miss two that count only together."""
+    """Rank the candidates by backward elimination, each with the R² reached once it is added.
+
+    Adding the best in turn would miss two that count only together.
+    """
     kept = _candidates(design, [first_fold for _, first_fold in targets])
     bases = [_Basis(design, kept, target, first_fold.candidates) for target, first_fold in targets]
     total = sum(basis.variance_left(()) for basis in bases)
@@ -61,53 +72,64 @@ def _best_first(design: Design, targets: Sequence[tuple[Floats, FirstFold]]) -> 
     def r_squared(features: Collection[int]) -> float:
         return 1 - sum(basis.variance_left(features) for basis in bases) / total
 
-    path, reached = [], r_squared(kept)
+    path = []
+    reached = r_squared(kept)
     while kept:
-        without = [r_squared(set(kept) - {each}) for each in kept]
+        without = [r_squared(set(kept) - {feature}) for feature in kept]
         path.append((kept.pop(int(np.argmax(without))), reached))
         reached = max(without)
     return path[::-1]
 
 
 def _candidates(design: Design, first_folds: Sequence[FirstFold]) -> list[int]:
-    """Those with the largest coefficients, and those that the screen points to most."""
+    """Return the features with the largest coefficients, and those that the screen ranks highest."""
     coefficients, screened = zip(*first_folds, strict=True)
-    weights, votes = np.bincount(design.owner, np.sum(np.square(coefficients), axis=0)), Counter[int]()
-    for found in filter(None, screened):
-        ranked = dict.fromkeys([*found.level_features, *design.owner[found.columns].tolist()])
-        votes.update({each: N_CANDIDATES - place for place, each in enumerate(list(ranked)[:N_CANDIDATES])})
-    largest = [each for each in np.argsort(-weights)[: MOST_STAND_INS + 1].tolist() if weights[each]]
-    return sorted({*largest, *(int(each) for each, _ in votes.most_common(N_CANDIDATES))})
+    weights = np.bincount(design.owner, np.sum(np.square(coefficients), axis=0))
+    votes = Counter[int]()
+    for predictors in filter(None, screened):
+        ranked = dict.fromkeys([*predictors.level_features, *design.owner[predictors.columns].tolist()])
+        votes.update({feature: N_CANDIDATES - rank for rank, feature in enumerate(list(ranked)[:N_CANDIDATES])})
+    largest = [feature for feature in np.argsort(-weights)[: MOST_STAND_INS + 1].tolist() if weights[feature]]
+    return sorted({*largest, *(int(feature) for feature, _ in votes.most_common(N_CANDIDATES))})
 
 
 class _Basis:
-    """Terms in the candidates, and their cross-products with one target on the first fold's training rows."""
+    """A basis holds terms in the candidate features.
+
+    It keeps their cross-products with one target on the first fold's training rows.
+    """
 
     def __init__(
         self, design: Design, candidates: Sequence[int], target: Floats, screened: CandidatePredictors | None
     ) -> None:
-        fold, owners, columns = design.folds[0], [], []
-        rows = fold.train[:: -(-len(fold.train) // MOST_SEARCHED_ROWS)]
-        for each in candidates:
-            if each in design.levels and (design.is_nominal(each) or (screened and each in screened.level_features)):
-                means = level_means(design, fold, each, target[fold.train])[: len(fold.train)]
-                owners.append(each)
-                columns.append(means[:: -(-len(fold.train) // MOST_SEARCHED_ROWS)] / (means.std() or 1))
-            for column in np.flatnonzero(design.owner == each)[:MOST_LEVELS]:
-                owners.append(each)
+        fold = design.folds[0]
+        owners = []
+        columns = []
+        stride = -(-len(fold.train) // MOST_SEARCHED_ROWS)
+        rows = fold.train[::stride]
+        for feature in candidates:
+            levels_differ = screened is not None and feature in screened.level_features
+            if feature in design.levels and (design.is_nominal(feature) or levels_differ):
+                means = level_means(design, fold, feature, target[fold.train])[: len(fold.train)]
+                owners.append(feature)
+                columns.append(means[::stride] / (means.std() or 1))
+            for column in np.flatnonzero(design.owner == feature)[:MOST_LEVELS]:
+                owners.append(feature)
                 columns.append(design.matrix[column].take(rows))
         table = np.array(columns, np.float32).reshape(-1, len(rows))
         curves = [
             (Factor(column, curve),)
-            for column, own in enumerate(table)
-            for curve in range(1 if screened is None or is_two_valued(own) else N_CURVES)
+            for column, column_values in enumerate(table)
+            for curve in range(1 if screened is None or is_two_valued(column_values) else N_CURVES)
         ]
         terms = list(
             dict.fromkeys([(), *curves, *(select_terms(table, target[rows], 1) if screened and owners else ())])
         )
         self.needs = [{owners[factor.column] for factor in term} for term in terms]
         values = term_values(terms, table).astype(np.float64)
-        self.gram, self.cross, self.target = values @ values.T, values @ target[rows], target[rows]
+        self.gram = values @ values.T
+        self.target = target[rows]
+        self.cross = values @ self.target
         self.gram[np.diag_indices(len(terms))] += 1e-6 * len(rows)
 
     def variance_left(self, features: Collection[int]) -> float:

@@ -14,6 +14,7 @@ from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued
 from cpi_engine.kernels.terms import N_CURVES, STEP, add_terms, best_steps, multiply_factors
 
+# The limits of the search are empirical.
 MOST_TERMS, MOST_FACTORS = 28, 4
 # Each pass judges all candidates alone, and then tries the best of them together.
 MOST_PASSES, N_TRIED = 5, 32
@@ -22,7 +23,7 @@ N_PAIRED = 5
 
 
 class Factor(NamedTuple):
-    """A curve of `kernels.terms` by its number, or `STEP` at the `threshold`."""
+    """A factor applies to one column a numbered curve of `kernels.terms`, or a `STEP` at the `threshold`."""
 
     column: int
     curve: int
@@ -33,7 +34,7 @@ Term = tuple[Factor, ...]
 
 
 def term_values(terms: Sequence[Term], columns: Floats) -> Floats:
-    """Terms by rows. `columns` is columns by rows, on the scale of normal scores."""
+    """Evaluate terms, into shape (n_terms, n_rows). `columns` is columns by rows, on the scale of normal scores."""
     factors = np.array([(index, *factor) for index, term in enumerate(terms) for factor in term], float).reshape(-1, 4)
     values = np.ones((len(terms), columns.shape[1]), np.float32)
     multiply_factors(values, np.ascontiguousarray(columns, np.float32), factors)
@@ -41,14 +42,16 @@ def term_values(terms: Sequence[Term], columns: Floats) -> Floats:
 
 
 def select_terms(columns: Floats, target: Floats, inflation: float) -> list[Term]:
-    """The constant, the first column, and the terms that explain more of the target than chance would."""
-    search, terms = _Search(columns), list[Term]()
-    room = int(np.clip(len(target) / inflation / 8, 2, MOST_TERMS))
-    basis = np.zeros((room, len(target)), np.float32)
-    residuals, leverage = target.astype(np.float32), np.zeros(len(target), np.float32)
+    """Return the constant, the first column, and the terms that explain more of the target than chance would."""
+    search = _Search(columns)
+    terms = list[Term]()
+    most_terms = int(np.clip(len(target) / inflation / 8, 2, MOST_TERMS))
+    basis = np.zeros((most_terms, len(target)), np.float32)
+    residuals = target.astype(np.float32)
+    leverage = np.zeros(len(target), np.float32)
 
-    def add(tried: Sequence[Term], prices: Floats) -> list[Term]:
-        chosen = add_terms(term_values(tried, columns), prices, basis, len(terms), residuals, leverage)
+    def add(tried: Sequence[Term], penalties: Floats) -> list[Term]:
+        chosen = add_terms(term_values(tried, columns), penalties, basis, len(terms), residuals, leverage)
         return [tried[index] for index in chosen]
 
     terms += add([(), (Factor(0, 0),)], np.zeros(2))
@@ -57,17 +60,18 @@ def select_terms(columns: Floats, target: Floats, inflation: float) -> list[Term
         # Each further factor, and each threshold, multiplies the candidates that were chosen from.
         choices = np.array([len(term) - 1 + (term[-1].curve == STEP) for term in tried])
         terms += (new := add(tried, inflation * (2 * np.log(len(search.factors) + 20) + 5 * choices)))
-        if not new or len(terms) == room:
+        if not new or len(terms) == most_terms:
             break
         search.extend([*new, *((factor,) for term in new for factor in term)])
     return terms
 
 
 class _Search:
-    """The candidates: every step, and every parent times every curve."""
+    """The search keeps the candidate terms: every step, and every parent times every curve."""
 
     def __init__(self, columns: Floats) -> None:
-        self.columns, self.order = columns, columns.argsort(axis=1)
+        self.columns = columns
+        self.order = columns.argsort(axis=1)
         self.factors = [
             Factor(column, curve)
             for column in range(len(columns))
@@ -76,22 +80,23 @@ class _Search:
         self.curves = term_values([(factor,) for factor in self.factors], columns)
         self.squares = self.curves**2
         self.parents: list[Term] = []
-        self.values, self.sizes = self.curves[:0], np.empty((0, len(self.factors)), np.float32)
+        self.values = self.curves[:0]
+        self.sizes = np.empty((0, len(self.factors)), np.float32)
         lines = [Factor(column, 0) for column in range(len(columns))]
         self.extend([(), *((line,) for line in lines), *combinations(lines[1 : N_PAIRED + 1], 2)])
 
     def extend(self, parents: Sequence[Term]) -> None:
-        new = [each for each in dict.fromkeys(parents) if each not in self.parents and len(each) < MOST_FACTORS]
+        new = [term for term in dict.fromkeys(parents) if term not in self.parents and len(term) < MOST_FACTORS]
         values = term_values(new, self.columns)
         self.parents += new
         self.values = np.concatenate([self.values, values])
         self.sizes = np.concatenate([self.sizes, values**2 @ self.squares.T + 1])
 
     def promising(self, residuals: Floats) -> list[Term]:
-        """Judged without regard to what the terms so far can already fit."""
+        """Return the candidates that best fit the residuals, without regard to what the terms so far can fit."""
         gains = ((self.values * residuals) @ self.curves.T) ** 2 / self.sizes
         best = np.unravel_index(np.argsort(-gains.ravel())[:N_TRIED], gains.shape)
-        # Single factors have a lower price, so the best of them are always tried.
+        # Single factors have a lower penalty, so the best of them are always tried.
         pairs = [*zip(*best, strict=True), *((0, factor) for factor in np.argsort(-gains[0])[: N_TRIED // 4])]
         step_gains, thresholds = best_steps(self.columns, self.order, residuals)
         steps = [(Factor(column, STEP, thresholds[column]),) for column in np.argsort(-step_gains)[:2].tolist()]
