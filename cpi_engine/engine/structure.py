@@ -12,10 +12,11 @@ MEASURES = ("mdi", "minimal_depth", "ipm", "split_count")
 
 
 def structure_table(forest: Forest, sample: Sample, units: list[Unit]) -> pd.DataFrame:
-    """On held-out rows, mdi is NaN and ipm is that of the rows given."""
+    """Compute the `MEASURES` of each unit. On held-out rows, mdi is NaN and ipm is that of the rows given."""
     training = not sample.held_out
     # Slot 0 takes any feature that belongs to no unit.
-    slot_of_feature, sums = unit_positions(units, len(forest.features)) + 1, np.zeros((len(MEASURES), len(units) + 1))
+    slot_of_feature = unit_positions(units, len(forest.features)) + 1
+    sums = np.zeros((len(MEASURES), len(units) + 1))
     mdi, minimal_depth, ipm, split_count = sums
     trees = [tree for tree in forest.trees if len(tree.left) > 1]
     scored = [np.asarray(tree.in_bag) == 0 if training else np.ones(sample.n_rows, bool) for tree in trees]
@@ -38,24 +39,27 @@ def structure_table(forest: Forest, sample: Sample, units: list[Unit]) -> pd.Dat
 
 
 def _gains(binned: BinnedTree, sample: Sample, record: Record) -> Floats:
-    """Each split's weighted decrease in impurity, which follows from the weights and means of its children."""
+    """Compute each split's weighted decrease in impurity, from the weights and means of its children."""
     from scipy.special import rel_entr
 
     tree, splits = binned.tree, binned.splits
     if record.leaf_rule == "mean" and tree.weight is not None:
         # The record also knows the weights that we were not told.
-        weight, sums = tree.weight, tree.weight * tree.value.T
+        weight = tree.weight
+        sums = tree.weight * tree.value.T
     else:
         rows, leaves, weights = in_bag_rows(binned, record.fit_weight)
         weight = np.bincount(leaves, weights, len(tree.left))
         outcomes = sample.outcome.by_output[np.ix_(np.array(outputs_of(tree)), rows)]
         sums = np.array([np.bincount(leaves, weights * outcome, len(tree.left)) for outcome in outcomes])
     weight = binned.add_up(weight)
-    means = np.array([binned.add_up(each) for each in sums]) / np.where(weight > 0, weight, 1)
+    means = np.array([binned.add_up(by_node) for by_node in sums]) / np.where(weight > 0, weight, 1)
 
     def gain(children: Ints) -> Floats:
-        own, parents = means[:, children], means[:, splits]
-        distance = rel_entr(own, parents) if record.impurity == "entropy" else (own - parents) ** 2
+        child_means, parent_means = means[:, children], means[:, splits]
+        distance = (
+            rel_entr(child_means, parent_means) if record.impurity == "entropy" else (child_means - parent_means) ** 2
+        )
         return weight[children] * distance.sum(axis=0)
 
     return gain(tree.left[splits]) + gain(tree.right[splits])

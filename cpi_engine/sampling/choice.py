@@ -7,7 +7,7 @@ from cpi_engine.sampling.method import Method
 from cpi_engine.sampling.party import Party
 from cpi_engine.text import unknown_choice
 
-METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (Grid, Matched, Party, Marginal)}
+METHODS: dict[str, type[Method]] = {method_type.name: method_type for method_type in (Grid, Matched, Party, Marginal)}
 
 
 def choose_method(method: str | Method) -> Method:

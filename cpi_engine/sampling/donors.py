@@ -9,18 +9,22 @@ from cpi_engine.kernels.matching import neighbourhoods
 from cpi_engine.score_models import ColumnScore, CrossFitting, Design, Score, column_dependence, score_of
 
 # With dependent rows, a neighbourhood should hold about this many clusters or blocks of time.
-SETS_PER_NEIGHBOURHOOD = 8
-MOST_RESCALING = 2.0
+SETS_PER_NEIGHBOURHOOD = 8  # empirical
+MOST_RESCALING = 2.0  # an empirical bound on the factor by which a donor's residual is stretched or shrunk
 
 
 class Neighbourhoods:
-    """Rows in cells, and within each cell in sets. A row takes its donors from the other sets of its cell."""
+    """Rows are grouped into cells, and within each cell into sets. A row's donors are in its cell's other sets."""
 
     def __init__(self, shuffled: Ints, cells: Ints | None = None, sets: Ints | None = None) -> None:
-        """`cells` and `sets` follow the `shuffled` rows. By default there is one cell, and each row is its own set."""
+        """Sort the rows into their cells and sets. `cells` and `sets` follow the `shuffled` rows.
+
+        By default there is one cell, and each row is its own set.
+        """
         cells = np.zeros(len(shuffled), np.uint32) if cells is None else cells
         order = np.argsort(_narrowed(cells), kind="stable") if sets is None else np.lexsort((sets, cells))
-        self.rows, self.place = shuffled[order].astype(np.uint32), np.empty(len(order), np.uint32)
+        self.rows = shuffled[order].astype(np.uint32)
+        self.place = np.empty(len(order), np.uint32)
         self.place[self.rows] = np.arange(len(order))
         new_cell = np.diff(cells[order], prepend=-1) != 0
         self.cell_starts = np.append(np.flatnonzero(new_cell), len(order))
@@ -30,8 +34,11 @@ class Neighbourhoods:
             self.set_starts = np.append(np.flatnonzero(new_cell | (np.diff(sets[order], prepend=-1) != 0)), len(order))
 
     def donors(self, rows: Ints, n_donors: int) -> Ints:
-        """Rows by lanes: evenly spaced among the others in the cell. So the first and the second half of the lanes
-        have different donors, and without sets each lane is a permutation."""
+        """Return donors of shape (n_rows, n_donors), evenly spaced among the others in each row's cell.
+
+        So the first and the second half of the draws have different donors, and without sets each draw is a
+        permutation.
+        """
         place = self.place.take(rows).astype(np.int64)
         cell = self.cell_at.take(place)
         start, end = self.cell_starts.take(cell), self.cell_starts[1:].take(cell)
@@ -45,7 +52,7 @@ class Neighbourhoods:
 
 
 def _narrowed(labels: Ints) -> Ints:
-    """In the smallest type, which NumPy sorts fastest."""
+    """Cast labels to the smallest type, which NumPy sorts fastest."""
     return labels.astype(np.min_scalar_type(labels.max()))
 
 
@@ -55,7 +62,7 @@ def _bounds(starts: Ints, places: Ints) -> tuple[Ints, Ints]:
 
 
 class Shift:
-    """Moves a donor's residual to the row's own predicted mean and spread, which removes the width of the cell."""
+    """A shift moves a donor's residual to the row's own predicted mean and spread, which removes the cell's width."""
 
     def __init__(self, design: Design, score: ColumnScore, normal: Floats) -> None:
         known = ~np.isnan(normal)
@@ -70,31 +77,35 @@ class Shift:
         self.rising = design.rows[np.argsort(normal)[: known.sum()]].astype(np.uint32)
 
     def apply(self, rows: Ints, donors: Ints) -> Ints:
-        """The rows that hold the moved values. A missing value stays as it is."""
+        """Return the rows that hold the shifted values. A missing value stays as it is."""
         return shifted_donors(self.by_row, self.rising, rows, donors, MOST_RESCALING)
 
 
 class ConditionalDonors:
-    """A unit's donors, given the other features."""
+    """These donors give each row values of a unit that are plausible given the other features."""
 
     def __init__(self, models: CrossFitting, unit: Unit, n_donors: int) -> None:
-        design, self.is_copy = models.design, has_outside_copies(models.design.copies, unit.features)
+        design = models.design
+        self.is_copy = has_outside_copies(models.design.copies, unit.features)
         score = Score([], 1.0, 0.0) if self.is_copy else score_of(models, unit.features)
-        self.n_donors, self.r_squared, self.nonlinear_share = n_donors, score.r_squared, score.nonlinear_share
+        self.n_donors = n_donors
+        self.r_squared = score.r_squared
+        self.nonlinear_share = score.nonlinear_share
         self.dependence = column_dependence(models, unit.features[0], score) if len(unit.features) == 1 else None
         # Rows of one cluster may all hold one value, so they are no donors for each other.
         effects = [
-            max((design_effect(each.values, [sets]) for each in score.columns), default=1) for sets in design.groupings
+            max((design_effect(column.values, [sets]) for column in score.columns), default=1)
+            for sets in design.groupings
         ]
         sets = design.groupings[np.argmax(effects)] if effects else None
         size = max(n_donors + 1, SETS_PER_NEIGHBOURHOOD * max(effects, default=0))
         cells = neighbourhoods(score.coordinates(len(design.rows)), float(min(size, len(design.rows))))
         self.neighbourhoods = Neighbourhoods(design.rows, cells, sets)
         first_columns = {column.feature: column for column in reversed(score.columns)}
-        self.shifts = {feature: shift for feature, each in first_columns.items() if (shift := _shift(design, each))}
+        self.shifts = {feature: shift for feature, column in first_columns.items() if (shift := _shift(design, column))}
 
     def donors(self, rows: Ints) -> tuple[Ints, dict[int, Ints]]:
-        """Rows by lanes: the donors, and the rows that take their place for the features that are shifted."""
+        """Return the donors, and by shifted feature the rows that take their place. All are rows by draws."""
         if self.is_copy:  # given its copy, a row can have only its own value
             return np.repeat(rows.astype(np.uint32)[:, None], self.n_donors, axis=1), {}
         donors = self.neighbourhoods.donors(rows, self.n_donors)
@@ -102,7 +113,7 @@ class ConditionalDonors:
 
 
 def _shift(design: Design, column: ColumnScore) -> Shift | None:
-    """Only for a number with more than two values, and if something was predicted for it."""
+    """Return a shift if the column is a number with more than two values, and something was predicted for it."""
     if design.is_nominal(column.feature) or (column.mean is None and column.spread is None):
         return None
     normal = design.normal_scores(column.feature)

@@ -33,6 +33,7 @@ class Marginal(Method):
 
 
 def _permute_freely(tree: ScoredTree) -> Perturbation:
-    rows, first = np.arange(len(tree.rows), dtype=np.uint32), np.arange(len(tree.units) + 1, dtype=np.int64)
+    rows = np.arange(len(tree.rows), dtype=np.uint32)
+    first = np.arange(len(tree.units) + 1, dtype=np.int64)
     one_cell = Cells(np.tile(rows, len(tree.units)), first * len(rows), first)
     return permute_within(tree, one_cell, left=np.ones(len(tree.units)))

@@ -21,7 +21,7 @@ from cpi_engine.verify import in_bag_rows
 
 @dataclass(frozen=True)
 class Noising(Method):
-    """The method of `noising_importance`."""
+    """This method routes rows at random at a unit's splits, for `noising_importance`."""
 
     rule: Literal["splitwise", "subtree"] = "splitwise"
     name = "noising"
@@ -36,17 +36,19 @@ class Noising(Method):
     def _route_at_random(self, fit_weight: Floats | None, held_out: bool, scored: ScoredTree) -> Perturbation:
         if scored.draws is not None:
             raise CPIError("Noising is always exact, so it takes neither a number of repeats nor the AUC loss.")
-        tree, whole_subtree = scored.binned.tree, self.rule == "subtree"
-        left_share, all_of_it = np.full(len(tree.left), 0.5), np.ones(len(scored.units))
+        tree = scored.binned.tree
+        whole_subtree = self.rule == "subtree"
+        left_share = np.full(len(tree.left), 0.5)
+        ones = np.ones(len(scored.units))
         if not whole_subtree:
             weight = scored.binned.add_up(_leaf_weights(scored, fit_weight, held_out))
             np.divide(weight[tree.left], weight, out=left_share, where=weight > 0)
         fill = partial(noised_transitions, scored.routing, left_share[scored.binned.origin], whole_subtree)
-        return Perturbation(in_batches(fill, len(scored.units) * len(scored.rows), scored), all_of_it, all_of_it)
+        return Perturbation(in_batches(fill, len(scored.units) * len(scored.rows), scored), ones, ones)
 
 
 def _leaf_weights(scored: ScoredTree, fit_weight: Floats | None, held_out: bool) -> Floats:
-    """By node."""
+    """Return the training weight in each leaf, indexed by node."""
     tree = scored.binned.tree
     if tree.weight is not None:
         return tree.weight

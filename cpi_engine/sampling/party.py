@@ -18,8 +18,8 @@ from cpi_engine.sampling.permutation import permute_within
 from cpi_engine.schema import Forest, split_counts
 
 FEWEST_ROWS = 20  # below it, party tests nothing
-MOST_REPORTED = 1000
-# Features are coded a block at a time.
+MOST_REPORTED = 1000  # up to this many features, even those without splits are tested
+# Features are coded a block at a time, to bound the memory.
 BLOCK_CELLS, FEWEST_IN_BLOCK = 1 << 22, 128
 
 
@@ -47,7 +47,7 @@ class Party(GridMethod):
         tested = np.flatnonzero((split_counts(forest) > 0) | (len(sample.features) <= MOST_REPORTED))
         related = (_dependence(sample, tested) > self.threshold) & (sample.n_rows >= FEWEST_ROWS)
         members = [np.isin(tested, unit.features) for unit in units]
-        chosen = np.array([related[own].any(axis=0) & ~own for own in members])
+        chosen = np.array([related[in_unit].any(axis=0) & ~in_unit for in_unit in members])
         return Sampler(partial(_permute, tested, chosen), given=[tested[row] for row in chosen])
 
 
@@ -59,18 +59,23 @@ def _permute(tested: Ints, chosen: Bools, tree: ScoredTree) -> Perturbation:
 
 
 def _dependence(sample: Sample, features: Ints) -> Floats:
-    """1 − p for each pair. The statistic is n − 1 times the sum of their codings' squared canonical correlations."""
+    """Return 1 − p for each pair of features.
+
+    The statistic is n − 1 times the sum of their codings' squared canonical correlations.
+    """
     from scipy.special import chdtr
 
-    squares, rank = np.zeros((len(features), len(features))), np.zeros(len(features))
+    squares = np.zeros((len(features), len(features)))
+    rank = np.zeros(len(features))
     size = max(BLOCK_CELLS // sample.n_rows, FEWEST_IN_BLOCK)
     blocks = [slice(start, start + size) for start in range(0, len(features), size)]
     for index, rows in enumerate(blocks):
-        own = one, its_owners, rank[rows], its_constant = _codings(sample, features[rows])
+        codings = _codings(sample, features[rows])
+        row_basis, row_owners, rank[rows], row_constant = codings
         for columns in blocks[: index + 1]:
-            other, owners, _, constant = own if columns == rows else _codings(sample, features[columns])
-            summed = (its_owners @ _products(one, other).power(2) @ owners.T).toarray()
-            squares[rows, columns] = summed - np.outer(its_constant, constant)
+            basis, owners, _, constant = codings if columns == rows else _codings(sample, features[columns])
+            summed = (row_owners @ _products(row_basis, basis).power(2) @ owners.T).toarray()
+            squares[rows, columns] = summed - np.outer(row_constant, constant)
             squares[columns, rows] = squares[rows, columns].T
     freedom = np.outer(rank, rank)
     testable = (freedom > 0) & (squares > 1e-13)
@@ -78,30 +83,36 @@ def _dependence(sample: Sample, features: Ints) -> Floats:
 
 
 def _products(one: Any, other: Any) -> Any:
-    """Of sparse columns. Those of numbers are full, and then a dense product is far faster."""
+    """Return `one.T @ other` for sparse columns. Those of numbers are full, and then a dense product is far faster."""
     from scipy import sparse
 
-    if all(2 * each.nnz > each.shape[0] * each.shape[1] for each in (one, other)):
+    if all(2 * matrix.nnz > matrix.shape[0] * matrix.shape[1] for matrix in (one, other)):
         return sparse.csr_matrix(one.T.toarray() @ other.toarray())
     return one.T @ other
 
 
 def _codings(sample: Sample, features: Ints) -> tuple[Any, Any, Floats, Bools]:
-    """Orthonormal columns for each feature; features by those columns; their rank after centring; and whether they
-    span the constant."""
+    """Code each feature as orthonormal columns.
+
+    Return the columns, a matrix of features by the columns that they own, each feature's rank after centring, and
+    whether its columns span the constant.
+    """
     from scipy import sparse
 
-    parts, constant = zip(*(_coding(sample.columns.dense(at), sample.features[at]) for at in features), strict=True)
+    parts, constant = zip(
+        *(_coding(sample.columns.dense(feature), sample.features[feature]) for feature in features), strict=True
+    )
     widths = np.array([part.shape[1] for part in parts])
     owners = sparse.identity(len(parts), format="csc")[:, np.repeat(np.arange(len(parts)), widths)]
     return sparse.hstack(parts, format="csc"), owners, widths - np.array(constant), np.array(constant)
 
 
 def _coding(values: Floats, feature: Feature) -> tuple[Any, bool]:
-    """A centred number, or the indicators of a category's levels. Being missing is a level of either."""
+    """Code a number as a centred column, and a category as indicators. Being missing is a level of either."""
     from scipy import sparse
 
-    known, columns = np.isfinite(values), [sparse.csc_matrix((len(values), 0))]
+    known = np.isfinite(values)
+    columns = [sparse.csc_matrix((len(values), 0))]
     if feature.ordered or not feature.is_categorical:
         if known.any() and np.ptp(values[known]) > 0:
             centred = np.where(known, values - values[known].mean(), 0)

@@ -12,7 +12,7 @@ from cpi_engine.kernels.transitions.large_cells import large_transitions
 from cpi_engine.kernels.transitions.small_cells import LARGEST_SMALL_CELL, MOST_PATHS, small_transitions
 from cpi_engine.sampling.method import Draws, Perturbation, ScoredTree, Transitions
 
-SMALLEST_BUFFER = 1 << 15
+SMALLEST_BUFFER = 1 << 15  # transitions per batch, so that small trees need few calls
 # A kernel of `kernels.transitions`, with all but its last three arguments given.
 Fill = Callable[[int, Ints, Floats], tuple[int, int]]
 
@@ -20,8 +20,13 @@ Fill = Callable[[int, Ints, Floats], tuple[int, int]]
 def permute_within(
     tree: ScoredTree, cells: Cells, *, own_donor: bool = True, given: Bools | None = None, left: Floats | None = None
 ) -> Perturbation:
-    """With `own_donor` a row can draw its own value, as in a plain permutation. `left` spares `variance_left`."""
-    ends, n_cells = cells.starts[cells.first], cells.first[1:] - cells.first[:-1]
+    """Permute each unit's values within its cells.
+
+    With `own_donor` a row can draw its own value, as in a plain permutation. Pass `left` if the result of
+    `variance_left` is already known.
+    """
+    ends = cells.starts[cells.first]
+    n_cells = cells.first[1:] - cells.first[:-1]
     movable = (ends[1:] - ends[:-1] - (n_cells if own_donor else 0)) / len(tree.rows)
     if left is None:
         left = variance_left(tree.routing.bins, tree.binned.first, tree.routing.owner, cells)
@@ -31,7 +36,7 @@ def permute_within(
 
 
 def exact_transitions(tree: ScoredTree, cells: Cells, own_donor: bool) -> Iterator[Transitions]:
-    """Over all permutations."""
+    """Yield the transitions with their probabilities over all permutations."""
     n_large = np.count_nonzero(cells.starts[1:] - cells.starts[:-1] > LARGEST_SMALL_CELL)
     if n_large < len(cells.starts) - 1:
         # A cell's rows lie far apart, so each one's bins had better lie together.
@@ -39,13 +44,14 @@ def exact_transitions(tree: ScoredTree, cells: Cells, own_donor: bool) -> Iterat
         small = partial(small_transitions, routing, cells, LARGEST_SMALL_CELL, own_donor)
         yield from in_batches(small, len(cells.starts) - 1, tree)
     if n_large:
-        large = partial(large_transitions, tree.routing, *_kinds(tree), cells, LARGEST_SMALL_CELL, own_donor)
+        large = partial(large_transitions, tree.routing, *_bin_patterns(tree), cells, LARGEST_SMALL_CELL, own_donor)
         yield from in_batches(large, len(cells.rows), tree)
 
 
 def sampled_transitions(tree: ScoredTree, cells: Cells, own_donor: bool, draws: Draws) -> Iterator[Transitions]:
-    """One batch for each drawn permutation."""
-    moves, permuted = np.empty((3, len(cells.rows)), np.uint32), tree.routing.bins.copy()
+    """Yield one batch of transitions for each drawn permutation."""
+    moves = np.empty((3, len(cells.rows)), np.uint32)
+    permuted = tree.routing.bins.copy()
     for repeat in range(draws.n_repeats):
         donors = shuffle_cells(cells, own_donor, (*draws.seed, repeat), draws.salts)
         n = drawn_transitions(tree.routing, cells, donors, permuted, moves)
@@ -53,21 +59,27 @@ def sampled_transitions(tree: ScoredTree, cells: Cells, own_donor: bool, draws: 
 
 
 def in_batches(fill: Fill, end: int, tree: ScoredTree) -> Iterator[Transitions]:
+    """Call a kernel until it reaches `end`, and yield its buffers after each call."""
     capacity = max(SMALLEST_BUFFER, MOST_PATHS, 4 * len(tree.rows), len(tree.binned.nodes))
-    moves, probabilities, resume = np.empty((3, capacity), np.uint32), np.empty(capacity), 0
+    moves = np.empty((3, capacity), np.uint32)
+    probabilities = np.empty(capacity)
+    resume = 0
     while resume < end:
         n, resume = fill(resume, moves, probabilities)
         yield Transitions(*moves[:, :n], probabilities[:n])  # type: ignore[call-arg]
 
 
-def _kinds(tree: ScoredTree) -> tuple[Ints, int]:
-    """Units by rows: a number that rows share if they share the unit's bins. And a bound on these numbers."""
+def _bin_patterns(tree: ScoredTree) -> tuple[Ints, int]:
+    """Number the rows, for each unit, so that they share a number if they share the unit's bins.
+
+    Return these numbers, with shape (n_units, n_rows), and a bound on them.
+    """
     members, bins = tree.members, tree.routing.bins
     if not np.count_nonzero(tree.routing.owner != np.arange(len(bins))):
         return bins, tree.binned.n_bins
-    kinds = bins[members.argmax(axis=1)]
+    patterns = bins[members.argmax(axis=1)]
     for unit in np.flatnonzero(members.sum(axis=1) > 1):
         rows, starts, _ = shared_bins(bins, members[[unit]])
-        kinds[unit] = np.arange(len(tree.rows))
-        kinds[unit, rows] = np.repeat(rows[starts[:-1]], np.diff(starts))
-    return kinds, max(tree.binned.n_bins, len(tree.rows))
+        patterns[unit] = np.arange(len(tree.rows))
+        patterns[unit, rows] = np.repeat(rows[starts[:-1]], np.diff(starts))
+    return patterns, max(tree.binned.n_bins, len(tree.rows))

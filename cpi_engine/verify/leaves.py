@@ -10,22 +10,24 @@ from cpi_engine.schema import BinnedTree, outputs_of
 
 
 class LeafContents:
-    """Arrays by leaf follow `leaf_nodes`; `leaves` gives each of `rows` its position there."""
+    """The `rows` are grouped by leaf. Arrays by leaf follow `leaf_nodes`; `leaves` is each row's index there."""
 
     def __init__(self, binned: BinnedTree, sample: Sample, rows: Ints, nodes: Ints) -> None:
-        self.tree, self._sample = binned.tree, sample
+        self.tree = binned.tree
+        self._sample = sample
         self.outputs = list(outputs_of(self.tree))
         self.leaf_nodes = np.flatnonzero(self.tree.is_leaf)
-        position = np.empty(len(self.tree.left), np.intp)
-        position[self.leaf_nodes] = np.arange(len(self.leaf_nodes))
-        self.rows, self.leaves = rows, position.take(nodes)
+        leaf_index = np.empty(len(self.tree.left), np.intp)
+        leaf_index[self.leaf_nodes] = np.arange(len(self.leaf_nodes))
+        self.rows = rows
+        self.leaves = leaf_index.take(nodes)
 
     @cached_property
     def counts(self) -> Ints:
         return np.bincount(self.leaves, minlength=len(self.leaf_nodes))
 
     def total(self, by_row: np.ndarray) -> Floats:
-        """The sum over each leaf's rows."""
+        """Sum the values over each leaf's rows."""
         return np.bincount(self.leaves, by_row, len(self.leaf_nodes)).astype(np.float64, copy=False)
 
     def totals(self, by_output_and_row: np.ndarray) -> Floats:
@@ -37,22 +39,22 @@ class LeafContents:
 
     @cached_property
     def outcomes(self) -> Floats:
-        """Outputs by rows."""
+        """Return the rows' outcomes, with shape (n_outputs, n_rows)."""
         return np.array([self._sample.outcome.by_output[output].take(self.rows) for output in self.outputs])
 
     @cached_property
     def values(self) -> Floats:
-        """Outputs by leaves."""
+        """Return the leaves' predictions, with shape (n_outputs, n_leaves)."""
         return self.tree.value.take(self.leaf_nodes, axis=0).T
 
     def support(self) -> Floats:
-        """How many rows lie on the thinner side of each leaf's value. A mean or a vote needs at least one."""
+        """Count the rows on the thinner side of each leaf's value. A mean or a vote needs at least one."""
         gap = self.outcomes - self.values[:, self.leaves]
         return np.minimum(self.totals(gap <= self.tolerance), self.totals(gap >= -self.tolerance)).min(axis=0)
 
 
 def in_bag_rows(binned: BinnedTree, fit_weight: Floats | None) -> tuple[Ints, Ints, Floats]:
-    """The rows that the tree was grown on, their leaf nodes, and the weights that they had there."""
+    """Return the rows that the tree was grown on, their leaf nodes, and the weights that they had there."""
     draws = binned.tree.in_bag
     assert draws is not None
     rows = binned.in_bag_rows

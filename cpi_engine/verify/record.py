@@ -24,7 +24,7 @@ class Match(Enum):
 
 @dataclass
 class Evidence:
-    """What one tree says. The first three are shares of its leaves."""
+    """Evidence says how well one tree fits the rows. The first three fields are shares of its leaves."""
 
     counts_fit: float
     means_fit: float = 0.0
@@ -34,10 +34,12 @@ class Evidence:
 
 
 class RecordCheck:
-    """Takes each tree's evidence in turn. The forest's bags must be known and have the sample's length."""
+    """This check takes each tree's evidence in turn. The forest's bags must be known and have the sample's length."""
 
     def __init__(self, forest: Forest, sample: Sample) -> None:
-        self.forest, self.sample, self.record = forest, sample, forest.record
+        self.forest = forest
+        self.sample = sample
+        self.record = forest.record
         lenient = not self.record.exact_with_missing and sample.columns.has_missing
         self.needed = min(self.record.exact_share, 0.5 if lenient else 1.0)
         self.must_be_means = self.record.leaf_rule in ("mean", *CURVE_RULES) and self.record.weights_known
@@ -54,11 +56,12 @@ class RecordCheck:
         self.seen.append(replace(evidence, oob_values=None, relation=None))
 
     def contradicts(self, evidence: Evidence) -> bool:
-        """Whether this one tree is enough to refuse the rows."""
+        """Return whether this one tree is enough to refuse the rows."""
         return self.needed == 1 and (evidence.counts_fit < 1 or (self.must_be_means and evidence.means_fit < 1))
 
     def conclusion(self) -> Match:
-        record, sample = self.record, self.sample
+        record = self.record
+        sample = self.sample
         counts_fit, means_fit, ranges_fit = np.mean(
             [(tree.counts_fit, tree.means_fit, tree.ranges_fit) for tree in self.seen], axis=0
         )
@@ -90,6 +93,7 @@ def match_with_record(forest: Forest, sample: Sample) -> Match:
 
 
 def examine(record: Record, sample: Sample, binned: BinnedTree) -> Evidence:
+    """Compare one tree's leaves with the rows of its bag."""
     tree = binned.tree
     assert tree.in_bag is not None
     rows, nodes, weights = in_bag_rows(binned, record.fit_weight)
@@ -114,7 +118,7 @@ def examine(record: Record, sample: Sample, binned: BinnedTree) -> Evidence:
 
 
 def leaves_fit(bag: LeafContents, weights: Floats, record: Record, sample: Sample) -> Bools:
-    """By leaf, as far as single leaves can tell."""
+    """Return whether each leaf fits its rows, as far as single leaves can tell."""
     fit = _counts_fit(bag, weights, record.weights_known)
     return fit & _means_fit(bag, weights, sample) if record.leaf_rule == "mean" and record.weights_known else fit
 
@@ -125,8 +129,9 @@ def _share(fits: Bools) -> float:
 
 def _counts_fit(bag: LeafContents, weights: Floats, weights_known: bool) -> Bools:
     if bag.tree.row_count is None and bag.tree.weight is not None and weights_known:
-        recorded, found = bag.tree.weight[bag.leaf_nodes], bag.total(weights)
-        return np.isclose(recorded * found.sum(), found * recorded.sum(), rtol=1e-5, atol=0)
+        recorded = bag.tree.weight[bag.leaf_nodes]
+        observed = bag.total(weights)
+        return np.isclose(recorded * observed.sum(), observed * recorded.sum(), rtol=1e-5, atol=0)
     if bag.tree.row_count is None:
         return bag.counts > 0
     # Libraries differ on whether a row of weight 0 counts.
@@ -136,7 +141,8 @@ def _counts_fit(bag: LeafContents, weights: Floats, weights_known: bool) -> Bool
 
 
 def _means_fit(bag: LeafContents, weights: Floats, sample: Sample) -> Bools:
-    sums, sizes = bag.totals(bag.outcomes * weights), bag.total(weights)
+    sums = bag.totals(bag.outcomes * weights)
+    sizes = bag.total(weights)
     weightless = (sizes == 0) & (bag.counts > 0)
     one_set_of_classes = len(sample.targets) == 1 and len(bag.outputs) > 1
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -158,8 +164,9 @@ def _curves_fit(bag: LeafContents, leaves: Ints, weights: Floats, sample: Sample
 
 
 def _votes_fit(bag: LeafContents, weights: Floats) -> bool:
-    """Whether some class weights make every vote a majority, as far as pairs of classes can tell."""
-    counts, votes = bag.totals(bag.outcomes * weights), bag.values.argmax(axis=0)
+    """Return whether some class weights make every vote a majority, as far as pairs of classes can tell."""
+    counts = bag.totals(bag.outcomes * weights)
+    votes = bag.values.argmax(axis=0)
     ratios = counts / np.maximum(counts[votes, np.arange(len(votes))], 1e-100)
     least_advantage = np.zeros((len(counts), len(counts)))
     np.maximum.at(least_advantage, votes, ratios.T)
@@ -172,7 +179,8 @@ def _predictions_fit(forest: Forest, oob_total: Floats) -> bool:
         return True
     n_trees = (~forest.in_bag).sum(axis=0)
     known = ~np.isnan(recorded).any(axis=1) & (n_trees > 0)
-    means, recorded = oob_total[known] / n_trees[known, None], recorded[known]
+    means = oob_total[known] / n_trees[known, None]
+    recorded = recorded[known]
     if forest.record.leaf_rule == "vote":  # a tie may have gone either way
         return np.allclose((means * recorded).sum(axis=1), means.max(axis=1))
     return np.allclose(means, recorded, rtol=1e-9, atol=1e-9 * np.abs(recorded).max(initial=0))
@@ -180,6 +188,7 @@ def _predictions_fit(forest: Forest, oob_total: Floats) -> bool:
 
 def _loss_fits(prediction: Floats, recorded_loss: float, sample: Sample) -> bool:
     known = ~np.isnan(prediction).any(axis=1)
-    prediction, y = prediction[known], sample.y[0, known]
+    prediction = prediction[known]
+    y = sample.y[0, known]
     losses = (prediction[:, 0] - y) ** 2 if sample.targets[0].classes is None else prediction.argmax(axis=1) != y
     return not known.any() or bool(np.isclose(losses.mean(), recorded_loss, rtol=1e-6, atol=0))

@@ -14,14 +14,15 @@ from cpi_engine.arrays import Bools, Floats
 from cpi_engine.schema import BinnedTree
 from cpi_engine.verify.leaves import LeafContents
 
+# The constants are empirical.
 N_SHUFFLES, SHUFFLES_AT_ONCE = 20_000, 500
 # Beyond this many standard errors, no shuffle need be tried.
 BEYOND_DOUBT = 12
-MOST_ROWS = 3000
+MOST_ROWS = 3000  # with more, a limiting distribution replaces the shuffles
 # Medians, penalties and unknown weights bend the leaves, but they still rise with y's means at least this closely.
 LEAST_CORRELATION = 0.75
 # A forest of this size beats all but this share of the shuffles. A smaller one need not.
-AMPLE_TREES, AMPLE_ROWS, MOST_CHANCE = 10, 40, 0.02
+AMPLE_TREES, AMPLE_ROWS, LARGEST_P = 10, 40, 0.02
 
 
 class Related(Enum):
@@ -31,7 +32,10 @@ class Related(Enum):
 
 
 class TreeRelation(NamedTuple):
-    """`predicted` is the tree's `outputs` by all rows. `products` are those of the leaves' values and in-bag means."""
+    """Each tree adds these predictions and cross-products to a `Relation`.
+
+    `predicted` is the tree's `outputs` by all rows. `products` are those of the leaves' values and in-bag means.
+    """
 
     outputs: list[int]
     predicted: Floats
@@ -48,10 +52,11 @@ def tree_relation(binned: BinnedTree, bag: LeafContents, weights: Floats) -> Tre
 
 
 class Relation:
-    """Sums over trees, by outputs by rows: over all, and over those that drew the row."""
+    """A relation sums predictions, outputs by rows, over all trees and over those that drew the row."""
 
     def __init__(self, y: Floats) -> None:
-        self.y, self.products = y, np.zeros((2, 2))
+        self.y = y
+        self.products = np.zeros((2, 2))
         self.total, self.n_trees, self.drawn, self.n_drawn = np.zeros((4, *y.shape))
 
     def add(self, tree: TreeRelation) -> None:
@@ -62,46 +67,50 @@ class Relation:
         self.n_drawn[tree.outputs] += tree.in_bag
 
     def conclusion(self) -> Related:
-        (of_values, product), (_, of_means) = self.products
-        if of_values <= 1e-24 * self.n_trees.sum() * np.abs(self.y).max() ** 2:  # then no importance depends on y
+        (value_squares, product), (_, mean_squares) = self.products
+        if value_squares <= 1e-24 * self.n_trees.sum() * np.abs(self.y).max() ** 2:  # then no importance depends on y
             return Related.YES
-        chance = _chance(self._directions(), self.y)
-        if chance <= 1 / N_SHUFFLES:
+        p_value = _p_value(self._directions(), self.y)
+        if p_value <= 1 / N_SHUFFLES:
             return Related.YES
         is_ample = self.n_trees.min() >= AMPLE_TREES and self.y.shape[1] >= AMPLE_ROWS
-        if product <= LEAST_CORRELATION * np.sqrt(of_values * of_means) or (is_ample and chance > MOST_CHANCE):
+        if product <= LEAST_CORRELATION * np.sqrt(value_squares * mean_squares) or (is_ample and p_value > LARGEST_P):
             return Related.NO
         return Related.UNSURE
 
     def _directions(self) -> Floats:
-        """Two by outputs by rows, orthonormal: each row's prediction by the trees that drew it, and how far that lies
-        above the other trees'."""
+        """Return two orthonormal directions, with shape (2, n_outputs, n_rows).
+
+        They are each row's prediction by the trees that drew it, and how far that lies above the other trees'.
+        """
         overall = self.total / self.n_trees
-        lean = self.drawn - self.n_drawn * overall
-        found: list[Floats] = []
-        for each in (overall + lean / np.maximum(self.n_drawn, 1), lean):
-            each = each - each.mean(axis=1, keepdims=True)
-            each -= sum(earlier * (earlier * each).sum() for earlier in found)
-            found.append(each / (np.linalg.norm(each) or 1))
-        return np.array(found)
+        excess = self.drawn - self.n_drawn * overall
+        directions: list[Floats] = []
+        for direction in (overall + excess / np.maximum(self.n_drawn, 1), excess):
+            direction = direction - direction.mean(axis=1, keepdims=True)
+            direction -= sum(earlier * (earlier * direction).sum() for earlier in directions)
+            directions.append(direction / (np.linalg.norm(direction) or 1))
+        return np.array(directions)
 
 
-def _chance(directions: Floats, y: Floats) -> float:
-    """That a shuffled y lies as far along the directions."""
+def _p_value(directions: Floats, y: Floats) -> float:
+    """Return the probability that a shuffled y lies as far along the directions."""
 
     def statistic(shuffled: Floats) -> Floats:
         return (np.tensordot(directions, shuffled, ([1, 2], [0, -1])).clip(min=0) ** 2).sum(axis=0)
 
     y = (y - y.mean(axis=1, keepdims=True)) / (y.std() or 1)
-    own, n_rows = statistic(y), y.shape[1]
-    if own > BEYOND_DOUBT**2:
+    observed = statistic(y)
+    n_rows = y.shape[1]
+    if observed > BEYOND_DOUBT**2:
         return 0.0
     if n_rows > MOST_ROWS:  # a mixture of χ², whose scale is 2 for two classes and less otherwise
-        return chdtrc(2, own / 2) / 4 + chdtrc(1, own / 2) / 2
-    rng, n_as_far = np.random.default_rng(0), 0
+        return chdtrc(2, observed / 2) / 4 + chdtrc(1, observed / 2) / 2
+    rng = np.random.default_rng(0)
+    n_as_far = 0
     n_tried = 0
     while n_tried < N_SHUFFLES and n_as_far <= 20:
         orders = rng.permuted(np.tile(np.arange(n_rows), (SHUFFLES_AT_ONCE, 1)), axis=1)
-        n_as_far += int((statistic(y[:, orders]) >= own * (1 - 1e-9)).sum())
+        n_as_far += int((statistic(y[:, orders]) >= observed * (1 - 1e-9)).sum())
         n_tried += SHUFFLES_AT_ONCE
     return n_as_far / n_tried

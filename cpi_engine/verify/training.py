@@ -36,7 +36,9 @@ class TrainingCheck:
     """
 
     def __init__(self, forest: Forest, sample: Sample) -> None:
-        self.forest, self.sample, bag = forest, sample, forest.trees[0].in_bag
+        self.forest = forest
+        self.sample = sample
+        bag = forest.trees[0].in_bag
         if bag is not None and len(bag) != sample.n_rows:
             raise _other_rows(f"The model's training data had {len(bag)} rows, but X has {sample.n_rows}")
         self.check = RecordCheck(forest, sample)
@@ -48,7 +50,7 @@ class TrainingCheck:
         self.check.add(evidence)
 
     def finish(self) -> list[str]:
-        """A note, if the check was not exact."""
+        """Raise unless the rows match the record. Return a note if the check was not exact."""
         match = self.check.conclusion()
         self._require(match)
         return {Match.LOOSE: [LOOSE_CHECK], Match.UNCONFIRMED: [UNCONFIRMED]}.get(match, [])
@@ -60,9 +62,8 @@ class TrainingCheck:
 
     def _require_consistent(self, evidence: Evidence) -> None:
         if self.check.contradicts(evidence):
-            self._require(
-                match_with_record(self.forest, self.sample)
-            )  # it takes all trees to tell whether X or y is at fault
+            # It takes all trees to tell whether X or y is at fault.
+            self._require(match_with_record(self.forest, self.sample))
 
     def _require(self, match: Match) -> None:
         if match not in (Match.X_DIFFERS, Match.Y_DIFFERS):

@@ -11,7 +11,7 @@ from tests.support import seeds
 
 
 @given(seeds, st.sampled_from([2, 6, 16]))
-def test_each_lane_permutes_the_rows_within_their_cells(seed, n_donors):
+def test_each_draw_permutes_the_rows_within_their_cells(seed, n_donors):
     rng = np.random.default_rng(seed)
     shuffled, cells = rng.permutation(60), rng.permutation(np.arange(60) % rng.integers(1, 20))
     donors, cell_of = Neighbourhoods(shuffled, cells).donors(np.arange(60), n_donors), cells[np.argsort(shuffled)]

@@ -12,7 +12,8 @@ class RowTotals:
     """A row's contribution is its mean rise in loss over the trees that scored it, summed over the output groups."""
 
     def __init__(self, forest: Forest, scorer: TreeScorer, groups: Ints) -> None:
-        self.sample, self.groups = scorer.study.sample, groups
+        self.sample = scorer.study.sample
+        self.groups = groups
         self.n_trees = np.zeros((groups.max() + 1, self.sample.n_rows), np.int32)
         for tree, group in zip(forest.trees, groups, strict=True):
             rows = scorer.scored_rows(tree)
@@ -24,7 +25,10 @@ class RowTotals:
         self.means[np.ix_(score.units, score.rows)] += by_row / self.n_trees[self.groups[score.index], score.rows]
 
     def standard_errors(self) -> tuple[Floats, float]:
-        """By unit, and the effective number of rows. A row counts as much as it does in the forest's value."""
+        """Return each unit's standard error, and the effective number of rows.
+
+        A row counts as much as it does in the forest's value.
+        """
         weight = self.sample.weight * self.n_trees.sum(axis=0) * self.n_trees.all(axis=0)
         if np.count_nonzero(weight) < 2:
             return np.full(len(self.means), np.nan), 1.0

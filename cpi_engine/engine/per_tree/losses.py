@@ -13,20 +13,25 @@ from cpi_engine.schema import outputs_of
 
 class TreeLosses:
     def __init__(self, study: Study, scored: ScoredTree, n_parts: int) -> None:
-        sample, tree, origin, rows = study.sample, scored.binned.tree, scored.binned.origin, scored.rows
-        self.scored, self.is_mean, self.n_parts = scored, study.loss.is_mean, n_parts
+        sample = study.sample
+        tree = scored.binned.tree
+        origin = scored.binned.origin
+        rows = scored.rows
+        self.scored = scored
+        self.is_mean = study.loss.is_mean
+        self.n_parts = n_parts
         self.weights = sample.weight.take(rows)
         predictions = np.where(tree.is_leaf[:, None], tree.value, np.nan).take(origin, axis=0)
         self.losses = study.loss.by_target(sample, rows, predictions, outputs_of(tree))
-        every = np.arange(len(rows), dtype=np.uint32)
-        self.before: Floats = np.array([losses(every, scored.routing.leaves) for losses in self.losses.values()])
+        all_rows = np.arange(len(rows), dtype=np.uint32)
+        self.before: Floats = np.array([losses(all_rows, scored.routing.leaves) for losses in self.losses.values()])
         by_class = n_parts > len(sample.targets)
         self.parts: Ints = np.array(
             [sample.y[0].take(rows) if by_class else np.full(len(rows), target) for target in self.losses], np.uint32
         )
 
     def changes(self, transitions: Iterator[Transitions]) -> Floats:
-        """Targets by units by rows: the expected rise in loss."""
+        """Return the expected rise in loss, with shape (n_targets, n_units, n_rows)."""
         changes = np.zeros((len(self.before), len(self.scored.units), len(self.weights)))
         for units, rows, leaves, probabilities in transitions:
             for change, before, losses in zip(changes, self.before, self.losses.values(), strict=True):
@@ -39,10 +44,10 @@ class TreeLosses:
         return changes
 
     def sums(self, changes: Floats) -> Floats:
-        """From targets by units by rows to units by parts, weighted."""
+        """Sum the weighted `changes` within each class or target, into shape (n_units, n_parts)."""
         sums = np.zeros((changes.shape[1], self.n_parts))
-        for of_target, parts in zip(changes, self.parts, strict=True):
-            add_weighted(sums, of_target, self.weights, parts)
+        for target_changes, parts in zip(changes, self.parts, strict=True):
+            add_weighted(sums, target_changes, self.weights, parts)
         return sums
 
     def part_weights(self) -> Floats:

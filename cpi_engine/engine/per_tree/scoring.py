@@ -17,8 +17,11 @@ from cpi_engine.verify import Evidence, examine
 
 
 class MethodScore(NamedTuple):
-    """Arrays by the tree's units. `parts` holds the weighted sum of rises in loss for each class or target. `by_row`
-    follows the tree's rows, and is empty unless they are kept. `given` follows its features."""
+    """A method's score for one tree holds arrays that follow the tree's units.
+
+    `parts` holds the weighted sum of rises in loss for each class or target. `by_row` follows the tree's rows, and is
+    empty unless they are kept. `given` follows its features.
+    """
 
     parts: Floats
     by_row: Floats
@@ -29,8 +32,10 @@ class MethodScore(NamedTuple):
 
 @dataclass(frozen=True)
 class TreeScore:
-    """`part_weights` is the weight of the scored rows in each part, and `weight` that of them all. `methods` is
-    empty if the tree splits on none of the units, or has nothing to score.
+    """A tree's score holds what it adds to the importance under each method.
+
+    `part_weights` is the weight of the scored rows in each part, and `weight` that of them all. `methods` is empty if
+    the tree splits on none of the units, or has nothing to score.
 
     The `evidence` that these are the training rows is gathered here, while the rows are binned anyway.
     """
@@ -47,7 +52,7 @@ class TreeScore:
 
 @dataclass(frozen=True)
 class TreeScorer:
-    """How every tree is scored. The last four are the keywords of `importance`."""
+    """The scorer holds what all trees share. Its last four fields are the keywords of `importance`."""
 
     study: Study
     record: Record
@@ -58,13 +63,14 @@ class TreeScorer:
 
     @property
     def parts(self) -> Sequence[Any]:
-        """What results are broken down by: the classes of a single target, or the targets."""
+        """Return what results are broken down by: the classes of a single target, or the targets."""
         targets = self.study.sample.targets
-        return targets[0].classes if len(targets) == 1 and targets[0].classes else [each.name for each in targets]
+        return targets[0].classes if len(targets) == 1 and targets[0].classes else [target.name for target in targets]
 
     def scored_rows(self, tree: Tree) -> Ints:
-        """There are none if the loss or its scale needs outcomes that differ, and these rows' do not."""
-        sample, loss = self.study.sample, self.study.loss
+        """Return the rows to score: none if the loss or its scale needs outcomes that differ, and theirs do not."""
+        sample = self.study.sample
+        loss = self.study.loss
         rows = np.arange(sample.n_rows) if sample.held_out or tree.in_bag is None else np.flatnonzero(tree.in_bag == 0)
         if self.scale or not loss.is_mean:
             counted = rows[sample.weight[rows] > 0]
@@ -75,7 +81,9 @@ class TreeScorer:
         return rows
 
     def score(self, samplers: Sequence[Sampler], numbered: tuple[int, Tree]) -> TreeScore:
-        (index, tree), study, sample = numbered, self.study, self.study.sample
+        index, tree = numbered
+        study = self.study
+        sample = self.study.sample
         binned = BinnedTree(tree, sample.columns)
         evidence = None if sample.held_out else examine(self.record, sample, binned)
         scored = scored_tree(binned, self.scored_rows(tree), study.unit_of_feature)
