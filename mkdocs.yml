@@ -34,4 +34,4 @@ nav:
   - Explanation: [which-method.md, results.md, explain.md, method.md, validity.md]
   - Reference:
       [api.md, reference.md, command.md, backends.md, r-models.md, data.md, schema.md, performance.md, limits.md,
-       examples/README.md, contributing.md]
+       changelog.md, examples/README.md, contributing.md]

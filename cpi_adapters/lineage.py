@@ -28,4 +28,4 @@ def unfitted(model: object) -> cpi.UnsupportedModelError:
 
 def unsupported(cause: str) -> cpi.UnsupportedModelError:
     """For a fitted model that cannot be read as trees, but can still predict."""
-    return cpi.UnsupportedModelError(f"{cause} {USE_EXPLAIN}")
+    return cpi.UnsupportedModelError(cause, USE_EXPLAIN)

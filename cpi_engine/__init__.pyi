@@ -1,5 +1,5 @@
+from .audit.compare import compare as compare
 from .audit.comparison import Comparison as Comparison
-from .audit.comparison import compare as compare
 from .audit.report import report as report
 from .audit.sweep import Sweep as Sweep
 from .audit.sweep import threshold_sweep as threshold_sweep

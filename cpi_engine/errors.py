@@ -20,6 +20,10 @@ class CPIError(ValueError):
     cpi_engine.CPIError: threshold must be a number from 0 to 1, not 95.
     """
 
+    def __str__(self) -> str:
+        """The cause and the way out may be two arguments, so that a caller can offer another way."""
+        return " ".join(map(str, self.args))
+
 
 @public
 class UnsupportedModelError(CPIError):

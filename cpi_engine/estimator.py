@@ -2,27 +2,25 @@
 
 import copy
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from cpi_engine.data import Groups, Unit, align, arrange_units, as_table, columns_of, is_auto, unit_positions
-from cpi_engine.errors import CPIError, InBagError, UnsupportedModelError
+from cpi_engine.data import Groups, Unit, arrange_units, as_table, is_auto, unit_positions
+from cpi_engine.errors import CPIError, InBagError
 from cpi_engine.losses import LossChoice, loss_for_decisions
 from cpi_engine.measures.dependence import automatic_groups
 from cpi_engine.measures.explain import explain
 from cpi_engine.measures.importance import importance
-from cpi_engine.models import load_forest, native_inputs
+from cpi_engine.models import Model, Source, held_against_own_prediction, resolve, unfitted_copy
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.pickles import public
 from cpi_engine.results import Explanation, Importance
 from cpi_engine.sampling import Method, choose_method
 from cpi_engine.schema import Forest
-from cpi_engine.verify import require_out_of_bag_rows
 
 
 def _passed_on(name: str) -> Callable[..., Any]:
@@ -34,12 +32,11 @@ def _passed_on(name: str) -> Callable[..., Any]:
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), name))(method)
 
 
-def _with_out_of_bag_rows(fitted: Any, X: Any, y: Any, weight: Any) -> Forest | None:
-    with suppress(UnsupportedModelError, InBagError):
-        forest = load_forest(fitted, X, y, fit_weight=weight)
-        require_out_of_bag_rows(forest)
-        return forest
-    return None
+def _bagged_forest(model: Model) -> Forest | None:
+    forest = model.forest
+    if forest is None or forest.in_bag is None or forest.in_bag.all():
+        return None
+    return held_against_own_prediction(forest, model.source.model, model.X)
 
 
 @public
@@ -97,13 +94,16 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
         >>> X.columns[wrapped.fit(X, y).feature_importances_.argmax()]
         'bmi'
         """
-        method, weight = choose_method(self.method), fit_params.get("sample_weight")
-        fitted = clone(self.estimator).fit(X, y, **fit_params)
+        method = choose_method(self.method)
+        weight = fit_params.get("sample_weight")
+        fitted = unfitted_copy(self.estimator).fit(X, y, **fit_params)
         if as_table(X).shape[0] == 1:
             raise InBagError("With 1 sample, no row can be out of bag. Fit on more rows.")
-        forest = None if self.cv is not None else _with_out_of_bag_rows(fitted, X, y, weight)
-        table, names = align(X, forest.inputs if forest else native_inputs(fitted) or columns_of(X))
-        groups = automatic_groups(table, names, Workers(self.n_jobs)) if is_auto(self.groups) else self.groups
+        model = resolve(Source(fitted, fit_weight=weight), X, y, "oob" if self.cv is None else "cv")
+        forest = _bagged_forest(model) if self.cv is None else None
+        names, groups = model.names, self.groups
+        if is_auto(groups):
+            groups = automatic_groups(model.table, names, model.inputs, Workers(self.n_jobs))
         options: dict[str, Any] = {"groups": groups, "sample_weight": weight, "n_jobs": self.n_jobs}
         result: Importance | Explanation
         if forest is None:

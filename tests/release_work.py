@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -27,7 +28,7 @@ def objects():
     forest = RandomForestRegressor(8, random_state=0)
     pipeline = make_pipeline(StandardScaler(), forest).fit(X, y)
     with warnings.catch_warnings(action="ignore"):
-        return {
+        made = {
             "selector": make_pipeline(StandardScaler(), cpi.ImportanceEstimator(forest, cpi.Grid(0.9))).fit(X, y),
             "forest": cpi.load_forest(pipeline, X, y),
             "result": cpi.importance(pipeline, X, y, "marginal", per_row=True),
@@ -36,7 +37,20 @@ def objects():
             "plain": [cpi.Matched(5), cpi.Party(0.5), cpi.Marginal(), cpi.Training(1, 2), cpi.Target(classes=(1, 2))],
             "error": cpi.InBagError("No bags."),
         }
+        if hasattr(cpi, "explain"):
+            made["explanation"] = cpi.explain(Ridge(), X, y, cv=3, groups={"pair": [1, 2]})
+            made["dependence"] = cpi.dependence(X)
+            made["whole comparison"] = cpi.compare({"a": Ridge(), "b": Ridge(100)}, X, y, cv=3)
+            made["whole selector"] = cpi.ImportanceEstimator(Ridge()).fit(X, y)
+    return made
+
+
+def as_printed(made):
+    return {
+        name: repr(thing) for name, thing in made.items() if name in ("explanation", "dependence", "whole comparison")
+    }
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_bytes(pickle.dumps(objects()))
+    made = objects()
+    Path(sys.argv[1]).write_bytes(pickle.dumps(made | {"printed": as_printed(made)}))

@@ -12,6 +12,11 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 import cpi_engine as cpi
 from cpi_engine.cli.inputs import Table
 from cpi_engine.cli.options import DataFlags
+from cpi_engine.data import row_labels
+from cpi_engine.engine import perturb, predict_baseline
+from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.measures.problem import prepare
+from cpi_engine.models import as_source, resolve
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
@@ -140,3 +145,14 @@ def grow(backend, X, y, n_trees=30, depth=6, leaf=5, features=1.0, seed=0):
             verbose=-1,
         )  # fmt: skip
     return model.set_params(random_state=seed, n_jobs=1).fit(X, y)
+
+
+def evidence_of(model, X, y, **keywords):
+    """The first three steps of `explain`: the baseline, and the evidence by feature."""
+    options = ExplainOptions(**keywords)
+    labels = row_labels(X, options.clusters, options.order)
+    problem = prepare(resolve(as_source(model), X, y, options.scored_rows, labels.columns), y, labels, options).problem
+    baseline = predict_baseline(problem)
+    return baseline, {
+        each.unit.name: each for batch in perturb(problem, baseline, problem.study.units) for each in batch
+    }

@@ -1,5 +1,6 @@
 """The code in the README and the docs runs as it stands."""
 
+import inspect
 import json
 import os
 import re
@@ -7,11 +8,12 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from decimal import Decimal
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
-from llvmlite.binding import get_host_cpu_name
 from sklearn.linear_model import LinearRegression
 
 import cpi_engine as cpi
@@ -20,8 +22,10 @@ from cpi_engine.models import hooks
 from cpi_engine.testing.conformance import CHECKS
 from tests.support import EXAMPLES, HOSTILE_NAMES, ROOT, correlated
 
-# Other processors round otherwise, which can pick other donors and so move a number as another seed would.
-PROCESSOR_OF_THE_OUTPUT = "znver2"
+# Other processors round otherwise, which can pick other donors and so move a number as another seed would. So a
+# number may be off by this share of the largest in its column, or by its last digit.
+TOLERANCE = 0.05
+NUMBER = re.compile(r"(?<![\w.])(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -57,21 +61,49 @@ def require_shown(page, shown, printed):
     if os.environ.get("CPI_UPDATE_DOCS"):
         text = page.read_text(encoding="utf-8")
         page.write_text(text.replace(f"```output\n{shown}```", f"```output\n{printed}```", 1), encoding="utf-8")
-    elif get_host_cpu_name() == PROCESSOR_OF_THE_OUTPUT:
-        assert words(printed) == words(shown, roughly=True)
     else:
-        assert abs(printed.count("\n") - shown.count("\n")) <= 2 and printed.strip()
+        assert differences(shown, printed) == []
 
 
-def words(text, roughly=False):
-    """Releases of the libraries round a little differently, so a number may be off by 2% or by its last digit."""
-    parts = re.split(r"(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)", " ".join(text.split()))
-    for at, number in list(enumerate(parts))[1::2]:
-        is_name = parts[at - 1][-1:].isalpha()
-        last_digit = 1.01 * 10.0 ** Decimal(number).normalize().as_tuple().exponent
-        rough = pytest.approx(float(number), rel=0.02, abs=min(last_digit, 1.01))
-        parts[at] = number if is_name else rough if roughly else float(number)
-    return parts
+def differences(shown, printed):
+    """The lines that differ in a word, or in a number by more than the tolerance."""
+    pairs = list(zip_longest(shown.splitlines(), printed.splitlines(), fillvalue="(no line)"))
+    # Lines with as many numbers and words as each other form a table.
+    largest = defaultdict(float)
+    for line, _ in pairs:
+        for column, number in enumerate(numbers := NUMBER.findall(line)):
+            key = len(line.split()), len(numbers), column
+            largest[key] = max(largest[key], abs(float(number)))
+
+    def agree(line, other):
+        if NUMBER.sub("#", line).split() != NUMBER.sub("#", other).split():
+            return False
+        numbers = NUMBER.findall(line)
+        for column, (number, found) in enumerate(zip(numbers, NUMBER.findall(other), strict=True)):
+            last_digit = min(10.0 ** Decimal(number).normalize().as_tuple().exponent, 1)
+            slack = max(TOLERANCE * largest[len(line.split()), len(numbers), column], 1.01 * last_digit)
+            if abs(float(found) - float(number)) > slack:
+                return False
+        return True
+
+    return [pair for pair in pairs if not agree(*pair)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "passes"),
+    [
+        ("1024.0", "1001.0", True),
+        ("-35.0", " -9.0", True),
+        ("1024.0", "900.0", False),
+        ("1526.0 1024.0 needed", "0.0 -5.0 unused", False),
+        ("needed", "used", False),
+        ("s5", "s4", False),
+        ("replaceable", "replaceable\nage 1.0 1.0 used", False),
+    ],
+)
+def test_a_changed_word_or_number_is_noticed(old, new, passes):
+    shown = "bmi 1526.0 1024.0 needed\ns5 1299.0 -35.0 replaceable"
+    assert (differences(shown, shown.replace(old, new)) == []) == passes
 
 
 def test_the_reference_lists_every_public_name():
@@ -106,5 +138,12 @@ def test_the_recipe_for_mlflow_keeps_the_names(tmp_path, monkeypatch):
 
 def test_the_guide_names_every_hook_and_check():
     guide = (ROOT / "docs" / "adapters.md").read_text(encoding="utf-8")
-    names = [*CHECKS, *(f"{name}()" for name in vars(hooks) if name.startswith("cpi_"))]
+    names = [
+        *CHECKS,
+        *(
+            f"{name}({', '.join(inspect.signature(hook).parameters)})"
+            for name, hook in vars(hooks).items()
+            if name.startswith("cpi_")
+        ),
+    ]
     assert [name for name in names if f"`{name}`" not in guide] == []

@@ -1,19 +1,22 @@
 """Pickles outlive the layout of the package."""
 
 import io
+import json
 import os
 import pickle
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cpi_engine as cpi
 from tests import release_work
 from tests.support import ROOT
 
-RELEASE = "7552b9c"
+# Each release, and a name in its pickles that is no longer used.
+RELEASES = {"7552b9c": b"cpi_engine.conditioning.grid", "615a9f1": b"_per_donor"}
 
 
 def our_modules_in(thing):
@@ -32,15 +35,31 @@ def test_new_pickles_name_public_paths_only():
     assert our_modules_in(release_work.objects()) == {"cpi_engine", "cpi_adapters.sklearn"}
 
 
+def test_a_result_is_pickled_as_the_content_of_its_file(tmp_path):
+    made = release_work.objects()
+    for result in (made["result"], made["explanation"], made["dependence"]):
+        result.save(tmp_path / "result.json")
+        assert list(result.__getstate__()) == list(json.loads((tmp_path / "result.json").read_text()))
+        assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+def test_a_pickle_keeps_row_labels_that_a_file_turns_into_text():
+    X, y = release_work.rows()
+    X = pd.DataFrame(X, pd.MultiIndex.from_product([pd.date_range("2020", periods=75), ["a", "b"]]))
+    result = cpi.explain(lambda rows: rows[0], X, y, rows="held_out")
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(result)).per_row, result.per_row)
+
+
 @pytest.mark.slow
-def test_pickles_of_the_first_release_open_and_hold_todays_numbers(tmp_path):
-    source = subprocess.run(["git", "archive", RELEASE, "cpi_engine", "cpi_adapters"], cwd=ROOT, capture_output=True)
+@pytest.mark.parametrize("release", RELEASES)
+def test_pickles_of_each_release_open_and_hold_todays_numbers(release, tmp_path):
+    source = subprocess.run(["git", "archive", release, "cpi_engine", "cpi_adapters"], cwd=ROOT, capture_output=True)
     if source.returncode:
         pytest.skip("it needs the history of the repository")
     subprocess.run(["tar", "x"], input=source.stdout, cwd=tmp_path, check=True)
     stored, environment = tmp_path / "stored.pickle", {**os.environ, "PYTHONPATH": str(tmp_path)}
     subprocess.run([sys.executable, "-P", release_work.__file__, stored], env=environment, check=True)
-    assert b"cpi_engine.conditioning.grid" in stored.read_bytes()
+    assert RELEASES[release] in stored.read_bytes()
     # In a process that has not imported the package yet.
     subprocess.run([sys.executable, "-c", f"import pickle; pickle.load(open({str(stored)!r}, 'rb'))"], check=True)
 
@@ -57,5 +76,7 @@ def test_pickles_of_the_first_release_open_and_hold_todays_numbers(tmp_path):
         lambda made: cpi.importance(made["forest"], X, y, "marginal").values,
     ):
         np.testing.assert_allclose(view(old), view(new), rtol=1e-12, atol=1e-12)
+    assert release_work.as_printed(old) == old["printed"]
+    assert release_work.as_printed(pickle.loads(pickle.dumps(old))) == old["printed"]
     old["result"].save(tmp_path / "result.json")
     assert our_modules_in(old) == our_modules_in(new)

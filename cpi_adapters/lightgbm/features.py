@@ -8,14 +8,26 @@ import numpy as np
 import pandas as pd
 
 import cpi_engine as cpi
+from cpi_adapters.lightgbm.source import text_of
 from cpi_adapters.lightgbm.text import ZERO, ZERO_IS_MISSING, TextModel
+
+
+def recorded_features(model: Any) -> list[cpi.Feature]:
+    """Return what the model alone says of its columns. One that is not fitted has none."""
+    try:
+        parsed = TextModel(text_of(model))
+    except cpi.UnsupportedModelError:
+        return []
+    try:
+        return read_features(parsed, None, None)
+    except cpi.InBagError:  # it is open which columns the labels belong to
+        return [cpi.Feature(name=name) for name in _names(parsed)]
 
 
 def read_features(
     model: TextModel, training: cpi.Training | None, categorical: Sequence[str | int] | str | None
 ) -> list[cpi.Feature]:
     labels = dict(zip(_labelled(model, training, categorical), model.category_lists, strict=True))
-    unnamed = model.names == [f"Column_{index}" for index in range(len(model.names))]
     zero_is_missing = {
         feature
         for tree in model.trees
@@ -23,15 +35,20 @@ def read_features(
     }
     return [
         cpi.Feature(
-            name=None if unnamed else name,
+            name=name,
             categories=tuple(labels[index]) if index in labels else None,
             coded=model.is_categorical(index) and index not in labels,
             unknown="missing",
             missing_range=(-ZERO, ZERO) if index in zero_is_missing else None,
             rounds_integer_arrays=True,
         )
-        for index, name in enumerate(model.names)
+        for index, name in enumerate(_names(model))
     ]
+
+
+def _names(model: TextModel) -> Sequence[str | None]:
+    is_unnamed = model.names == [f"Column_{index}" for index in range(len(model.names))]
+    return [None] * len(model.names) if is_unnamed else model.names
 
 
 def _labelled(

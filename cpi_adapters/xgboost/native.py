@@ -7,12 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import cpi_engine as cpi
 from cpi_adapters.gradient_trees.native import in_model_order, with_complements
 from cpi_adapters.lineage import import_backend
 from cpi_adapters.xgboost.document import JsonModel, flattened, read_document
 from cpi_adapters.xgboost.features import stored_labels
 from cpi_adapters.xgboost.links import RAW_LOGIT, has_two_classes
 from cpi_adapters.xgboost.source import booster_of, missing_value, rounds_used, wrapper_kind
+
+
+def recorded_features(model: Any) -> list[cpi.Feature]:
+    """Return the columns that the model records. One that is not fitted has none."""
+    try:
+        booster = booster_of(model)
+    except cpi.UnsupportedModelError:
+        return []
+    if not booster.feature_names:
+        return [cpi.Feature()] * booster.num_features()
+    labels = _labels_of(booster) if "c" in (booster.feature_types or ()) else {}
+    return [cpi.Feature(name=name, categories=labels.get(index)) for index, name in enumerate(booster.feature_names)]
+
+
+def _labels_of(booster: Any) -> dict[int, tuple[Any, ...]]:
+    return stored_labels(JsonModel(read_document(bytes(booster.save_raw("ubj")))))
 
 
 class Native:
@@ -65,4 +82,4 @@ class Native:
 
     @cached_property
     def _labels(self) -> dict[int, tuple[Any, ...]]:
-        return stored_labels(JsonModel(read_document(bytes(self.booster.save_raw("ubj")))))
+        return _labels_of(self.booster)

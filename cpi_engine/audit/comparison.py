@@ -1,22 +1,17 @@
-"""Do several models rely on the same features?"""
+"""The result of `compare`."""
 
-from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cpi_engine.audit.facts import facts, model_facts
-from cpi_engine.audit.model_set import Explained, ModelSet
-from cpi_engine.audit.options import AuditOptions
-from cpi_engine.audit.shares import Shares
-from cpi_engine.errors import CPIError, warn
+from cpi_engine.inference import VERDICTS
 from cpi_engine.pickles import public
 from cpi_engine.plots.canvas import shown_of
 from cpi_engine.plots.several import draw_side_by_side
 from cpi_engine.results import (
     TOP,
-    VERDICTS,
     Explanation,
     Importance,
     Page,
@@ -24,13 +19,12 @@ from cpi_engine.results import (
     describe_loss,
     describe_method,
     format_cell,
+    is_collapsed,
     leading,
     require_kind,
     rise_in,
     scored_rows,
 )
-from cpi_engine.sampling import GridMethod, Matched, Method, choose_method
-from cpi_engine.text import listing
 
 CAUSES = {
     "missing": "one of the two models was not given this feature.",
@@ -40,10 +34,10 @@ CAUSES = {
     "models": "the models use the feature differently.",
 }
 NO_DISAGREEMENT = "No feature's share differs both beyond the noise and by enough to matter."
-GRID_EFFECT = 0.05
 
 
 @public
+@dataclass(kw_only=True, eq=False, repr=False)
 class Comparison:
     """Several models' importance on the same rows.
 
@@ -77,51 +71,16 @@ class Comparison:
     >>> comparison = cpi.compare({"one": model, "same": model}, X, y)
     """
 
-    # For pickles from before there were verdicts.
-    verdicts = pd.DataFrame()
-
-    def __init__(
-        self,
-        model_set: ModelSet,
-        explained: Explained,
-        results: dict[str, Importance] | None,
-        matched: dict[str, Importance] | None,
-    ) -> None:
-        """`results` are given if all are forests; and `matched` for a grid, to tell its effect from the forests'
-        own."""
-        self.explanations = explained.results
-        if results is None:
-            sample, structure = next(iter(explained.rows.values()))
-            shares = Shares(model_set, explained.results, sample, structure.groupings)
-            known = [model_facts(each.info) for each in explained.results.values()]
-        else:
-            sample = next(iter(model_set.loops.values())).study.sample
-            shares = Shares(model_set, results, sample)
-            known = [
-                facts(loop) | {"movable": results[name].diagnostics["movable"].mean()}
-                for name, loop in model_set.loops.items()
-            ]
-        self.results: dict[str, Any] = dict(shares.results)
-        self.values, self.shares = shares.values, shares.shares
-        self.ranks = self.values.rank(ascending=False, method="min").astype(int)
-        self.agreement, self.disagreements = shares.agreement(), shares.disagreements()
-        self.forests = pd.DataFrame(known, pd.Index(self.results, name="model"))
-        words = pd.DataFrame({name: each._table["verdict"] for name, each in self.explanations.items()}, dtype=object)
-        words = words.reindex(index=self.values.index, columns=self.values.columns).astype(object)
-        self.verdicts = words.where(words.notna(), None)
-        self._lacks, self._first = shares.lacks, next(iter(self.results.values()))
-
-        # What the comparison itself found, as against the single results.
-        own_loss = self.forests.iloc[:, self.forests.columns.get_loc("constant_loss") - 1]
-        self._findings = [
-            f"{name!r} predicts no better than a constant, so its importances mean little. Is it a model of this y?"
-            for name in self.forests.index[(own_loss >= self.forests["constant_loss"]) & (results is not None)]
-        ]
-        if matched is not None:
-            self._findings += self._blame_grid(Shares(model_set, matched, sample))
-        self._cautions = [*self._cautions_on(model_set), *map(UserWarning, self._findings)]
-        self._remarks = [*self._remarks_on(model_set), *explained.refusals.values()]
-        self.notes = [*self._remarks, *map(str, self._cautions)]
+    verdicts: pd.DataFrame
+    explanations: dict[str, Explanation]
+    values: pd.DataFrame
+    ranks: pd.DataFrame
+    shares: pd.DataFrame
+    agreement: pd.DataFrame
+    disagreements: pd.DataFrame
+    forests: pd.DataFrame
+    notes: list[str]
+    results: dict[str, Any]
 
     def plot(self, kind: str = "shares", *, ax: Any = None, top: int | None = TOP) -> Any:
         """Draw the models' ``"shares"`` or ``"values"`` side by side, and return the Axes.
@@ -133,127 +92,84 @@ class Comparison:
         require_kind(kind, ("shares", "values"))
         table = self.shares if kind == "shares" else self.values
         shown = leading(table.max(axis=1), top)
-        collapsed = pd.DataFrame(False, shown, table.columns)
-        quantity = (
-            "Share of importance"
-            if kind == "shares"
-            else change_in_loss(self._first.info)
-            if self._is_whole
-            else rise_in(self._first)
-        )
-        if not self._is_whole:
-            collapsed = pd.DataFrame(
-                {name: each._collapsed.reindex(shown, fill_value=False) for name, each in self.results.items()}
-            )
-            quantity += f"{' per tree' if kind == 'shares' else ''} ({self._first.info['method']})"
+        measure = _measure_of(self)
         return draw_side_by_side(
             table.loc[shown],
-            collapsed,
+            measure.collapsed.loc[shown],
             ax,
-            quantity=quantity,
+            quantity=measure.axis_labels[kind],
             title=shown_of(len(shown), len(table)),
             differing=set(self.disagreements["feature"]),
         )
 
     def __repr__(self) -> str:
-        return self._page(self.notes).text()
+        return comparison_page(self, self.notes).text()
 
     def _repr_html_(self) -> str:
-        return self._page(self.notes).html()
+        return comparison_page(self, self.notes).html()
 
-    @property
-    def _is_whole(self) -> bool:
-        return isinstance(self._first, Explanation)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        public_parts = {name: part for name, part in state.items() if not name.startswith("_")}
+        # The first release had no verdicts.
+        vars(self).update({"verdicts": pd.DataFrame(), "explanations": {}} | public_parts)
 
-    def _needed_by_some(self) -> Iterator[tuple[str, list[str], dict[str, str]]]:
-        """Each feature that only some models need: those models, and what the others' verdict is."""
-        words = self.verdicts.mask(self._lacks, "not given")
-        for feature, own in words.loc[leading(self.shares.max(axis=1), None)].iterrows():
-            needing, others = own.index[own == "needed"].tolist(), own[own != "needed"].dropna().to_dict()
-            if needing and others:
-                yield feature, needing, others
 
-    def _cautions_on(self, model_set: ModelSet) -> Iterator[Warning]:
-        for name, result in self.results.items():
-            found = map(
-                UserWarning, result.info["warnings"] if self._is_whole else result.info.get("dependent_rows", ())
-            )
-            for warning in [*(() if self._is_whole else result._warnings), *found]:
-                yield type(warning)(f"Model {name!r}: {warning}") if model_set.several else warning
+class _Measure(NamedTuple):
+    """Holds all that differs between values per tree and those of whole models."""
 
-    def _pairs(self) -> list[tuple[str, str, float]]:
-        return [(a, b, self.agreement[a][b]) for a, b in combinations(self.results, 2)]
+    heading: str
+    values_title: str
+    models_title: str
+    axis_labels: dict[str, str]
+    collapsed: pd.DataFrame
 
-    def _page(self, notes: list[str]) -> Page:
-        cells = (self.values.map(format_cell) + " (" + self.ranks.astype(str) + ")").mask(self._lacks, "-")
-        order = leading(self.shares.mean(axis=1), None)
-        tables = {
-            "Verdicts": self.verdicts.mask(self.verdicts.isna(), "-").reindex(order),
-            "Importance (rank)" if self._is_whole else "Importance per tree (rank)": cells.loc[order],
-            "Agreement, from 0 to 1": self.agreement.round(3),
-            "Disagreements": self.disagreements.set_index("feature").round(3),
-            "Models" if self._is_whole else "Forests": self.forests,
-        }
-        legend = [f"{cause}: {text}" for cause, text in CAUSES.items() if cause in set(self.disagreements["cause"])]
-        if self.verdicts.empty:
-            del tables["Verdicts"]
-        if self.disagreements.empty:
-            del tables["Disagreements"]
-            legend = [NO_DISAGREEMENT]
-        info = self._first.info
-        how = (
-            f" on {scored_rows(info)}\n{change_in_loss(info)}"
-            if self._is_whole
-            else f", method {describe_method(info)}\n{describe_loss(info)}"
+
+def _measure_of(comparison: Comparison) -> _Measure:
+    values, first = comparison.values, next(iter(comparison.results.values()))
+    info = first.info
+    if not isinstance(first, Importance):
+        heading = f" on {scored_rows(info)}\n{change_in_loss(info)}"
+        labels = {"shares": "Share of importance", "values": change_in_loss(info)}
+        return _Measure(
+            heading, "Importance (rank)", "Models", labels, pd.DataFrame(False, values.index, values.columns)
         )
-        meanings = [f"{word}: {text}" for word, text in VERDICTS.items() if (self.verdicts == word).any(axis=None)]
-        return Page(f"Comparison of {len(self.results)} models{how}", tables, meanings + legend + notes)
-
-    def _blame_grid(self, matched: Shares) -> Iterator[str]:
-        key, found, agreement = ["feature", "model_a", "model_b"], self.disagreements, matched.agreement()
-        confirmed = pd.MultiIndex.from_frame(found[key]).isin(list(matched.disagreements()[key].itertuples(False)))
-        found.loc[~confirmed & (found["cause"] != "missing"), "cause"] = "grid"
-        for a, b, ours in self._pairs():
-            theirs, (one, other) = agreement[a][b], self.forests.loc[[a, b]].itertuples()
-            if theirs - (ours if ours == ours else 0) >= GRID_EFFECT:
-                yield (
-                    f"The grid itself sets {a!r} and {b!r} apart: they agree {ours:.2f} under it, but {theirs:.2f} "
-                    f'under method="matched". A grid follows the trees, whose depth is {one.depth:.0f} and '
-                    f"{other.depth:.0f}, so that {one.movable:.0%} and {other.movable:.0%} of the rows can move."
-                )
-
-    def _remarks_on(self, model_set: ModelSet) -> Iterator[str]:
-        for name, audited in model_set.models.items():
-            notes, lacking = [*audited.notes, *self.results[name].info["notes"]], self.values.index[self._lacks[name]]
-            if len(lacking):
-                notes.append(f"It was not given {listing(lacking)}, which counts as importance 0.")
-            if self.shares[name].isna().all():
-                notes.append("No value is above 0, so it has no shares to compare.")
-            yield from (f"Model {name!r}: {note}" if model_set.several else note for note in notes)
+    heading = f", method {describe_method(info)}\n{describe_loss(info)}"
+    method = info["method"]
+    labels = {"shares": f"Share of importance per tree ({method})", "values": f"{rise_in(first)} ({method})"}
+    collapsed = {
+        name: is_collapsed(result).reindex(values.index, fill_value=False)
+        for name, result in comparison.results.items()
+    }
+    return _Measure(heading, "Importance per tree (rank)", "Forests", labels, pd.DataFrame(collapsed))
 
 
-def compare(models: Mapping[str, Any], X: Any, y: Any, method: str | Method = "matched", **options: Any) -> Comparison:
-    """Explain several models with the same rows and loss, and find where they rely on different things.
+def lacking(comparison: Comparison) -> pd.DataFrame:
+    """Mark the features that each model was not given."""
+    features = comparison.values.index
+    by_model = {name: result.values.reindex(features).isna() for name, result in comparison.results.items()}
+    return pd.DataFrame(by_model)
 
-    `models` maps names to anything that `explain` takes, and `options` are its keywords. X holds the columns of all
-    the models. If all are bagged forests, and there is no `cv`, `clusters` or `order`, their values are those of
-    `importance` with `method`, and its keywords apply too. Classes are scored by Brier unless `loss` says otherwise.
 
-    Examples
-    --------
-    >>> import cpi_engine as cpi
-    >>> from sklearn import datasets, ensemble
-    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
-    >>> model = ensemble.RandomForestRegressor(30, max_depth=3, random_state=0).fit(X, y)
-    >>> cpi.compare({"one": model, "same": model}, X, y).disagreements.empty
-    True
-    """
-    if not isinstance(models, Mapping) or len(models) < 2:
-        raise CPIError('Pass two or more models by name, as in {"sklearn": one, "xgboost": other}.')
-    chosen, model_set = choose_method(method), ModelSet(models, X, y, AuditOptions.from_keywords(options))
-    methods = [chosen, Matched()] if isinstance(chosen, GridMethod) else [chosen]
-    results, matched, *_ = *(model_set.run(methods) if model_set.are_all_forests else []), None, None
-    comparison = Comparison(model_set, model_set.explain(), results, matched)
-    for caution in comparison._cautions:
-        warn(caution)
-    return comparison
+def pairs_of(comparison: Comparison) -> list[tuple[str, str, float]]:
+    """List each pair of models with its agreement."""
+    return [(a, b, comparison.agreement[a][b]) for a, b in combinations(comparison.results, 2)]
+
+
+def comparison_page(comparison: Comparison, notes: list[str]) -> Page:
+    measure, verdicts, disagreements = _measure_of(comparison), comparison.verdicts, comparison.disagreements
+    cells = comparison.values.map(format_cell) + " (" + comparison.ranks.astype(str) + ")"
+    order = leading(comparison.shares.mean(axis=1), None)
+    tables = {
+        "Verdicts": verdicts.mask(verdicts.isna(), "-").reindex(order),
+        measure.values_title: cells.mask(lacking(comparison), "-").loc[order],
+        "Agreement, from 0 to 1": comparison.agreement.round(3),
+        "Disagreements": disagreements.set_index("feature").round(3),
+        measure.models_title: comparison.forests,
+    }
+    meanings = [f"{word}: {text}" for word, text in VERDICTS.items() if (verdicts == word).any(axis=None)]
+    causes = [f"{cause}: {text}" for cause, text in CAUSES.items() if cause in set(disagreements["cause"])]
+    return Page(
+        f"Comparison of {len(comparison.results)} models{measure.heading}",
+        {title: table for title, table in tables.items() if not table.empty},
+        [*meanings, *(causes or [NO_DISAGREEMENT]), *notes],
+    )

@@ -3,8 +3,19 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from cpi_engine.audit.comparison import CAUSES, NO_DISAGREEMENT, Comparison
-from cpi_engine.results import VERDICTS, Dependence, Explanation, Importance, performance, scored_rows
+from cpi_engine.audit.comparison import CAUSES, NO_DISAGREEMENT, Comparison, lacking, pairs_of
+from cpi_engine.inference import VERDICTS
+from cpi_engine.results import (
+    Dependence,
+    Explanation,
+    Importance,
+    is_collapsed,
+    leading,
+    performance,
+    replacements,
+    scored_rows,
+    stand_ins_of,
+)
 from cpi_engine.text import listing, printable
 
 MOST_NAMED = 12
@@ -33,7 +44,7 @@ def about_model(result: Explanation) -> Iterator[Statement]:
         )
     else:
         yield Statement("Needed", "No single feature is shown to be needed, given the others.")
-    if stand_ins := result._stand_ins():
+    if stand_ins := replacements(result):
         by = [
             f"{_names([name])} by {_names(others[:3]) or 'many others together'}" for name, others in stand_ins.items()
         ]
@@ -59,11 +70,13 @@ def about_model(result: Explanation) -> Iterator[Statement]:
 def about_absent_columns(found: Dependence, result: Explanation) -> Iterator[Statement]:
     """Does the model use a proxy for a column of X that it was not given?"""
     verdict = {
-        member: word for name, word in result._table["verdict"].items() for member in result.groups.get(name, [name])
+        member: word
+        for name, word in result.to_frame()["verdict"].items()
+        for member in result.groups.get(name, [name])
     }
     hidden = []
     for name, r_squared in found.r_squared.dropna().nlargest(MOST_NAMED).items():
-        proxies = [each for each in found._stand_ins_of([name]) if verdict.get(each, "unused") != "unused"]
+        proxies = [each for each in stand_ins_of(found, [name]) if verdict.get(each, "unused") != "unused"]
         if r_squared < LEAST_PROXY or not proxies:
             hidden.append(name)
             continue
@@ -82,8 +95,8 @@ def about_absent_columns(found: Dependence, result: Explanation) -> Iterator[Sta
 
 
 def about_forest(grid: Importance) -> Iterator[Statement]:
-    if grid._collapsed.any():
-        names = _names(grid.values.index[grid._collapsed])
+    if is_collapsed(grid).any():
+        names = _names(grid.values.index[is_collapsed(grid)])
         yield Statement(
             "Collapsed",
             f"The published grid is too fine for the rows to move, so its values say nothing about these: {names}. "
@@ -112,7 +125,7 @@ def _influence_meaning(info: dict[str, Any]) -> str:
 
 
 def about_agreement(comparison: Comparison) -> Iterator[Statement]:
-    if known := [(value, a, b) for a, b, value in comparison._pairs() if value == value]:
+    if known := [(value, a, b) for a, b, value in pairs_of(comparison) if value == value]:
         least, a, b = min(known)
         verdict = f"{NO_DISAGREEMENT} " if comparison.disagreements.empty else ""
         yield Statement(
@@ -120,10 +133,10 @@ def about_agreement(comparison: Comparison) -> Iterator[Statement]:
             f"{verdict}The least alike are {_names([a])} and {_names([b])}, "
             f"whose shares of importance overlap by {least:.0%}.",
         )
-    for feature, needing, others in list(comparison._needed_by_some())[:MOST_NAMED]:
+    for feature, needing, others in list(_needed_by_some(comparison))[:MOST_NAMED]:
         rest = ", ".join(f"{word} in {_names([model])}" for model, word in others.items())
         yield Statement("Different verdicts", f"{_names([feature])} is needed in {_names(needing)}, but {rest}.")
-    for model, lacks in comparison._lacks.items():
+    for model, lacks in lacking(comparison).items():
         if lacks.any():
             yield Statement("Different features", f"{_names([model])} was not given {_names(lacks.index[lacks])}.")
     for name, found in list(comparison.disagreements.groupby("feature", sort=False))[:MOST_NAMED]:
@@ -133,6 +146,16 @@ def about_agreement(comparison: Comparison) -> Iterator[Statement]:
             f"{_names([name])} has {worst.share_a:.0%} of the importance in {_names([worst.model_a])}, but "
             f"{worst.share_b:.0%} in {_names([worst.model_b])}: {CAUSES[worst.cause]}",
         )
+
+
+def _needed_by_some(comparison: Comparison) -> Iterator[tuple[str, list[str], dict[str, str]]]:
+    """Yield each feature that only some models need, with those models and the verdicts of the others."""
+    verdicts = comparison.verdicts.mask(lacking(comparison), "not given")
+    for feature, words in verdicts.loc[leading(comparison.shares.max(axis=1), None)].iterrows():
+        needing = words.index[words == "needed"].tolist()
+        others = words[words != "needed"].dropna().to_dict()
+        if needing and others:
+            yield feature, needing, others
 
 
 def _names(names: Iterable[str]) -> str:

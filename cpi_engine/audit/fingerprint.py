@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.audit.model import AuditedModel
-from cpi_engine.data import align, as_table, is_sparse
+from cpi_engine.data import as_table, is_sparse
 
 
 def fingerprint(models: list[AuditedModel], y: Any, weight: Any) -> str:
@@ -18,7 +18,7 @@ def fingerprint(models: list[AuditedModel], y: Any, weight: Any) -> str:
     """
     columns = {}
     for audited in models:
-        table, _ = align(audited.X, audited.inputs)
+        table = audited.model.table
         table = table.tocsc() if is_sparse(table) else pd.DataFrame(table, copy=False)
         for at in range(table.shape[1]):
             name, column = (

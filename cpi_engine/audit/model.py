@@ -8,25 +8,29 @@ from typing import Any
 import pandas as pd
 
 from cpi_engine.audit.options import AuditOptions
-from cpi_engine.data import Feature, align, as_table, columns_of
-from cpi_engine.errors import CPIError, InBagError, InvalidModelError, MissingColumnsError, UnsupportedModelError
-from cpi_engine.models import Source, held_against_own_prediction, native_inputs
+from cpi_engine.data import RowLabels, as_table, has_names
+from cpi_engine.errors import CPIError, MissingColumnsError
+from cpi_engine.models import Model, Source, held_against_own_prediction, resolve
+from cpi_engine.notes import Note
 from cpi_engine.schema import Forest
 
 MOST_DUMMIES = 1000
+REBUILT_DUMMIES = Note(
+    "rebuilt_dummies", "Its dummy columns were rebuilt from X, and those of one column move together."
+)
 
 
 @dataclass(frozen=True)
 class AuditedModel:
-    """`X` is the user's, with dummy columns if the model needs them. `columns` maps each name under which a value is
-    reported to the model's own columns behind it. There is a `forest` only if its single trees can be scored."""
+    """`columns` maps each name under which a value is reported to the model's own columns behind it.
 
-    source: Source
+    There is a `forest` only if the model's single trees can be scored.
+    """
+
+    model: Model
     forest: Forest | None
-    inputs: tuple[Feature, ...]
-    X: Any
     columns: dict[str, list[str]]
-    notes: list[str]
+    notes: list[Note]
 
 
 @contextmanager
@@ -40,51 +44,42 @@ def blaming(name: str | None) -> Iterator[None]:
         raise
 
 
-def load_audited(source: Source, X: Any, y: Any, options: AuditOptions) -> AuditedModel:
-    """scikit-learn takes no categories, so its users make dummies of them. If X lacks a column, try those."""
-    try:
-        return _load(source, as_table(X), y, options, {})
-    except MissingColumnsError as error:
-        with suppress(MissingColumnsError):
-            if isinstance(table := as_table(X), pd.DataFrame):
-                dummies, origins = _dummies(table)
-                return _load(source, pd.concat([table, *dummies], axis=1), y, options, origins)
-        raise error from None
-
-
-def _load(source: Source, X: Any, y: Any, options: AuditOptions, origins: dict[str, str]) -> AuditedModel:
-    forest, inputs = _forest_and_inputs(source, X, y, options)
-    table, own_names = align(X, inputs)
-    given = list(getattr(table, "columns", []))
+def load_audited(source: Source, X: Any, y: Any, labels: RowLabels, options: AuditOptions) -> AuditedModel:
+    model, origins = _resolve_with_dummies(source, X, y, labels, options)
+    given = list(model.table.columns) if has_names(model.table) else model.names
     columns: dict[str, list[str]] = {}
-    for own, name in zip(own_names, given if any(isinstance(name, str) for name in given) else own_names, strict=True):
-        columns.setdefault(origins.get(name, str(name)), []).append(own)
-    note = "Its dummy columns were rebuilt from X, and those of one column move together."
-    return AuditedModel(source, forest, inputs, X, columns, [note] if origins.keys() & set(given) else [])
+    for own_name, name in zip(model.names, given, strict=True):
+        columns.setdefault(origins.get(name, str(name)), []).append(own_name)
+    notes = [REBUILT_DUMMIES] if origins.keys() & set(given) else []
+
+    forest = model.forest
+    if forest is None or forest.is_boosted or not options.suit_single_trees:
+        return AuditedModel(model, None, columns, notes)
+    if not options.per_tree.held_out and forest.in_bag is None:
+        return AuditedModel(model, None, columns, notes)
+    forest = held_against_own_prediction(forest, source.model, model.X, **source.arguments)
+    return AuditedModel(model, forest, columns, notes)
 
 
-def _forest_and_inputs(
-    source: Source, X: Any, y: Any, options: AuditOptions
-) -> tuple[Forest | None, tuple[Feature, ...]]:
-    held_out = options.per_tree.held_out or options.whole.cv is not None
+def _resolve_with_dummies(
+    source: Source, X: Any, y: Any, labels: RowLabels, options: AuditOptions
+) -> tuple[Model, dict[str, str]]:
+    """Resolve the model, with the columns of `pandas.get_dummies` if X lacks some. Also return where each comes from.
+
+    Most of scikit-learn takes no categories, so its users make such dummies.
+    """
+    rows = options.whole.scored_rows
     try:
-        forest = source.adapted(X, y, held_out)
-    except (UnsupportedModelError, InBagError) as error:
-        if isinstance(error, InvalidModelError) or (isinstance(error, InBagError) and not held_out):
-            raise
-        named = [each for each in (options.whole.clusters, options.whole.order) if isinstance(each, str)]
-        dropped = named if options.whole.cv is not None else []
-        return None, native_inputs(source.model) or tuple(each for each in columns_of(X) if each.name not in dropped)
-    if forest.is_boosted or not options.suit_single_trees or not (held_out or forest.in_bag is not None):
-        return None, forest.inputs
-    return held_against_own_prediction(forest, source.model, X, **source.arguments), forest.inputs
-
-
-def _dummies(X: pd.DataFrame) -> tuple[list[pd.DataFrame], dict[str, str]]:
-    """The columns of `pandas.get_dummies`, and the column that each comes from."""
-    made = {
-        str(name): pd.get_dummies(column.to_frame()).drop(columns=X.columns, errors="ignore")
-        for name, column in X.items()
-        if column.dtype.kind == "O" and column.nunique() <= MOST_DUMMIES
-    }
-    return list(made.values()), {dummy: name for name, dummies in made.items() for dummy in dummies}
+        return resolve(source, X, y, rows, labels.columns), {}
+    except MissingColumnsError as error:
+        table = as_table(X)
+        if isinstance(table, pd.DataFrame):
+            dummies = {
+                str(name): pd.get_dummies(column.to_frame()).drop(columns=table.columns, errors="ignore")
+                for name, column in table.items()
+                if column.dtype.kind == "O" and column.nunique() <= MOST_DUMMIES
+            }
+            with suppress(MissingColumnsError):
+                model = resolve(source, pd.concat([table, *dummies.values()], axis=1), y, rows, labels.columns)
+                return model, {dummy: name for name, made in dummies.items() for dummy in made}
+        raise error from None

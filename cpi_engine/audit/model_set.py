@@ -1,141 +1,164 @@
 """Several models on the same rows, with the same loss and the same names for features."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from cpi_engine.audit.model import AuditedModel, blaming, load_audited
 from cpi_engine.audit.options import AuditOptions
-from cpi_engine.data import (
-    UNKNOWN,
-    RowStructure,
-    Sample,
-    Target,
-    Unit,
-    arrange_units,
-    as_table,
-    is_auto,
-    meaning,
-    name_finder,
-)
-from cpi_engine.engine import TreeLoop
+from cpi_engine.data import UNKNOWN, Feature, RowLabels, Target, as_table, has_names, meaning, name_finder, row_labels
+from cpi_engine.engine import NotedImportance, Problem, TreeLoop
 from cpi_engine.errors import CPIError, DataMismatchError
 from cpi_engine.losses import LOSSES, choose_model_loss, loss_for_decisions
-from cpi_engine.measures.dependence import automatic_groups
-from cpi_engine.measures.options import Options
-from cpi_engine.measures.preparation import prepare_trees
-from cpi_engine.measures.whole_model import WholeModel
+from cpi_engine.measures.dependence import units_of
+from cpi_engine.measures.explanation import NotedExplanation, explanation_of
+from cpi_engine.measures.problem import prepare
+from cpi_engine.measures.tree_loop import prepare_trees
 from cpi_engine.models import as_source
+from cpi_engine.notes import Note
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.results import Explanation, Importance
 from cpi_engine.sampling import Method
 from cpi_engine.schema import Forest
 from cpi_engine.text import listing
 
 
+class Explained(NamedTuple):
+    """Holds each model's explanation and the problem behind it, and the `refusals` of those that have none."""
+
+    results: dict[str, NotedExplanation]
+    problems: dict[str, Problem]
+    refusals: list[Note]
+
+
+@dataclass(frozen=True)
 class ModelSet:
-    """`features` names all that get a value in any model, and `members` the columns behind each. There are `loops`
-    for the forests whose single trees can be scored."""
+    """`features` names all that get a value in any model, and `members` the columns behind each.
 
-    def __init__(self, models: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions) -> None:
-        if len(set(map(str, models))) < len(models):
-            raise CPIError(f"The models' names must differ as text, but are {listing(models)}.")
-        self.several, self.y, self.options = len(models) > 1, y, options
-        self.models: dict[str, AuditedModel] = {}
-        for name, model in models.items():
-            with self.about(str(name)):
-                self.models[str(name)] = load_audited(as_source(model), X, y, options)
-        self.forests = {name: each.forest for name, each in self.models.items() if each.forest}
-        _require_one_task({name: forest.targets for name, forest in self.forests.items()})
-        _require_one_target(self.forests, options.per_tree.held_out)
-        has_names = any(isinstance(name, str) for name in getattr(as_table(X), "columns", []))
-        if not has_names:
-            self.models = _named_by_position(self.models)
+    There are `loops` for the forests whose single trees can be scored.
+    """
 
-        self.columns = list(dict.fromkeys(name for audited in self.models.values() for name in audited.columns))
-        groups, workers = options.whole.groups, Workers(options.whole.n_jobs, options.whole.progress)
-        if is_auto(groups):
-            table = as_table(X).rename(columns=str)[self.columns] if has_names else as_table(X)
-            groups = automatic_groups(table, self.columns, workers)
-        inputs = [Unit(name, (at,)) for at, name in enumerate(self.columns)]
-        every, chosen = arrange_units(inputs, groups, options.whole.features)
-        self.members = {unit.name: [self.columns[at] for at in unit.features] for unit in every}
-        self.features = [unit.name for unit in chosen]
-        self.loops: dict[str, TreeLoop] = {}
-        if self.forests and self._loss_suits_single_trees():
-            # One seed for all, so that a forest equals itself under drawn permutations too.
-            shared = dataclasses.replace(options.per_tree, per_row=True, random_state=options.per_tree.draw_seed())
-            for name, forest in self.forests.items():
-                with self.about(name):
-                    self._add_loop(name, forest, shared)
+    models: dict[str, AuditedModel]
+    y: Any
+    labels: RowLabels
+    options: AuditOptions
+    features: list[str]
+    members: dict[str, list[str]]
+    loops: dict[str, TreeLoop]
+
+    @property
+    def several(self) -> bool:
+        return len(self.models) > 1
 
     @property
     def are_all_forests(self) -> bool:
         return len(self.loops) == len(self.models)
 
-    def about(self, name: str) -> Any:
+    def about(self, name: str) -> AbstractContextManager[None]:
         return blaming(name if self.several else None)
 
-    def run(self, methods: Sequence[Method]) -> list[dict[str, Importance]]:
-        """For each method, the result by forest."""
+    def run(self, methods: Sequence[Method]) -> list[dict[str, NotedImportance]]:
+        """Score each forest tree by tree, and return the forests' results for each method."""
         results = {}
         for name, loop in self.loops.items():
             with self.about(name):
                 results[name] = loop.run(methods)
-        return [{name: each[index] for name, each in results.items()} for index in range(len(methods))]
+        return [{name: by_method[index] for name, by_method in results.items()} for index in range(len(methods))]
 
-    def explain(self) -> "Explained":
-        """A forest that only `importance` can score stays without an explanation, and the reason is kept."""
-        found, tasks = Explained({}, {}, {}), {}
+    def explain(self) -> Explained:
+        """Explain each model. A forest that only `importance` can score is left out, and the reason is kept."""
+        explained = Explained({}, {}, [])
         for name, audited in self.models.items():
             try:
                 with self.about(name):
-                    options = dataclasses.replace(self.options.whole, **self._own_units(audited))
-                    whole = WholeModel(audited.source, audited.X, self.y, options)
-                    found.results[name], found.rows[name] = whole.explain(), (whole.sample, whole.structure)
-                    tasks[name] = whole.sample.targets
+                    options = replace(self.options.whole, **self.units_in(audited))
+                    prepared = prepare(audited.model, self.y, self.labels, options)
+                    explained.results[name] = explanation_of(prepared)
+                    explained.problems[name] = prepared.problem
             except CPIError as error:
                 if not self.are_all_forests:
                     raise
-                found.refusals[name] = f"There are no verdicts. {error}"
-        _require_one_task(tasks)
-        return found
+                explained.refusals.append(Note("no_verdicts", f"There are no verdicts. {error}"))
+        _require_one_task({name: problem.study.sample.targets for name, problem in explained.problems.items()})
+        return explained
 
-    def _loss_suits_single_trees(self) -> bool:
-        loss, targets = self.options.whole.loss, next(iter(self.forests.values())).targets
-        if isinstance(loss, str) and loss not in (each.name for own in LOSSES.values() for each in own):
-            return False
-        return not callable(loss) or choose_model_loss(loss, targets).has_row_values
-
-    def _own_units(self, audited: AuditedModel) -> dict[str, Any]:
-        """The keywords `groups` and `features`, in the names of the model's own columns."""
-        own = {
-            name: [own for each in given for own in audited.columns.get(each, [])]
-            for name, given in self.members.items()
+    def units_in(self, audited: AuditedModel) -> dict[str, Any]:
+        """Return the keywords `groups` and `features`, in the names of the model's own columns."""
+        own_columns = {
+            name: [column for member in members for column in audited.columns.get(member, [])]
+            for name, members in self.members.items()
         }
-        features = [name for name in self.features if own[name]]
+        features = [name for name in self.features if own_columns[name]]
         if not features:
             raise CPIError(f"It has none of the features {listing(self.features)}. Ask for at least one of its own.")
-        groups = {name: columns for name, columns in own.items() if columns not in ([], [name])}
+        groups = {name: columns for name, columns in own_columns.items() if columns not in ([], [name])}
         return {"groups": groups, "features": None if self.options.whole.features is None else features}
 
-    def _add_loop(self, name: str, forest: Forest, options: Options) -> None:
-        audited, loss = self.models[name], options.loss or loss_for_decisions(forest.targets)
-        options = dataclasses.replace(options, loss=loss, **self._own_units(audited))
-        loop = prepare_trees(audited.source, forest, audited.X, self.y, options)
-        own = {each for each in self.features if any(column in audited.columns for column in self.members[each])}
+
+def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions) -> ModelSet:
+    if len(set(map(str, given))) < len(given):
+        raise CPIError(f"The models' names must differ as text, but are {listing(given)}.")
+    if X is None or y is None:
+        raise CPIError("Both X and y are needed.")
+    labels = row_labels(X, options.whole.clusters, options.whole.order)
+    models = {}
+    for name, model in given.items():
+        with blaming(str(name) if len(given) > 1 else None):
+            models[str(name)] = load_audited(as_source(model), X, y, labels, options)
+    forests = {name: audited.forest for name, audited in models.items() if audited.forest}
+    _require_one_task({name: forest.targets for name, forest in forests.items()})
+    _require_one_target(forests, options.per_tree.held_out)
+
+    table = as_table(X)
+    if not has_names(table):
+        models = _named_by_position(models)
+    inputs = _shared_inputs(models)
+    columns = list(inputs)
+    if has_names(table):
+        table = table.rename(columns=str).loc[:, lambda named: ~named.columns.duplicated()].filter(columns)
+    workers = Workers(options.whole.n_jobs, options.whole.progress, in_caller=True)
+    all_units, units, _ = units_of(table, columns, list(inputs.values()), workers, labels, options.whole)
+    members = {unit.name: [columns[index] for index in unit.features] for unit in all_units}
+    model_set = ModelSet(models, y, labels, options, [unit.name for unit in units], members, {})
+    return replace(model_set, loops=_loops(model_set, forests))
+
+
+def _shared_inputs(models: Mapping[str, AuditedModel]) -> dict[str, Feature]:
+    """Return each column that some model reads, with its labels if some model records them."""
+    inputs: dict[str, Feature] = {}
+    for audited in models.values():
+        recorded = dict(zip(audited.model.names, audited.model.inputs, strict=True))
+        for name, own_columns in audited.columns.items():
+            if name not in inputs or recorded[own_columns[0]].categories:
+                inputs[name] = recorded[own_columns[0]]
+    return inputs
+
+
+def _loops(model_set: ModelSet, forests: Mapping[str, Forest]) -> dict[str, TreeLoop]:
+    options = model_set.options.per_tree
+    if not forests or not _suits_single_trees(options.loss, next(iter(forests.values())).targets):
+        return {}
+    # One seed for all, so that a forest equals itself under drawn permutations too.
+    options = replace(options, per_row=True, random_state=options.draw_seed())
+    loops = {}
+    for name, forest in forests.items():
+        audited = model_set.models[name]
+        with model_set.about(name):
+            loss = options.loss or loss_for_decisions(forest.targets)
+            own_options = replace(options, loss=loss, **model_set.units_in(audited))
+            loop = prepare_trees(audited.model.source, forest, audited.model.X, model_set.y, own_options)
+        expected = {unit for unit in model_set.features if audited.columns.keys() & set(model_set.members[unit])}
         # A pipeline that mixes columns has values for its transformed features, which no other model shares.
-        if not self.several or own <= {unit.name for unit in loop.study.units}:
-            self.loops[name] = loop
+        if not model_set.several or expected <= {unit.name for unit in loop.study.units}:
+            loops[name] = loop
+    return loops
 
 
-class Explained(NamedTuple):
-    """By model."""
-
-    results: dict[str, Explanation]
-    rows: dict[str, tuple[Sample, RowStructure]]
-    refusals: dict[str, str]
+def _suits_single_trees(loss: Any, targets: Sequence[Target]) -> bool:
+    if isinstance(loss, str) and loss not in (known.name for of_task in LOSSES.values() for known in of_task):
+        return False
+    return not callable(loss) or choose_model_loss(loss, targets).has_row_values
 
 
 def _require_one_task(models: Mapping[str, Sequence[Target]]) -> None:
@@ -152,15 +175,15 @@ def _require_one_task(models: Mapping[str, Sequence[Target]]) -> None:
 
 
 def _require_one_target(forests: Mapping[str, Forest], held_out: bool) -> None:
-    """Out of bag, each model's record confirms y itself, whatever it was called."""
+    """Refuse models of different targets. Out of bag, each model's record confirms y itself, whatever it was called."""
     stored = {name: target for name, each in forests.items() if (target := each.targets[0].name)}
     if held_out and any(name_finder([one])(other) == UNKNOWN for one in stored.values() for other in stored.values()):
         raise DataMismatchError(f"The models predict different targets, {stored}. Compare models for one target.")
 
 
 def _named_by_position(models: dict[str, AuditedModel]) -> dict[str, AuditedModel]:
-    """X has no names, so the first model that has any names its columns for all."""
-    named = {name: list(each.columns) for name, each in models.items() if each.inputs[0].name is not None}
+    """Name the columns of an X without names as the first model with names does."""
+    named = {name: list(each.columns) for name, each in models.items() if each.model.inputs[0].name is not None}
     names = next(iter(named.values()), list(next(iter(models.values())).columns))
     find = name_finder(names)
     for model, own in named.items():
@@ -170,6 +193,6 @@ def _named_by_position(models: dict[str, AuditedModel]) -> dict[str, AuditedMode
                 "names to find them by. Pass X as a data frame."
             )
     return {
-        model: dataclasses.replace(each, columns=dict(zip(names, each.columns.values(), strict=True)))
+        model: replace(each, columns=dict(zip(names, each.columns.values(), strict=True)))
         for model, each in models.items()
     }

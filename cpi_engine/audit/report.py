@@ -9,25 +9,28 @@ from typing import Any
 
 import pandas as pd
 
-from cpi_engine.audit.comparison import CAUSES, Comparison
+from cpi_engine.audit.compare import PerTree, comparison_of
+from cpi_engine.audit.comparison import CAUSES
 from cpi_engine.audit.findings import Statement, about_absent_columns, about_agreement, about_model
 from cpi_engine.audit.fingerprint import fingerprint
-from cpi_engine.audit.model_set import Explained, ModelSet
+from cpi_engine.audit.model_set import Explained, ModelSet, load_models
 from cpi_engine.audit.options import AuditOptions
 from cpi_engine.audit.pictures import picture
 from cpi_engine.audit.sections import explanation_section, forest_section
 from cpi_engine.audit.sweep import THRESHOLDS, Sweep
-from cpi_engine.data import as_table, values_by_row
+from cpi_engine.data import as_table
 from cpi_engine.engine import versions
-from cpi_engine.errors import CollapsedGridWarning, CPIError, import_extra, warn
+from cpi_engine.errors import CPIError, import_extra
 from cpi_engine.files import PathLike, replacing, require_writable
+from cpi_engine.inference import VERDICTS
 from cpi_engine.measures.dependence import dependence
+from cpi_engine.measures.explanation import NotedExplanation
+from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.results import (
     STATUS_MEANINGS,
-    VERDICTS,
     Dependence,
-    Explanation,
     Importance,
+    dependence_table,
     describe_loss,
     describe_method,
     format_cell,
@@ -68,86 +71,90 @@ def report(
             f"The report is HTML, so {path} is the wrong name. End it in .html; a browser can print it as PDF."
         )
     require_writable(Path(path), *(Path(each) for each in models.values() if isinstance(each, str | Path)))
-    chosen, model_set = choose_method(method), ModelSet(models, X, y, AuditOptions.from_keywords(options))
-    methods = {each.name: each for each in (Marginal(), Grid(), Matched(), chosen)}
-    by_method, sweeps = _per_tree(model_set, methods)
+    chosen = choose_method(method)
+    model_set = load_models(models, X, y, AuditOptions.from_keywords(options))
+    by_method, sweeps = _per_tree(model_set, {each.name: each for each in (Marginal(), Grid(), Matched(), chosen)})
     explained = model_set.explain()
-    comparison = Comparison(
-        model_set,
-        explained,
-        by_method[chosen.name] if model_set.are_all_forests else None,
-        by_method["matched"] if model_set.are_all_forests and isinstance(chosen, GridMethod) else None,
-    )
+    compared_by = [chosen.name, "matched"] if isinstance(chosen, GridMethod) else [chosen.name]
+    per_tree = [by_method[name] for name in compared_by] if model_set.are_all_forests else []
+    comparison, notes = comparison_of(model_set, explained, *per_tree)
     sections = [
         _section(model_set, name, X, explained.results.get(name), by_method, sweeps) for name in model_set.models
     ]
+    cautions = _cautions(model_set, explained, notes, sections)
 
-    cautions = [str(each) for each in comparison._cautions if not isinstance(each, CollapsedGridWarning)]
-    cautions += [
-        f"Model {name!r}: {warning}" if model_set.several else warning
-        for name, result in explained.results.items()
-        for warning in result.info["warnings"]
-        if not any(_same_start(warning, each) for each in cautions)
-    ]
-    cautions += [
-        f"Model {name!r} failed the check of its leaves: {check.detail}"
-        for name, section in zip(model_set.models, sections, strict=True)
-        for check in section["checks"]
-        if (check.name, check.outcome) == ("leaves", "FAILED")
-    ]
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["cell"] = format_cell
     page = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
         sections=sections,
-        cautions=cautions,
+        cautions=texts(cautions, "warning"),
         comparison=comparison,
-        remarks=comparison._remarks,
+        remarks=texts(notes, "note"),
         agreement=list(about_agreement(comparison)) if model_set.several else [],
         picture=picture(comparison.plot) if model_set.several else None,
         causes={cause: text for cause, text in CAUSES.items() if cause in set(comparison.disagreements["cause"])},
         statuses=STATUS_MEANINGS,
         meanings=VERDICTS,
-        settings=_settings(model_set, explained, [next(iter(each.values())) for each in by_method.values() if each]),
+        settings=_settings(
+            model_set, explained, [next(iter(each.values())).result for each in by_method.values() if each]
+        ),
     )
     with replacing(path) as file:
         file.write(page.encode())
-    for message in cautions:
-        warn(message)
+    raise_warnings(cautions)
     return Path(path)
+
+
+def _cautions(
+    model_set: ModelSet, explained: Explained, notes: list[Note], sections: list[dict[str, Any]]
+) -> list[Note]:
+    """List the warnings that open the report. A collapsed grid is told beside the grid's own values."""
+    cautions = [note for note in notes if note.level == "warning" and note.code != "collapsed_grid"]
+    told = {(note.model, note.code) for note in cautions}  # both loops may have found the same thing
+    for name, (_, of_model) in explained.results.items():
+        named = [note.about(name) if model_set.several else note for note in of_model]
+        cautions += [note for note in named if note.level == "warning" and (note.model, note.code) not in told]
+    for section in sections:
+        for check in section["checks"]:
+            if (check.name, check.outcome) == ("leaves", "FAILED"):
+                text = f"Model {section['name']!r} failed the check of its leaves: {check.detail}"
+                cautions.append(warning("other_leaves", text))
+    return cautions
 
 
 def _section(
     model_set: ModelSet,
     name: str,
     X: Any,
-    result: Explanation | None,
-    by_method: dict[str, dict[str, Importance]],
+    explanation: NotedExplanation | None,
+    by_method: dict[str, PerTree],
     sweeps: dict[str, Sweep],
 ) -> dict[str, Any]:
     whole: dict[str, Any] | None = None
     forest, findings = None, list[Statement]()
-    if result is not None:
+    if explanation is not None:
+        result = explanation.result
         findings += about_model(result)
-        whole = explanation_section(result) | {"dependence": _dependence(result.dependence), "absent": None}
+        whole = explanation_section(explanation) | {"dependence": _dependence(result.dependence), "absent": None}
         if (absent := _absent_columns(model_set, name, X)) is not None:
             findings += about_absent_columns(absent, result)
-            whole["absent"] = absent._table()
+            whole["absent"] = dependence_table(absent)
     if name in model_set.loops:
         forest = forest_section(
-            model_set, name, {method: each[name] for method, each in by_method.items()}, sweeps[name]
+            model_set, name, {method: each[name].result for method, each in by_method.items()}, sweeps[name]
         )
     checks = [check for part in (whole, forest) if part for check in part["checks"]]
     return {"name": name, "findings": findings, "whole": whole, "forest": forest, "checks": checks}
 
 
-def _per_tree(
-    model_set: ModelSet, methods: dict[str, Method]
-) -> tuple[dict[str, dict[str, Importance]], dict[str, Sweep]]:
+def _per_tree(model_set: ModelSet, methods: dict[str, Method]) -> tuple[dict[str, PerTree], dict[str, Sweep]]:
     """The forests' results by method, and their sweeps, in one pass over the trees."""
     grids = [dataclasses.replace(methods["grid"], threshold=each) for each in THRESHOLDS]  # type: ignore[type-var]
     results = model_set.run([*methods.values(), *grids])
     swept = dict(zip(THRESHOLDS, results[len(methods) :], strict=True))
-    sweeps = {name: Sweep({threshold: each[name] for threshold, each in swept.items()}) for name in model_set.loops}
+    sweeps = {
+        name: Sweep({threshold: each[name].result for threshold, each in swept.items()}) for name in model_set.loops
+    }
     return dict(zip(methods, results, strict=False)), sweeps
 
 
@@ -158,9 +165,9 @@ def _absent_columns(model_set: ModelSet, name: str, X: Any) -> Dependence | None
         table.columns
     ):
         return None
-    keys = [each for each in (options.clusters, options.order) if isinstance(each, str)]
+    clusters, order, keys = model_set.labels
     absent = [each for each in table.columns.unique() if isinstance(each, str) and each not in (*own, *keys)]
-    rows = {key: values_by_row(getattr(options, key), table, key) for key in ("clusters", "order")}
+    rows = {"clusters": clusters, "order": order, "random_state": options.seed}
     found = [
         dependence(table[[*own, each]], features=each, n_jobs=options.n_jobs, **rows) for each in absent[:MOST_ABSENT]
     ]
@@ -171,18 +178,13 @@ def _absent_columns(model_set: ModelSet, name: str, X: Any) -> Dependence | None
 
 
 def _dependence(found: Dependence) -> dict[str, Any]:
-    table = found._table()
+    table = dependence_table(found)
     return {"picture": picture(found.plot), "table": table[table["stand_ins"] != ""], "groups": found.groups}
-
-
-def _same_start(warning: str, caution: str) -> bool:
-    """Both loops may have found the same thing."""
-    return warning[:40] in caution
 
 
 def _settings(model_set: ModelSet, explained: Explained, per_tree: list[Importance]) -> dict[str, str]:
     samples = [
-        *(sample for sample, _ in explained.rows.values()),
+        *(problem.study.sample for problem in explained.problems.values()),
         *(each.study.sample for each in model_set.loops.values()),
     ]
     sample, groups = samples[0], {name: own for name, own in model_set.members.items() if own != [name]}
@@ -201,6 +203,10 @@ def _settings(model_set: ModelSet, explained: Explained, per_tree: list[Importan
     return {
         **settings,
         **{f"Group {name}": ", ".join(members) for name, members in groups.items()},
-        **{f"Options for {name}": str(each.source) for name, each in model_set.models.items() if str(each.source)},
+        **{
+            f"Options for {name}": str(each.model.source)
+            for name, each in model_set.models.items()
+            if str(each.model.source)
+        },
         "Versions": ", ".join(f"{name} {version}" for name, version in versions().items()),
     }

@@ -12,12 +12,16 @@ from cpi_engine.audit.model_set import ModelSet
 from cpi_engine.audit.pictures import picture
 from cpi_engine.audit.ranks import ranks
 from cpi_engine.audit.sweep import Sweep
+from cpi_engine.measures.explanation import NotedExplanation
 from cpi_engine.results import (
     TOP,
-    Explanation,
     Importance,
+    curves_of_column,
     describe_loss,
     format_cell,
+    has_effects,
+    inference_of,
+    is_collapsed,
     leading,
     plot_effects,
     plot_results,
@@ -26,7 +30,8 @@ from cpi_engine.results import (
 MOST_EFFECTS, EFFECT_INCHES = 9, (3.4, 2.5)
 
 
-def explanation_section(result: Explanation) -> dict[str, Any]:
+def explanation_section(explanation: NotedExplanation) -> dict[str, Any]:
+    result = explanation.result
     table = result.to_frame()
     shown = pd.DataFrame(
         {
@@ -45,16 +50,18 @@ def explanation_section(result: Explanation) -> dict[str, Any]:
         .sort_values(["needed", "influence"], ascending=False)
         .index
     )
-    columns = [member for name in order for member in result.groups.get(name, [name])[:3] if member in result._effects]
+    columns = [
+        member for name in order for member in result.groups.get(name, [name])[:3] if has_effects(result, member)
+    ]
     drawings = {
-        name: partial(plot_effects, *result._curves(name), result.info, size=EFFECT_INCHES)
+        name: partial(plot_effects, *curves_of_column(result, name), result.info, size=EFFECT_INCHES)
         for name in columns[:MOST_EFFECTS]
     }
     return {
         "table": shown,
         "picture": picture(partial(result.plot, "marginal")),
         "effects": {name: picture(lambda ax, draw=draw: draw(ax)) for name, draw in drawings.items()},
-        "checks": explanation_checks(result.info),
+        "checks": explanation_checks(explanation),
         "methods": result.methods(),
     }
 
@@ -64,7 +71,7 @@ def forest_section(model_set: ModelSet, name: str, results: dict[str, Importance
     for method, result in results.items():
         columns[method] = result.values.map(_short)
         if method == "matched":
-            columns["matched: 95% interval"] = _intervals(result._inference()).mask(result._collapsed, "-")
+            columns["matched: 95% interval"] = _intervals(inference_of(result)).mask(is_collapsed(result), "-")
         if method != "marginal":
             columns[f"{method}: status"] = result.diagnostics["status"]
     with model_set.about(name):

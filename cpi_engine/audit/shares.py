@@ -11,7 +11,8 @@ from scipy.special import ndtri
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.audit.model_set import ModelSet
 from cpi_engine.data import Sample
-from cpi_engine.results import Explanation, Importance, variance_over_rows, variance_over_trees
+from cpi_engine.inference import variance_over_rows, variance_over_trees
+from cpi_engine.results import Explanation, Importance
 from cpi_engine.schema import output_groups
 
 # The least gap between two shares that matters; and the least share of a feature that one model lacks.
@@ -22,7 +23,7 @@ COLUMNS = ["feature", "model_a", "model_b", "share_a", "share_b", "difference", 
 
 
 class Shares:
-    """Features by models. A model that lacks a feature does not need it, so its value there is 0."""
+    """Holds tables of features by models. A model that lacks a feature does not need it, so its value there is 0."""
 
     def __init__(self, model_set: ModelSet, results: Results, sample: Sample, groupings: Sequence[Ints] = ()) -> None:
         self.results, self.loops, self.sample, self.groupings = results, model_set.loops, sample, groupings

@@ -9,11 +9,21 @@ import pandas as pd
 
 from cpi_engine.errors import CollapsedGridWarning, CPIError, warn
 from cpi_engine.measures.options import Options
-from cpi_engine.measures.preparation import prepare_trees
+from cpi_engine.measures.tree_loop import prepare_trees
 from cpi_engine.models import as_source, forest_for
+from cpi_engine.notes import raise_warnings
 from cpi_engine.pickles import public
 from cpi_engine.plots.several import draw_lines
-from cpi_engine.results import Importance, Page, describe_loss, format_cell, leading, require_kind, rise_in
+from cpi_engine.results import (
+    Importance,
+    Page,
+    describe_loss,
+    format_cell,
+    is_collapsed,
+    leading,
+    require_kind,
+    rise_in,
+)
 from cpi_engine.sampling import COLLAPSE_ADVICE, GridMethod, Method, choose_method
 from cpi_engine.text import listing
 
@@ -50,7 +60,7 @@ class Sweep:
         self.values = by_threshold(result.values for result in every)
         self.ranks = self.values.rank(ascending=False, method="min").astype(int)
         self.movable = by_threshold(result.diagnostics["movable"] for result in every)
-        self._collapsed = by_threshold(result._collapsed for result in every)
+        self._collapsed = by_threshold(is_collapsed(result) for result in every)
         self.collapses_at = self._collapsed.mul(list(results)).where(self._collapsed).max(axis=1).rename("collapses_at")
         self._first = next(iter(every))
 
@@ -82,6 +92,12 @@ class Sweep:
 
     def _repr_html_(self) -> str:
         return self._page().html()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"results": self.results}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Sweep.__init__(self, state["results"])
 
     def _page(self) -> Page:
         cells = self.values.map(format_cell) + " (" + self.ranks.astype(str) + ")"
@@ -126,15 +142,10 @@ def threshold_sweep(
     if not methods:
         raise CPIError("thresholds is empty. Give at least one number from 0 to 1.")
     source = as_source(model)
-    results = prepare_trees(source, forest_for(source, X, y, settings.held_out), X, y, settings).run(
-        list(methods.values())
-    )
-    sweep = Sweep(dict(zip(map(float, methods), results, strict=True)))
-    others = [
-        str(each) for result in results for each in result._warnings if not isinstance(each, CollapsedGridWarning)
-    ]
-    for message in dict.fromkeys(others):
-        warn(message)
+    loop = prepare_trees(source, forest_for(source, X, y, settings.held_out), X, y, settings)
+    scored = loop.run(list(methods.values()))
+    sweep = Sweep({float(threshold): result for threshold, (result, _) in zip(methods, scored, strict=True)})
+    raise_warnings(note for _, warnings in scored for note in warnings if note.code != "collapsed_grid")
     if len(collapsed := sweep.collapses_at.dropna()):
         warn(
             CollapsedGridWarning(

@@ -92,8 +92,11 @@ def compare(
     plot: PlotFile = None,
 ) -> None:
     """Compare several models' importance on the same rows, and say where and why they differ."""
+    from cpi_engine.audit.compare import noted_comparison
+    from cpi_engine.audit.comparison import comparison_page, pairs_of
     from cpi_engine.cli.arguments import audit_arguments, configured_method
     from cpi_engine.cli.several import named_paths, open_models
+    from cpi_engine.notes import texts
 
     paths, chosen = named_paths(model_files), configured_method(method, settings)
     require_writable(output, *paths.values(), data_file, loading.in_bag)
@@ -104,7 +107,7 @@ def compare(
         raise CPIError("A comparison needs two or more models. For one, use cpi explain or cpi report.")
     sources, table = open_models(paths, loading, data_file, data, scoring.weight, whole)
     with announcing_compilation():
-        found = cpi.compare(sources, table.X, table.y, chosen, **audit_arguments(scoring, whole, table))
+        found, notes = noted_comparison(sources, table.X, table.y, chosen, audit_arguments(scoring, whole, table))
     save_plot(found.plot, plot)
     if form is Format.json:
         parts = {
@@ -114,10 +117,10 @@ def compare(
         emit(as_json("cpi-comparison", **parts, info={name: each.info for name, each in found.results.items()}), output)
     else:
         # Warnings have gone to stderr. A file keeps them too.
-        page = found._page(found.notes if output else found._remarks)
+        page = comparison_page(found, found.notes if output else texts(notes, "note"))
         emit(as_csv(found.values) if form is Format.csv else f"{page.text()}\n", output)
     if min_agreement is not None:
-        low = [(a, b, value) for a, b, value in found._pairs() if not value >= min_agreement]
+        low = [(a, b, value) for a, b, value in pairs_of(found) if not value >= min_agreement]
         for a, b, value in low:
             say(f"Failed: {a!r} and {b!r} agree {value:.3f}, and --min-agreement asks for {min_agreement:g}.")
         if low:

@@ -67,7 +67,7 @@ def explain(
     or --cv."""
     from cpi_engine.cli.arguments import explain_arguments
     from cpi_engine.cli.inputs import Model, Table
-    from cpi_engine.results import EXPLANATION_KINDS, require_kind
+    from cpi_engine.results import EXPLANATION_KINDS, explanation_json, page_of, require_kind
 
     require_writable(output, model_file, data_file, loading.in_bag)
     require_plottable(plot, output, model_file, data_file, loading.in_bag)
@@ -83,9 +83,9 @@ def explain(
     save_plot(partial(result.plot, plot_kind), plot)
     if form is Format.table:
         # Warnings have gone to stderr. A file keeps them too.
-        emit(result._page(warnings=output is not None).text() + "\n", output)
+        emit(page_of(result, warnings=output is not None).text() + "\n", output)
     else:
-        emit(as_csv(result.to_frame()) if form is Format.csv else result._json(), output)
+        emit(as_csv(result.to_frame()) if form is Format.csv else explanation_json(result), output)
 
 
 @app.command()
@@ -110,7 +110,8 @@ def importance(
     from cpi_engine.cli.arguments import configured_method, refuse_flags, scoring_arguments
     from cpi_engine.cli.inputs import Model, Table
     from cpi_engine.engine import MEASURES
-    from cpi_engine.results import as_text, importance_json, require_kind, require_level
+    from cpi_engine.inference import require_level
+    from cpi_engine.results import as_text, importance_json, require_kind
 
     require_writable(output, model_file, data_file, loading.in_bag)
     require_plottable(plot, output, model_file, data_file, loading.in_bag)
@@ -164,7 +165,7 @@ def dependence(
     """Say how well the other columns predict each, which ones do, and which form groups. It needs no model."""
     from cpi_engine.cli.arguments import columns_named
     from cpi_engine.cli.inputs import whole_table
-    from cpi_engine.results import DEPENDENCE_FORMAT, result_json
+    from cpi_engine.results import dependence_json, dependence_table
 
     require_writable(output, data_file)
     require_plottable(plot, output, data_file)
@@ -177,9 +178,9 @@ def dependence(
         found = cpi.dependence(table, features=columns_named(features, table) or None, **keys)
     save_plot(found.plot, plot)
     if form is Format.json:
-        emit(result_json(DEPENDENCE_FORMAT, found._content()), output)
+        emit(dependence_json(found), output)
     else:
-        emit(as_csv(found._table()) if form is Format.csv else f"{found}\n", output)
+        emit(as_csv(dependence_table(found)) if form is Format.csv else f"{found}\n", output)
 
 
 def _structure(forest: Any, table: Any, scoring: ScoringFlags, measure: str, form: Format) -> str:

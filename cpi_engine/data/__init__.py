@@ -1,18 +1,27 @@
 """From the user's X and y to a `Sample`, for any model: it needs the columns' description, and no trees."""
 
-from cpi_engine.data.alignment import align, as_table, columns_of, default_names, is_sparse
+from cpi_engine.data.alignment import align, as_table, columns_of, default_names, is_foreign_frame, is_sparse
 from cpi_engine.data.columns import Columns
 from cpi_engine.data.copies import copies, has_outside_copies
 from cpi_engine.data.dates import as_dates, holds_dates
-from cpi_engine.data.description import described_sample, with_labels_at
+from cpi_engine.data.description import described_sample
 from cpi_engine.data.feature import Feature
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, name_finder
 from cpi_engine.data.outcome import Outcome
 from cpi_engine.data.pipeline_inputs import dependence_on_inputs
 from cpi_engine.data.ranks import is_two_valued, mid_ranks
-from cpi_engine.data.row_structure import RowStructure, Split, design_effect, row_structure, values_by_row
+from cpi_engine.data.row_structure import RowLabels, RowStructure, Split, design_effect, row_labels, row_structure
 from cpi_engine.data.sample import Sample, code_columns, make_sample, row_weights
-from cpi_engine.data.tables import by_rows, column_at, like, rows_of, with_donors
+from cpi_engine.data.tables import (
+    column_at,
+    has_names,
+    own_columns,
+    own_table,
+    renumbered,
+    rows_of,
+    tried_rows,
+    with_donors,
+)
 from cpi_engine.data.target import Target
 from cpi_engine.data.transform import Transform
 from cpi_engine.data.units import Groups, Names, Unit, arrange_units, input_units, is_auto, unit_positions

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
@@ -17,19 +18,28 @@ def is_sparse(X: Any) -> bool:
     return hasattr(X, "tocsc")
 
 
+def is_foreign_frame(X: Any) -> bool:
+    """Tell whether X is a frame of polars or Arrow."""
+    return nw.dependencies.is_polars_dataframe(X) or nw.dependencies.is_pyarrow_table(X)
+
+
 def default_names(features: Sequence[Feature]) -> list[str]:
     return [f"x{index}" if feature.name is None else feature.name for index, feature in enumerate(features)]
 
 
 def as_table(X: Any) -> Any:
-    """X as a pandas frame, an array or a sparse matrix."""
+    """Return X as a pandas frame, an array or a sparse matrix, for our own coding. No model is given this."""
     if isinstance(X, pd.DataFrame) or is_sparse(X):
         return X
     if isinstance(X, dict | pd.Series):
         return pd.DataFrame(X)
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise DataMismatchError("X is a lazy frame, which holds no rows yet. Pass X.collect().")
     if hasattr(X, "column_names"):  # Arrow
         return X.to_pandas()
-    if hasattr(X, "columns"):  # polars, whose to_pandas() would need pyarrow
+    if nw.dependencies.is_polars_dataframe(X):  # its to_pandas() would need pyarrow
+        return pd.DataFrame({column.name: _from_polars(column) for column in nw.from_native(X).iter_columns()})
+    if hasattr(X, "columns"):
         return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.nan, X.data)
@@ -37,8 +47,15 @@ def as_table(X: Any) -> Any:
     return array if array.dtype.kind not in "US" else np.asarray(X, dtype=object)
 
 
+def _from_polars(column: Any) -> Any:
+    values = column.to_native().to_numpy()
+    if column.dtype == nw.Enum:
+        return pd.Categorical(values, column.dtype.categories)
+    return pd.Categorical(values) if column.dtype == nw.Categorical else values
+
+
 def columns_of(X: Any) -> list[Feature]:
-    """All of X's columns, for a model that does not say which it reads."""
+    """Return all of X's columns, for a model that does not say which it reads."""
     table = as_table(X)
     names = [name if isinstance(name, str) else None for name in getattr(table, "columns", ())]
     if names and None not in names and len(set(names)) < len(names):
@@ -47,7 +64,7 @@ def columns_of(X: Any) -> list[Feature]:
 
 
 def align(X: Any, features: Sequence[Feature]) -> tuple[Any, list[str]]:
-    """X with exactly the features' columns, in their order, and the names to report them under."""
+    """Return X with exactly the features' columns, in their order, and the names to report them under."""
     table, names = as_table(X), default_names(features)
     if table.ndim != 2:
         raise DataMismatchError(f"X must be a table of rows by features, but has shape {table.shape}.")
@@ -55,7 +72,9 @@ def align(X: Any, features: Sequence[Feature]) -> tuple[Any, list[str]]:
         raise DataMismatchError("X has no rows.")
     given = list(table.columns) if isinstance(table, pd.DataFrame) else []
     has_names = any(isinstance(name, str) for name in given)
-    if has_names and (any(feature.name is not None for feature in features) or set(names) <= set(given)):
+    # A model without names takes a table of its own width as it stands, even if the columns are called x0, x1, x10.
+    among_others = len(given) > len(names) and set(names) <= set(given)
+    if has_names and (among_others or any(feature.name is not None for feature in features)):
         table = table.iloc[:, _positions(given, names)]
         # Some libraries store underscores for spaces. The user's spelling is the true one.
         spelt = zip(map(str, table.columns), names, strict=True)

@@ -92,10 +92,11 @@ def sort_columns(table: Any, features: Sequence[Feature], names: Sequence[str]) 
     ranks, values, absent = np.empty(starts[-1], np.uint32), np.empty(starts[-1]), np.full(len(features), np.nan)
     for index, (feature, name) in enumerate(zip(features, names, strict=True)):
         stored = slice(starts[index], starts[index + 1])
-        if sparse:
+        if sparse and stored.stop - stored.start == n_rows:
+            coded = feature.encode(table.data[stored], name)
+        elif sparse:
             # An absent 0 is coded along with the stored values.
-            fill = np.nan if feature.absent_is_missing or stored.stop - stored.start == n_rows else 0.0
-            coded = feature.encode(np.append(table.data[stored], fill), name)
+            coded = feature.encode(np.append(table.data[stored], np.nan if feature.absent_is_missing else 0.0), name)
             coded, absent[index] = coded[:-1], coded[-1]
         else:
             coded = feature.encode(table.iloc[:, index] if isinstance(table, pd.DataFrame) else table[:, index], name)

@@ -1,6 +1,6 @@
 """What X's columns hold, as far as X itself shows. It is the same whichever model reads them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,10 +34,13 @@ def described_sample(
     y: Any,
     weight: Any,
     held_out: bool,
-    labelled: Collection[int] = (),
+    inputs: Sequence[Feature] = (),
 ) -> Sample:
-    """`table` has just the model's input columns, which are reported under `names`. In the `labelled` ones, text
-    is a label even if it reads as a number."""
+    """Code a table of just the model's input columns, which are reported under `names`.
+
+    Where the model's `inputs` have labels, text is a label even if it reads as a number.
+    """
+    labelled = {position for position, feature in enumerate(inputs) if feature.categories}
     features = [Feature()] * len(names)
     if not is_sparse(table) and (isinstance(table, pd.DataFrame) or table.dtype.kind not in "biuf"):
         frame = pd.DataFrame(table, copy=False)
@@ -59,7 +62,3 @@ def _described(column: pd.Series, labelled: bool) -> tuple[Feature, Floats]:
     # Numbered in the order of their text, so that neither the order of the rows nor the dtype plays a part.
     codes, _ = pd.factorize(column.astype(str).where(column.notna()), sort=True)
     return Feature(coded=True), np.where(codes < 0, np.nan, codes)
-
-
-def with_labels_at(inputs: Sequence[Feature] | None) -> set[int]:
-    return {position for position, feature in enumerate(inputs or ()) if feature.categories}

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Bools, Ints
-from cpi_engine.data.alignment import align, is_sparse
+from cpi_engine.data.alignment import is_sparse
 from cpi_engine.data.columns import Columns
-from cpi_engine.data.tables import by_rows, rows_of, with_donors
+from cpi_engine.data.tables import own_columns, renumbered, rows_of, with_donors
 from cpi_engine.data.transform import Transform
 
 ROWS_TRIED = 300
@@ -19,10 +19,10 @@ ROWS_TRIED = 300
 
 def dependence_on_inputs(transform: Transform, X: Any, features: Columns) -> Bools:
     """Raw columns by features: whether the feature changes when that column alone moves to other rows."""
-    probe = rows_of(by_rows(align(X, transform.inputs)[0]), _telling_rows(features))
+    probe = renumbered(rows_of(own_columns(X, transform.inputs), _telling_rows(features)))
     rows = np.arange(probe.shape[0])
     before = transform.apply(with_donors(probe, rows, {}))
-    moved = (with_donors(probe, rows, {column: np.roll(rows, 1)}) for column in range(probe.shape[1]))
+    moved = (with_donors(probe, rows, {column: np.roll(rows, 1)}) for column in range(len(transform.inputs)))
     return np.array([_differs(before, transform.apply(each)) for each in moved])
 
 

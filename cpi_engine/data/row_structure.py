@@ -29,6 +29,14 @@ class Split(NamedTuple):
     test: Ints
 
 
+class RowLabels(NamedTuple):
+    """Holds the user's `clusters` and `order` by row, and the names of the `columns` of X that they came from."""
+
+    clusters: Any = None
+    order: Any = None
+    columns: tuple[Any, ...] = ()
+
+
 @dataclass(frozen=True)
 class RowStructure:
     """`shuffled` lists the rows in a random order that follows from their content, and not from their position.
@@ -97,8 +105,14 @@ def row_structure(sample: Sample, seed: int = 0, clusters: Any = None, order: An
     return RowStructure(shuffled, codes, times)
 
 
-def values_by_row(given: Any, X: Any, keyword: str) -> Any:
-    """The values of `clusters` or `order`."""
+def row_labels(X: Any, clusters: Any, order: Any) -> RowLabels:
+    """Look up `clusters` and `order`, each of which is a value for each row or the name of a column."""
+    values = _values_by_row(clusters, X, "clusters"), _values_by_row(order, X, "order")
+    named = [column.name for column, given in zip(values, (clusters, order), strict=True) if isinstance(given, str)]
+    return RowLabels(*values, tuple(dict.fromkeys(named)))
+
+
+def _values_by_row(given: Any, X: Any, keyword: str) -> Any:
     if not isinstance(given, str):
         require_same_order(X, given, keyword)
         return given

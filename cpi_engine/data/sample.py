@@ -89,7 +89,7 @@ def code_columns(model: Signature, X: Any) -> tuple[Columns, list[str]]:
     table, names = align(X, features if transform is None else transform.inputs)
     if transform is None:
         return sort_columns(table, features, names), names
-    made = transform.apply(table)
+    made = transform.apply(X)
     if made.shape != (table.shape[0], len(features)):
         raise InvalidModelError(f"The pipeline's steps gave shape {made.shape}, not {len(features)} values per row.")
     return sort_columns(made, features, default_names(features)), names

@@ -1,74 +1,95 @@
-"""Rows of the user's own table, as they are or with some values from other rows."""
+"""Rows of the user's own table, in its own container, as they are or with some values from other rows."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Ints
-from cpi_engine.data.alignment import is_sparse
+from cpi_engine.data.alignment import align, as_table, is_foreign_frame, is_sparse
+from cpi_engine.data.feature import Feature
 
 
-def by_rows(table: Any) -> Any:
-    """The table in a form whose rows are quick to take."""
-    return table.tocsr() if is_sparse(table) else table
+def own_table(X: Any) -> Any:
+    """Return X in a form whose rows can be taken. A frame, a series or an array stays what it is."""
+    if isinstance(X, pd.Series) or is_foreign_frame(X):
+        return X
+    return X.tocsr() if is_sparse(X) else as_table(X)
+
+
+def own_columns(X: Any, features: Sequence[Feature]) -> Any:
+    """Return the features' columns of X under the names that are reported, in X's own container and dtypes."""
+    aligned, names = align(X, features)
+    if isinstance(X, pd.Series) or not has_names(aligned):
+        return own_table(X)
+    if features[0].name is None and aligned.shape[1] == own_table(X).shape[1]:
+        return own_table(X)
+    renamed = dict(zip(aligned.columns, names, strict=True))
+    given = list(X.column_names if hasattr(X, "column_names") else own_table(X).columns)
+    position = {name: index for index, name in enumerate(given)}
+    positions = [position[name] for name in renamed]
+    if is_foreign_frame(X):
+        return nw.from_native(X)[:, positions].rename(renamed).to_native()
+    return as_table(X).iloc[:, positions].rename(columns=renamed)
+
+
+def has_names(table: Any) -> bool:
+    return any(isinstance(name, str) for name in getattr(table, "columns", ()))
 
 
 def rows_of(table: Any, rows: Ints) -> Any:
-    return table.iloc[rows] if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
+    """Return a copy of some rows. Those of pandas keep their labels."""
+    if isinstance(table, pd.DataFrame | pd.Series):
+        return table.take(rows)
+    return nw.from_native(table)[rows].to_native() if is_foreign_frame(table) else table[rows]
+
+
+def tried_rows(table: Any, most: int = 1000) -> Any:
+    """Return a copy of some rows, spread over the table."""
+    n_rows = table.shape[0]
+    return rows_of(table, np.arange(0, n_rows, -(-n_rows // most)))
+
+
+def renumbered(table: Any) -> Any:
+    """Label the rows of a pandas table 0, 1, ..., so that no label repeats."""
+    return table.reset_index(drop=True) if isinstance(table, pd.DataFrame | pd.Series) else table
 
 
 def column_at(table: Any, column: int, rows: Ints) -> pd.Series:
+    """Return some cells of one column of a table from `as_table`."""
     if isinstance(table, pd.DataFrame):
         return table.iloc[:, column].take(rows)
-    return pd.Series(
-        table[rows][:, [column]].toarray()[:, 0] if is_sparse(table) else table[rows, column]
-    ).infer_objects()
+    cells = table.tocsr()[rows][:, [column]].toarray()[:, 0] if is_sparse(table) else table[rows, column]
+    return pd.Series(cells).infer_objects()
 
 
 def with_donors(table: Any, rows: Ints, donors: Mapping[int, Ints]) -> Any:
-    """A copy of the `rows`, in which each column named in `donors` has the values of those other rows."""
+    """Return a copy of the `rows`, in which each column in `donors` has the values of those other rows."""
+    if is_foreign_frame(table):
+        frame = nw.from_native(table)
+        replaced = [frame.get_column(frame.columns[column])[givers] for column, givers in donors.items()]
+        return (frame[rows].with_columns(replaced) if replaced else frame[rows]).to_native()
+    if isinstance(table, pd.Series):
+        return table.take(donors.get(0, rows)).set_axis(table.index[rows])
     made = rows_of(table, rows)
-    if isinstance(table, pd.DataFrame):
-        made = made.reset_index(drop=True)
-        for column, givers in donors.items():
-            made.isetitem(column, table.iloc[:, column].take(givers).reset_index(drop=True))
-    elif is_sparse(table):
-        made = _sparse_with_donors(table, made.tocoo(), donors)
-    else:
-        for column, givers in donors.items():
+    if is_sparse(table):
+        return _sparse_with_donors(table, made.tocoo(), donors)
+    for column, givers in donors.items():
+        if isinstance(table, pd.DataFrame):
+            made.isetitem(column, table.iloc[:, column].take(givers).set_axis(made.index))
+        else:
             made[:, column] = table[givers, column]
     return made
 
 
-def _sparse_with_donors(table: Any, own: Any, donors: Mapping[int, Ints]) -> Any:
-    """Entry by entry, since some libraries tell a stored 0 from an absent one."""
-    kept = ~np.isin(own.col, list(donors))
-    entries = [(own.data[kept], own.row[kept], own.col[kept])]
+def _sparse_with_donors(table: Any, taken: Any, donors: Mapping[int, Ints]) -> Any:
+    """Copy entry by entry, since some libraries tell a stored 0 from an absent one."""
+    kept = ~np.isin(taken.col, list(donors))
+    entries = [(taken.data[kept], taken.row[kept], taken.col[kept])]
     for column, givers in donors.items():
         given = table[:, [column]][givers].tocoo()
         entries.append((given.data, given.row, np.full_like(given.row, column)))
     values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-    return type(table)((values, (rows, columns)), shape=own.shape)
-
-
-def like(X: Any) -> Callable[[Any], Any]:
-    """The inverse of `as_table`: a function that gives a table the type of X."""
-    if isinstance(X, dict):
-        return partial(pd.DataFrame.to_dict, orient="series")
-    if hasattr(X, "column_names"):  # Arrow
-        return partial(type(X).from_pandas, preserve_index=False)
-    if hasattr(X, "columns") and not isinstance(X, pd.DataFrame):
-        return partial(_as_polars, type(X), X.schema)
-    return _unchanged
-
-
-def _as_polars(kind: Any, schema: Any, table: pd.DataFrame) -> Any:
-    cells = {name: column.astype(object).where(column.notna(), None).tolist() for name, column in table.items()}
-    return kind(cells, schema={name: schema[name] for name in cells}, strict=False)
-
-
-def _unchanged(table: Any) -> Any:
-    return table
+    return type(table)((values, (rows, columns)), shape=taken.shape)

@@ -48,8 +48,13 @@ def input_units(transform: Transform | None, X: Any, sample: Sample) -> tuple[li
     return units, [f"The pipeline mixes the columns {columns}, so their transformed features are reported instead."]
 
 
-def arrange_units(inputs: list[Unit], groups: Groups | None, features: Names | None) -> tuple[list[Unit], list[Unit]]:
-    """All units once the groups are made, and those asked for. A position always counts the input columns."""
+def arrange_units(
+    inputs: list[Unit], groups: Groups | None, features: Names | None, *, by_member: bool = False
+) -> tuple[list[Unit], list[Unit]]:
+    """Return all units once the groups are made, and those asked for. A position always counts the input columns.
+
+    With `by_member`, a group may be asked for through any of its members.
+    """
     every = _grouped(inputs, {} if groups is None else groups)
     if features is None:
         return every, every
@@ -57,6 +62,9 @@ def arrange_units(inputs: list[Unit], groups: Groups | None, features: Names | N
     names = [inputs[among_inputs(item)].name if isinstance(item, Integral) else item for item in _listed(features)]
     if not names:
         raise CPIError("features is empty. Name at least one, or pass None for all.")
+    if by_member and isinstance(groups, Mapping):
+        holder = {feature: unit.name for unit in every for feature in unit.features}
+        names = [name if name in groups else holder[inputs[among_inputs(name)].features[0]] for name in names]
     return every, [every[position] for position in sorted(set(map(_position_finder(every), names)))]
 
 

@@ -1,6 +1,6 @@
 """The loop over columns that says what the others predict of each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,31 +13,34 @@ from cpi_engine.score_models import ColumnDependence, CrossFitting, associations
 MOST_NAMED = 3
 
 
-class DependenceLoop:
-    """`found` holds what is known so far, by feature, so that no score is computed twice."""
-
-    def __init__(self, models: CrossFitting, names: Sequence[str], workers: Workers) -> None:
-        self.models, self.names, self.workers = models, names, workers
-        self.found: dict[int, ColumnDependence] = {}
-
-    def run(self, features: Sequence[int]) -> Dependence:
-        design, names = self.models.design, self.names
-        missing = [each for each in features if each not in self.found]
-        results = self.workers.map(partial(column_dependence, self.models), missing, "columns")
-        self.found.update(zip(missing, results, strict=True))
-        pairs = associations(design, self.found)
-        groups, order = joined(design.features, pairs, self.found)
-        ordered = pd.Index([names[each] for each in design.features[order]], name="feature")
-        index = pd.Index([names[each] for each in features], name="feature")
-        stand_ins = [
-            (names[each], names[other], value) for each in features for other, value in self.found[each].stand_ins
-        ]
-        return Dependence(
-            r_squared=pd.Series([self.found[each].r_squared for each in features], index, float, "r_squared"),
-            stand_ins=stand_in_frame(stand_ins),
-            groups={_group_name([names[each] for each in own]): [names[each] for each in own] for own in groups},
-            pairs=pd.DataFrame(pairs[np.ix_(order, order)].round(2), ordered, ordered),
-        )
+def find_dependence(
+    models: CrossFitting,
+    names: Sequence[str],
+    features: Sequence[int],
+    workers: Workers,
+    known: Mapping[int, ColumnDependence] | None = None,
+) -> Dependence:
+    """Describe these features. What is already `known` of some is not computed again."""
+    design = models.design
+    by_feature = dict(known or {})
+    missing = [feature for feature in features if feature not in by_feature]
+    by_feature.update(zip(missing, workers.map(partial(column_dependence, models), missing, "columns"), strict=True))
+    pairs = associations(design, by_feature)
+    groups, order = joined(design.features, pairs, by_feature)
+    members = [[names[feature] for feature in group] for group in groups]
+    ordered = pd.Index([names[feature] for feature in design.features[order]], name="feature")
+    index = pd.Index([names[feature] for feature in features], name="feature")
+    stand_ins = [
+        (names[feature], names[stand_in], r_squared)
+        for feature in features
+        for stand_in, r_squared in by_feature[feature].stand_ins
+    ]
+    return Dependence(
+        r_squared=pd.Series([by_feature[feature].r_squared for feature in features], index, float, "r_squared"),
+        stand_ins=stand_in_frame(stand_ins),
+        groups={_group_name(group): group for group in members},
+        pairs=pd.DataFrame(pairs[np.ix_(order, order)].round(2), ordered, ordered),
+    )
 
 
 def _group_name(members: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ from cpi_engine.losses import Loss
 
 @dataclass(frozen=True)
 class Study:
-    """The rows, what gets a value, and the loss. It goes to every worker, so it holds neither the model nor X.
+    """Holds the rows, what gets a value, and the loss. It goes to every worker, so it holds neither the model nor X.
 
     `units` are those that were asked for, among `all_units`.
     """
@@ -27,12 +27,12 @@ class Study:
 
     @cached_property
     def unit_of_feature(self) -> Ints:
-        """Positions in `units`, or -1."""
+        """Return each feature's position in `units`, or -1."""
         return unit_positions(self.units, len(self.sample.features))
 
     @cached_property
     def salts(self) -> Ints:
-        """A number per unit that does not depend on which others were asked for."""
+        """Return a number per unit that does not depend on which others were asked for."""
         return np.array([min(unit.features, default=0) for unit in self.units], np.int64)
 
     @property

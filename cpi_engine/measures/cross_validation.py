@@ -1,63 +1,63 @@
 """Copies of an estimator, each fitted without the rows that it is scored on."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from cpi_engine.arrays import Floats
-from cpi_engine.data import Outcome, RowStructure, Sample, Split, Target, as_table, rows_of
-from cpi_engine.errors import CPIError, DataMismatchError, UnsupportedModelError
-from cpi_engine.models import is_estimator, sorted_labels
+from cpi_engine.arrays import Ints
+from cpi_engine.data import RowLabels, RowStructure, Sample, Split, own_table, rows_of
+from cpi_engine.errors import CPIError, DataMismatchError
+from cpi_engine.models import Model, fit_copy, order_to_fit, tables_to_fit, weight_keyword
+from cpi_engine.notes import Note
+from cpi_engine.parallel.workers import Workers
 from cpi_engine.text import listing
 
 # A splitter that follows time changes between training and test rows no more often than this.
 MOST_CHANGES_OVER_TIME = 6
+UNWEIGHTED_FITS = Note(
+    "unweighted_fits", "sample_weight weights each row's loss. The model's fit does not take it, so the copies lack it."
+)
 
 
-def require_refittable(model: Any, table: Any) -> None:
-    from sklearn.base import clone
+class Copies(NamedTuple):
+    """Holds a fitted estimator for each fold, and their `table`, whose columns are these `inputs` of the model."""
 
-    if not (is_estimator(model) and hasattr(model, "get_params")) or isinstance(model, type):
-        what = "A model file" if isinstance(model, Path) else f"A {type(model).__name__}"
-        raise UnsupportedModelError(
-            f"{what} cannot be fitted again, so cv does not apply. Pass an estimator in scikit-learn's manner or "
-            'its pickle, or rows that the model never saw with rows="held_out" (--held-out).'
-        )
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            clone(model).predict(rows_of(table, np.arange(1)))
-    except Exception:
-        return
-    raise UnsupportedModelError(
-        "A copy of this model predicts before it is fitted, as a FrozenEstimator does, so it would be scored on its "
-        'training rows. Pass the estimator inside it, or new rows with rows="held_out" (--held-out).'
-    )
+    estimators: list[Any]
+    table: Any
+    inputs: Ints
+    notes: list[Note]
 
 
-def outcome_to_fit(model: Any, y: Any) -> tuple[Any, tuple[Target, ...]]:
-    """y as the estimator takes it, and the targets as far as they are known before any fit."""
-    from sklearn.base import is_classifier
+def fit_copies(model: Model, y: Any, sample: Sample, splits: Sequence[Split], seed: int, workers: Workers) -> Copies:
+    """Fit on the user's own table and with the weights. Only if that fails is another table tried, or no weights."""
+    estimator = model.source.model
+    keyword = weight_keyword(estimator) if sample.weighted else None
+    order = order_to_fit(model)
+    errors = []
+    with workers.hosting([partial(fit_copy, estimator, seed)]) as ((fit,), calling):
+        for weights in [{keyword: sample.weight}, {}] if keyword else [{}]:
+            for table in tables_to_fit(model, order):
+                try:
+                    estimators = list(calling.map(partial(_fit_on_fold, fit, table, y, weights), splits, "fits"))
+                except DataMismatchError as error:
+                    errors.append(error)
+                else:
+                    return Copies(
+                        estimators, table, order, [UNWEIGHTED_FITS] if sample.weighted and not weights else []
+                    )
+    raise errors[0]
 
-    table = as_table(y)
-    if hasattr(model, "predict_survival_function"):
-        targets: tuple[Target, ...] = (Target(times=(0,)),)
-        time, event = Outcome(targets, y).values
-        return np.array(list(zip(event > 0, time, strict=True)), [("event", bool), ("time", float)]), targets
-    frame = pd.DataFrame(table)
-    if not (is_classifier(model) or hasattr(model, "predict_proba")):
-        targets = (Target(),) * frame.shape[1]
-    else:
-        targets = tuple(Target(classes=tuple(sorted_labels(column))) for _, column in frame.items())
-    return frame.iloc[:, 0] if frame.shape[1] == 1 else table, targets
+
+def _fit_on_fold(fit: Callable[..., Any], table: Any, y: Any, by_row: Mapping[str, Any], split: Split) -> Any:
+    rows = split.train
+    return fit(rows_of(table, rows), rows_of(y, rows), {name: values[rows] for name, values in by_row.items()})
 
 
-def splits_of(cv: Any, table: Any, y: Any, sample: Sample, structure: RowStructure) -> list[Split]:
+def splits_of(cv: Any, X: Any, y: Any, sample: Sample, structure: RowStructure, labels: RowLabels) -> list[Split]:
     classes = sample.targets[0].classes
     if isinstance(cv, Integral) and not isinstance(cv, bool):
         most = sample.n_rows if structure.clusters is None else structure.clusters.max() + 1
@@ -65,8 +65,10 @@ def splits_of(cv: Any, table: Any, y: Any, sample: Sample, structure: RowStructu
             raise CPIError(f"cv must be from 2 to {most}, the number of independent rows or clusters, not {cv}.")
         strata = sample.y[-1] if classes or sample.is_survival else None
         splits = structure.splits(int(cv), strata)
+        if (times := structure.times) is not None:  # a model may take its last rows for the latest
+            splits = [Split(train[np.argsort(times[train], kind="stable")], test) for train, test in splits]
     else:
-        splits = _from_splitter(cv, table, y, structure)
+        splits = _from_splitter(cv, own_table(X), y, labels.clusters)
     for number, (train, test) in enumerate(splits, 1):
         _require_apart(Split(train, test), structure, sample.n_rows)
         for target, codes in zip(sample.targets, sample.y, strict=False):
@@ -78,10 +80,10 @@ def splits_of(cv: Any, table: Any, y: Any, sample: Sample, structure: RowStructu
     return splits
 
 
-def _from_splitter(cv: Any, table: Any, y: Any, structure: RowStructure) -> list[Split]:
+def _from_splitter(cv: Any, table: Any, y: Any, clusters: Any) -> list[Split]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise CPIError(f"cv must be a number of folds, a scikit-learn splitter, or pairs of row numbers, not {cv!r}.")
-    groups = {} if structure.clusters is None else {"groups": structure.clusters}
+    groups = {} if clusters is None else {"groups": np.asarray(clusters)}
     every = np.arange(table.shape[0])
     try:
         with warnings.catch_warnings():
@@ -117,27 +119,3 @@ def _require_apart(split: Split, structure: RowStructure, n_rows: int) -> None:
             problem = "mixes training and test rows in time. Sort the rows and use TimeSeriesSplit"
     if problem:
         raise CPIError(f"This cv {problem}, or pass a number of folds, as in cv=5.")
-
-
-def fit_on_fold(fit: Callable[[Any, Any], Any], table: Any, y: Any, times: Floats | None, split: Split) -> Any:
-    rows = split.train if times is None else split.train[np.argsort(times[split.train], kind="stable")]
-    return fit(rows_of(table, rows), rows_of(y, rows))
-
-
-def fit_copy(model: Any, seed: int, table: Any, y: Any) -> Any:
-    """Unseeded parts get the seed, so that the same call gives the same numbers."""
-    from sklearn.base import clone
-
-    fresh = clone(model)
-    unseeded = [
-        name for name, value in fresh.get_params().items() if name.split("__")[-1] == "random_state" and value is None
-    ]
-    fresh.set_params(**dict.fromkeys(unseeded, seed % 2**31))
-    try:
-        fresh.fit(table, y)
-    except Exception as error:
-        raise DataMismatchError(
-            f"The model could not be fitted on a fold ({type(error).__name__}: {error}). Check that its own fit(X, y) "
-            "works. A column that clusters or order names is not given to it; pass its values to keep it."
-        ) from error
-    return fresh

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from cpi_engine.data import (
+    Feature,
     Names,
+    RowLabels,
+    Sample,
     Target,
     Unit,
     align,
@@ -14,12 +17,14 @@ from cpi_engine.data import (
     as_table,
     columns_of,
     described_sample,
+    is_auto,
+    row_labels,
     row_structure,
-    values_by_row,
 )
-from cpi_engine.engine import DependenceLoop
+from cpi_engine.engine import find_dependence
 from cpi_engine.errors import DataMismatchError, warn
-from cpi_engine.measures.options import RandomState, seed_from
+from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.measures.options import RandomState
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence
 from cpi_engine.score_models import N_FOLDS, CrossFitting, Design
@@ -50,30 +55,57 @@ def dependence(
     >>> found.stand_ins.query("feature == 's1'")["stand_in"].tolist()
     ['s2', 's5', 's3']
     """
-    labels = {"clusters": values_by_row(clusters, X, "clusters"), "order": values_by_row(order, X, "order")}
+    labels = row_labels(X, clusters, order)
     table = as_table(X)
-    if named := [
-        labels[name].name for name, given in (("clusters", clusters), ("order", order)) if isinstance(given, str)
-    ]:
-        table = table.drop(columns=named)
+    if labels.columns:
+        table = table.drop(columns=list(labels.columns))
     table, names = align(table, columns_of(table))
     if min(table.shape) < 1 or table.shape[0] < N_FOLDS:
         raise DataMismatchError(f"X needs a column and at least {N_FOLDS} rows, but has shape {table.shape}.")
-    sample = described_sample(table, names, [Target()], np.zeros(table.shape[0]), None, held_out=True)
-    structure = row_structure(sample, seed_from(random_state or 0), **labels)
     units = arrange_units([Unit(name, (index,)) for index, name in enumerate(names)], None, features)[1]
-    models = CrossFitting(Design(sample, structure, np.arange(len(names))))
-    loop = DependenceLoop(models, names, Workers(n_jobs, progress))
-    result = loop.run([unit.features[0] for unit in units])
-    if not structure.groupings:
-        pairs = [(column, each) for column, found in loop.found.items() for each, _ in found.stand_ins]
+    sample, models = _score_models(table, names, (), labels, ExplainOptions(random_state=random_state))
+    result = find_dependence(models, names, [unit.features[0] for unit in units], Workers(n_jobs, progress))
+    if not models.design.groupings:
+        position = {name: index for index, name in enumerate(names)}
+        pairs = [(position[pair.feature], position[pair.stand_in]) for pair in result.stand_ins.itertuples()]
         for sign in signs_of_recognized_rows(sample, pairs):
             warn(sign)
     return result
 
 
-def automatic_groups(table: Any, names: Sequence[str], workers: Workers) -> dict[str, list[str]]:
-    """For the columns of a table, under these names."""
-    sample = described_sample(table, list(names), [Target()], np.zeros(table.shape[0]), None, held_out=True)
-    models = CrossFitting(Design(sample, row_structure(sample), np.arange(len(names))))
-    return DependenceLoop(models, names, workers).run(models.design.features.tolist()).groups
+def units_of(
+    table: Any,
+    names: Sequence[str],
+    inputs: Sequence[Feature],
+    workers: Workers,
+    labels: RowLabels,
+    options: ExplainOptions,
+) -> tuple[list[Unit], list[Unit], frozenset[str]]:
+    """Return all units once the groups are made, those that were asked for, and the names of the groups."""
+    columns = [Unit(name, (index,)) for index, name in enumerate(names)]
+    if not is_auto(options.groups):
+        return *arrange_units(columns, options.groups, options.features), frozenset(map(str, options.groups or ()))
+    groups = automatic_groups(table, names, inputs, workers, labels, options)
+    # The user cannot know the groups' names beforehand, so a member stands for its group.
+    return *arrange_units(columns, groups, options.features, by_member=True), frozenset(groups)
+
+
+def automatic_groups(
+    table: Any,
+    names: Sequence[str],
+    inputs: Sequence[Feature],
+    workers: Workers,
+    labels: RowLabels | None = None,
+    options: ExplainOptions | None = None,
+) -> dict[str, list[str]]:
+    """Find the groups of ``groups="auto"`` for every call. They are those of `dependence`, so y plays no part."""
+    _, models = _score_models(table, names, inputs, labels or RowLabels(), options or ExplainOptions())
+    return find_dependence(models, names, models.design.features.tolist(), workers).groups
+
+
+def _score_models(
+    table: Any, names: Sequence[str], inputs: Sequence[Feature], labels: RowLabels, options: ExplainOptions
+) -> tuple[Sample, CrossFitting]:
+    sample = described_sample(table, list(names), [Target()], np.zeros(table.shape[0]), None, True, inputs)
+    structure = row_structure(sample, options.seed, labels.clusters, labels.order)
+    return sample, CrossFitting(Design(sample, structure, np.arange(len(names))), options.score_model)

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from cpi_engine.data import Groups, Names
 from cpi_engine.errors import CPIError
+from cpi_engine.inference import require_level
 from cpi_engine.losses import LossChoice
 from cpi_engine.measures.options import RandomState, seed_from
-from cpi_engine.results import require_level
+from cpi_engine.models import Rows
 from cpi_engine.score_models import require_regressor
 from cpi_engine.text import unknown_choice
 
@@ -50,8 +51,12 @@ class ExplainOptions:
         require_regressor(self.score_model)
 
     @property
+    def scored_rows(self) -> Rows:
+        return "cv" if self.cv is not None else self.rows or "oob"
+
+    @property
     def even_donors(self) -> int:
-        """The gain test needs two halves."""
+        """Round the number up, since the gain test needs two halves."""
         return DEFAULT_DONORS if self.n_donors is None else int(self.n_donors + self.n_donors % 2)
 
     @cached_property

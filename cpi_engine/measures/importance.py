@@ -3,11 +3,11 @@
 from typing import Any, Literal
 
 from cpi_engine.data import Groups, Names
-from cpi_engine.errors import warn
 from cpi_engine.losses import LossChoice
 from cpi_engine.measures.options import Options, RandomState
-from cpi_engine.measures.preparation import prepare_trees
+from cpi_engine.measures.tree_loop import prepare_trees
 from cpi_engine.models import as_source, forest_for
+from cpi_engine.notes import raise_warnings
 from cpi_engine.results import Importance
 from cpi_engine.sampling import Method, Noising, choose_method
 
@@ -98,9 +98,9 @@ def importance(
         n_repeats=n_repeats, per_row=per_row, random_state=random_state, n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
     source = as_source(model)
-    (result,) = prepare_trees(source, forest_for(source, X, y, options.held_out), X, y, options).run([chosen])
-    for warning in result._warnings:
-        warn(warning)
+    loop = prepare_trees(source, forest_for(source, X, y, options.held_out), X, y, options)
+    result, warnings = loop.run([chosen])[0]
+    raise_warnings(warnings)
     return result
 
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import RowStructure, Sample, code_columns, dependence_on_inputs, make_sample
+from cpi_engine.data import RowStructure, Sample, code_columns, dependence_on_inputs, make_sample, renumbered
 from cpi_engine.engine import Predictor, ScoredRows, ThroughPredict, ThroughTrees
 from cpi_engine.errors import InBagError
-from cpi_engine.models import FittedModel
+from cpi_engine.models import Prediction
+from cpi_engine.notes import Note, warning
 from cpi_engine.schema import Forest, output_groups
 from cpi_engine.verify import LIKELY_OVERLAP, Overlap, TrainingCheck, overlap_with_training
 
@@ -18,76 +19,86 @@ WAYS_ON = (
     "copies of it and score each on the rest. Training rows cannot be scored as they are, since they make noise look "
     "important."
 )
-TRAINING_ROWS = (
+TRAINING_ROWS = warning(
+    "training_rows",
     "These held-out rows are, or include, the model's training rows, as its own record shows. That makes noise look "
-    "important. Pass only rows that the model never saw, or cv=5 (--cv 5)."
+    "important. Pass only rows that the model never saw, or cv=5 (--cv 5).",
 )
 
 
-class ScoredModel(NamedTuple):
-    """`reason` says why it does not go through the trees, or is None if it does."""
+class Fold(NamedTuple):
+    """Pairs a predictor and its rows with what the result must say of them."""
 
     scored: ScoredRows
-    reason: str | None
-    notes: list[str]
-    warnings: list[str]
+    adapter: str | None
+    why_not_trees: str | None
+    notes: list[Note]
 
 
-def on_new_rows(fitted: FittedModel, y: Any, rows: Ints, check: bool) -> ScoredModel:
-    """With `check`, look for signs that the model has seen the rows after all."""
-    forest, warnings, reason = fitted.forest, list(fitted.warnings), fitted.obstacle
+def on_new_rows(prediction: Prediction, y: Any, rows: Ints, *, check: bool, inputs: Ints | None = None) -> Fold:
+    """Predict rows that are new to the model. With `check`, look for signs that it has seen them after all.
+
+    `inputs` are the sample's features in the order of the model's columns, where that is another.
+    """
+    model, forest = prediction.model, prediction.model.forest
+    inputs = np.arange(len(model.inputs)) if inputs is None else inputs
+    notes = list(prediction.notes)
+    adapter = forest.adapter if forest else None
     if forest is not None:
-        sample = make_sample(forest, fitted.table, _y_for(forest, fitted, y), held_out=True)
+        sample = make_sample(forest, model.X, _y_for(forest, prediction, y), held_out=True)
         if check:
-            found = overlap_with_training(forest, sample)
-            warnings += {Overlap.CERTAIN: [TRAINING_ROWS], Overlap.LIKELY: [LIKELY_OVERLAP]}.get(found, [])
-        if fitted.own is None or reason is None:
-            predictor, reason = _through_forest(forest, sample, fitted, None)
-            return ScoredModel(ScoredRows(predictor, rows), reason, list(forest.notes), warnings + _doubts(forest))
-    assert fitted.own is not None
-    return ScoredModel(ScoredRows(ThroughPredict(fitted.own, fitted.table), rows), reason, [], warnings)
+            overlap = overlap_with_training(forest, sample)
+            notes += {Overlap.CERTAIN: [TRAINING_ROWS], Overlap.LIKELY: [LIKELY_OVERLAP]}.get(overlap, [])
+        if prediction.own is None or prediction.why_not_trees is None:
+            predictor, why_not_trees = _through_forest(forest, sample, prediction, inputs, None)
+            return Fold(ScoredRows(predictor, rows), adapter, why_not_trees, notes + _notes_of(forest))
+    assert prediction.own is not None
+    predictor = ThroughPredict(prediction.own, prediction.table, inputs)
+    return Fold(ScoredRows(predictor, rows), adapter, prediction.why_not_trees, notes)
 
 
-def require_bags(fitted: FittedModel) -> Forest:
-    forest = fitted.forest
-    if fitted.bag_error is not None:
-        raise InBagError(f"{fitted.bag_error} Or pass cv=5 (--cv 5).") from fitted.bag_error
+def require_bags(prediction: Prediction) -> Forest:
+    forest, bag_error = prediction.model.forest, prediction.model.bag_error
+    if bag_error is not None:
+        raise InBagError(f"{bag_error} Or pass cv=5 (--cv 5).") from bag_error
     if forest is None or forest.in_bag is None or forest.in_bag.all():
         advice = "" if forest is None or forest.is_boosted else f" {forest.bag_advice or ''}".rstrip()
         raise InBagError(f"This model has no out-of-bag rows.{advice} {WAYS_ON}")
-    if fitted.obstacle and fitted.own is not None:
+    if prediction.why_not_trees and prediction.own is not None:
         raise InBagError(
-            f"Out of bag only the trees can predict, and not the model itself. {fitted.obstacle} {WAYS_ON}"
+            f"Out of bag only the trees can predict, and not the model itself. {prediction.why_not_trees} {WAYS_ON}"
         )
     return forest
 
 
-def out_of_bag(fitted: FittedModel, y: Any, structure: RowStructure) -> ScoredModel:
-    forest = require_bags(fitted)
-    sample = make_sample(forest, fitted.table, y)
-    notes, in_bag = [*forest.notes, *TrainingCheck(forest, sample).run()], forest.in_bag
+def out_of_bag(prediction: Prediction, y: Any, structure: RowStructure) -> Fold:
+    forest = require_bags(prediction)
+    in_bag = forest.in_bag
     assert in_bag is not None
+    sample = make_sample(forest, prediction.model.X, y)
+    checked = [Note("rough_check_of_y", text) for text in TrainingCheck(forest, sample).run()]
     _require_bags_apart(in_bag, structure)
     groups = output_groups(forest)
-    rows = np.flatnonzero(~np.any([in_bag[groups == each].all(axis=0) for each in np.unique(groups)], axis=0))
-    predictor, reason = _through_forest(forest, sample, fitted, in_bag)
-    return ScoredModel(ScoredRows(predictor, rows), reason, notes, fitted.warnings + _doubts(forest))
+    always_in_bag = np.any([in_bag[groups == group].all(axis=0) for group in np.unique(groups)], axis=0)
+    predictor, why_not_trees = _through_forest(forest, sample, prediction, np.arange(len(forest.inputs)), in_bag)
+    scored = ScoredRows(predictor, np.flatnonzero(~always_in_bag))
+    return Fold(scored, forest.adapter, why_not_trees, [*prediction.notes, *_notes_of(forest), *checked])
 
 
-def _y_for(forest: Forest, fitted: FittedModel, y: Any) -> Any:
-    """A model may predict something other than its trees do. They are then of use only to check X."""
-    if [each.classes for each in forest.targets] == [each.classes for each in fitted.targets]:
+def _y_for(forest: Forest, prediction: Prediction, y: Any) -> Any:
+    """Return y, or a stand-in if the model predicts something other than its trees, which then only check X."""
+    if [target.classes for target in forest.targets] == [target.classes for target in prediction.targets]:
         return y
-    return np.tile([each.classes[0] if each.classes else 0.0 for each in forest.targets], (fitted.table.shape[0], 1))
+    constants = [target.classes[0] if target.classes else 0.0 for target in forest.targets]
+    return np.tile(constants, (prediction.table.shape[0], 1))
 
 
-def _doubts(forest: Forest) -> list[str]:
-    note = forest.prediction_note
-    return (
-        [f"What is explained may not be the library's own prediction, which cannot be asked for. {note}"]
-        if note
-        else []
-    )
+def _notes_of(forest: Forest) -> list[Note]:
+    notes = [Note("from_adapter", text) for text in forest.notes]
+    if forest.prediction_note:
+        doubt = "What is explained may not be the library's own prediction, which cannot be asked for."
+        notes.append(warning("other_prediction", f"{doubt} {forest.prediction_note}"))
+    return notes
 
 
 def _require_bags_apart(in_bag: Bools, structure: RowStructure) -> None:
@@ -103,18 +114,21 @@ def _require_bags_apart(in_bag: Bools, structure: RowStructure) -> None:
 
 
 def _through_forest(
-    forest: Forest, sample: Sample, fitted: FittedModel, in_bag: Bools | None
+    forest: Forest, sample: Sample, prediction: Prediction, inputs: Ints, in_bag: Bools | None
 ) -> tuple[Predictor, str | None]:
+    """Return the fastest predictor that the forest allows, and the reason if that is not its trees."""
     if forest.transform is None:
-        return ThroughTrees(forest, sample.columns, np.arange(len(forest.features)), in_bag), None
-    reaches = dependence_on_inputs(forest.transform, fitted.table, sample.columns)
-    if (reaches.sum(axis=0) <= 1).all():
-        inputs = np.where(reaches.any(axis=0), reaches.argmax(axis=0), -1)
         return ThroughTrees(forest, sample.columns, inputs, in_bag), None
-    function = fitted.own if fitted.own is not None and in_bag is None else partial(_after_steps, forest)
-    return ThroughPredict(function, fitted.table, in_bag), "Its pipeline makes some features from several columns."
+    reaches = dependence_on_inputs(forest.transform, prediction.model.X, sample.columns)
+    if (reaches.sum(axis=0) <= 1).all():
+        input_of_feature = np.where(reaches.any(axis=0), inputs[reaches.argmax(axis=0)], -1)
+        return ThroughTrees(forest, sample.columns, input_of_feature, in_bag), None
+    function = prediction.own if prediction.own is not None and in_bag is None else partial(_after_steps, forest)
+    predictor = ThroughPredict(function, prediction.table, inputs, in_bag)
+    return predictor, "Its pipeline makes some features from several columns."
 
 
 def _after_steps(forest: Forest, table: Any, in_bag: Bools | None = None) -> Floats:
-    trees = ThroughTrees(forest, code_columns(forest, table)[0], np.full(len(forest.features), -1), in_bag)
+    columns, _ = code_columns(forest, renumbered(table))
+    trees = ThroughTrees(forest, columns, np.full(len(forest.features), -1), in_bag)
     return trees.predict(np.arange(table.shape[0]))

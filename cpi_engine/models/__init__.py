@@ -1,14 +1,10 @@
 """Finding a model's adapter, or asking the model itself. No format is read here: that is for `cpi_adapters`."""
 
-from cpi_engine.models.answers import sorted_labels
-from cpi_engine.models.fitted import FittedModel
 from cpi_engine.models.hooks import Adapter, Training
-from cpi_engine.models.inputs import native_inputs
+from cpi_engine.models.inputs import as_at_training, native_inputs
 from cpi_engine.models.inspection import Finding, bags_finding, inspect_model, leaves_finding
 from cpi_engine.models.loading import adapt, load_forest
 from cpi_engine.models.native import (
-    OTHER_PREDICTION,
-    as_at_training,
     held_against_own_prediction,
     leaf_difference,
     native_leaves,
@@ -16,6 +12,18 @@ from cpi_engine.models.native import (
     prediction_difference,
 )
 from cpi_engine.models.opening import open_model, reading
-from cpi_engine.models.own_prediction import is_estimator, recorded_targets
+from cpi_engine.models.own_prediction import recorded_targets
 from cpi_engine.models.plugins import registry
+from cpi_engine.models.prediction import Prediction, prediction_of, select_output_for_loss
+from cpi_engine.models.refitting import (
+    fit_copy,
+    order_to_fit,
+    require_not_frozen,
+    tables_to_fit,
+    targets_to_fit,
+    unfitted_copy,
+    weight_keyword,
+    y_to_fit,
+)
+from cpi_engine.models.resolve import Model, Rows, resolve
 from cpi_engine.models.source import Source, as_source, forest_for, require_separate_trees

@@ -19,11 +19,12 @@ FOR_LABELS = (
 
 
 def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, ...]:
-    """What a function predicts, judging by y and by its answer for some rows.
+    """Tell what a function predicts, judging by y and by its answer for some rows.
 
     Columns of probabilities stand for y's labels in sorted order, unless a frame names them.
     """
-    given, table = pd.DataFrame(as_table(y)), as_table(answer)
+    given = pd.DataFrame(as_table(y))
+    table = as_table(answer)
     width = table.shape[1] if table.ndim == 2 else 1
     if given.shape[1] > 1 or getattr(getattr(y, "dtype", None), "names", None):
         if width != given.shape[1] or given.shape[1] == 1:
@@ -58,13 +59,12 @@ def sorted_labels(column: pd.Series) -> list[Any]:
 
 
 def gives_labels(answer: Any, targets: Sequence[Target]) -> bool:
-    """Whether it has one value per target, and each is a class."""
+    """Tell whether the answer has one value per target, and each is a class."""
     if targets[0].classes is None or isinstance(answer, list) or np.size(answer) != len(answer) * len(targets):
         return False
     columns = np.asarray(answer).reshape(len(answer), -1).T
-    return all(
-        (encode_labels(own, each.classes or ())[0] >= 0).all() for own, each in zip(columns, targets, strict=True)
-    )
+    pairs = zip(columns, targets, strict=True)
+    return all((encode_labels(column, target.classes or ())[0] >= 0).all() for column, target in pairs)
 
 
 def from_labels(answer: Any, targets: Sequence[Target], n_rows: int) -> Floats:
@@ -79,15 +79,16 @@ def from_labels(answer: Any, targets: Sequence[Target], n_rows: int) -> Floats:
 
 
 def from_numbers(answer: Any, targets: Sequence[Target], n_rows: int) -> Floats:
-    """Rows by outputs. One column for two classes is the probability of the second."""
+    """Return the answer as rows by outputs. One column for two classes is the probability of the second."""
     if isinstance(answer, list) and len(answer) == len(targets) and np.ndim(answer[0]) == 2:
         answer = np.hstack(answer)
     try:
         values = np.array(answer, np.float64)
     except (TypeError, ValueError) as error:
         raise DataMismatchError(f"The model must return numbers or class probabilities: {error}.") from error
-    if targets[0].n_outputs == 2 and values.shape in ((n_rows,), (n_rows, 1)):
-        values = np.column_stack([1 - values, values])
+    one_per_target = values.shape[:1] == (n_rows,) and values.size == n_rows * len(targets)
+    if one_per_target and all(target.n_outputs == 2 for target in targets):
+        values = np.stack([1 - values, values], axis=-1).reshape(n_rows, -1)
     _require_shape(values.shape, n_rows, sum(target.n_outputs for target in targets))
     values = values.reshape(n_rows, -1)
     if not np.isfinite(values).all():

@@ -12,7 +12,7 @@ from cpi_engine.text import listing
 
 
 def with_labels(forest: Forest, X: Any, y: Any, on_record: bool) -> Forest:
-    """The forest with y's words, sorted as by `LabelEncoder`, in place of the classes 0, 1, ...
+    """Return the forest with y's words, sorted as by `LabelEncoder`, in place of the classes 0, 1, ...
 
     If the rows are `on_record`, the check of the training data will verify that.
     """
@@ -30,7 +30,7 @@ def with_labels(forest: Forest, X: Any, y: Any, on_record: bool) -> Forest:
 
 
 def _require_labels_fit(forest: Forest, X: Any, y: Any) -> None:
-    """Without a record to confirm the labels, at least no other way to number them may predict better."""
+    """Refuse labels that predict better when they are numbered in another way."""
     from scipy.optimize import linear_sum_assignment
 
     truth = forest.targets[0].encode(y).astype(np.intp)

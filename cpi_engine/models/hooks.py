@@ -1,10 +1,11 @@
 """What a plugin offers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import pluggy
 
+from cpi_engine.data import Feature
 from cpi_engine.pickles import public
 from cpi_engine.schema import Forest
 
@@ -72,3 +73,8 @@ def cpi_register_adapters() -> Iterable[Adapter]:  # type: ignore[empty-body]
 @hookspec
 def cpi_trusted_types() -> Iterable[str]:  # type: ignore[empty-body]
     """Return full names of types that a skops file may hold without `trust`, since loading them runs no code."""
+
+
+@hookspec(firstresult=True)
+def cpi_model_inputs(model: Any) -> Sequence[Feature] | None:
+    """Return the columns that a model of the plugin's library records, if any, or None for any other object."""

@@ -5,14 +5,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from cpi_engine.errors import DataMismatchError, InBagError
+from cpi_engine.models.inputs import as_at_training
 from cpi_engine.models.loading import load_forest
-from cpi_engine.models.native import (
-    as_at_training,
-    leaf_difference,
-    native_leaves,
-    native_predict,
-    prediction_difference,
-)
+from cpi_engine.models.native import leaf_difference, native_leaves, native_predict, prediction_difference
 from cpi_engine.schema import Forest
 
 NO_LIBRARY = "the library that grew this forest cannot be asked from here"

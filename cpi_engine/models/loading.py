@@ -82,7 +82,7 @@ def adapt(
     adapter: str | Adapter | None = None,
     **options: Any,
 ) -> Forest:
-    """The forest of an opened model, with the training data not yet checked."""
+    """Return the forest of an opened model, without checking the training data."""
     bags = None if in_bag is None else np.asarray(in_bag)
     if isinstance(model, Forest):
         if given := list(options) if adapter is None else [*options, "adapter"]:

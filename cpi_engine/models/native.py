@@ -5,18 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import align, by_rows, encode_labels
+from cpi_engine.data import own_columns, renumbered, tried_rows
 from cpi_engine.errors import UnsupportedModelError
 from cpi_engine.models.hooks import Adapter
-from cpi_engine.models.own_prediction import is_estimator, tried_rows
+from cpi_engine.models.inputs import as_at_training
+from cpi_engine.models.own_prediction import is_estimator
 from cpi_engine.models.plugins import registry, takes
 from cpi_engine.schema import Forest
 
 ROWS_COMPARED = 100
-OTHER_PREDICTION = "The model does not predict the mean of the trees that are scored here"
 
 
 def native_leaves(model: Any, X: Any, *, adapter: str | Adapter | None = None, **options: Any) -> Ints | None:
@@ -64,19 +63,6 @@ def _ask(method: str, model: Any, X: Any, adapter: str | Adapter | None, options
     return ask and ask(model, X, **{name: value for name, value in options.items() if takes(ask, name)})
 
 
-def as_at_training(forest: Forest, X: Any) -> Any:
-    """X as a library expects it: with the model's columns only, under its names, and with its categories."""
-    table, _ = align(X, forest.inputs)
-    if not isinstance(table, pd.DataFrame):
-        return table
-    table = table.copy()
-    for index, feature in enumerate(forest.inputs if forest.transform is None else ()):
-        if feature.categories is not None:
-            codes = np.maximum(encode_labels(table.iloc[:, index], feature.categories)[0], -1)
-            table.isetitem(index, pd.Categorical.from_codes(codes, feature.categories))
-    return table.set_axis(range(table.shape[1]) if forest.inputs[0].name is None else forest.feature_names, axis=1)
-
-
 def leaf_difference(ours: Ints, native: Ints) -> str | None:
     if ours.shape != native.shape:
         return f"the library gives leaves of shape {native.shape}, and the forest {ours.shape}"
@@ -100,11 +86,10 @@ def prediction_difference(forest: Forest, ours: Floats, native: Floats) -> str |
 
 
 def held_against_own_prediction(forest: Forest, model: Any, X: Any, **arguments: Any) -> Forest:
-    """With a note if the live model predicts something other than its trees, as a subclass or a quantile forest
-    does."""
+    """Add a note if the live model predicts something other than its trees, as a quantile forest does."""
     if isinstance(model, Forest | Path) or forest.prediction_note or forest.is_boosted:
         return forest
-    rows = tried_rows(by_rows(align(X, forest.inputs)[0]), ROWS_COMPARED)
+    rows = renumbered(tried_rows(own_columns(X, forest.inputs), ROWS_COMPARED))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # what there is to say about X is said when all of it is coded
         try:
@@ -112,7 +97,10 @@ def held_against_own_prediction(forest: Forest, model: Any, X: Any, **arguments:
             difference = own is not None and prediction_difference(forest, forest.predict(rows), own)
         except Exception:  # we take forms of X that the library does not
             return forest
-    note = f"{OTHER_PREDICTION} ({difference}). cpi.explain scores the model's own prediction."
+    note = (
+        f"The model does not predict the mean of the trees that are scored here ({difference}). cpi.explain scores the "
+        "model's own prediction."
+    )
     return forest.replace(prediction_note=note, notes=[*forest.notes, note]) if difference else forest
 
 

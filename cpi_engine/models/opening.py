@@ -31,7 +31,7 @@ TRUST = "If you trust its source, use load_forest(path, trust=True), or --trust.
 
 
 def open_model(model: Any, trust: bool) -> Any:
-    """The object that a file holds. Any other file, or a directory, comes back as a `Path`, for the adapters."""
+    """Return the object that a file holds. Any other file, or a directory, comes back as a `Path`, for the adapters."""
     if not isinstance(model, str | os.PathLike):
         return model
     path = Path(model).expanduser()
@@ -61,7 +61,7 @@ def open_model(model: Any, trust: bool) -> Any:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Whatever a reader trips over in a file means that the file is damaged."""
+    """Report any failure of a reader as damage to the file."""
     try:
         with np.errstate(all="ignore"):  # the schema refuses what is not finite
             yield

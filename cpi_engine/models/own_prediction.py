@@ -2,51 +2,83 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cpi_engine.arrays import Floats
-from cpi_engine.data import Outcome, Target, with_donors
+from cpi_engine.data import Target, renumbered, rows_of
 from cpi_engine.errors import CPIError, DataMismatchError, UnsupportedModelError
-from cpi_engine.models.answers import from_labels, from_numbers, gives_labels, targets_of_function
+from cpi_engine.models.answers import from_labels, from_numbers
 
-ROWS_TRIED, FEW_ROWS = 1000, 20
-N_CURVE_TIMES = 100
+ROWS_REORDERED = 100
+# A library that works in float32 may round differently for a row at another place in the table.
+ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
 class OwnPrediction:
-    """`ask` takes a table of the model's input columns. Its answer is `in_labels`, or else in numbers."""
+    """Asks the model's `method`, whose answer is `in_labels` or else in numbers.
 
-    ask: Callable[[Any], Any]
-    targets: tuple[Target, ...]
+    A table that we make repeats rows. So pandas' row labels are renumbered, unless the model `reads_row_labels`.
+    """
+
+    method: Callable[[Any], Any]
+    targets: tuple[Target, ...] = ()
     in_labels: bool = False
+    reads_row_labels: bool = False
 
     def __call__(self, table: Any) -> Floats:
-        return (from_labels if self.in_labels else from_numbers)(_answer(self.ask, table), self.targets, table.shape[0])
+        read = from_labels if self.in_labels else from_numbers
+        return read(self.answer(table), self.targets, table.shape[0])
 
-
-def _answer(ask: Callable[[Any], Any], table: Any) -> Any:
-    try:
-        return ask(table)
-    except CPIError:
-        raise
-    except Exception as error:
-        if any(kind.__name__ == "NotFittedError" for kind in type(error).__mro__):
-            raise UnsupportedModelError(
-                "The model is not fitted. Call its fit first, or pass cv=5 (--cv 5) to have copies of it fitted."
+    def answer(self, table: Any) -> Any:
+        """Return what the method itself returns."""
+        try:
+            return self.method(table if self.reads_row_labels else renumbered(table))
+        except CPIError:
+            raise
+        except Exception as error:
+            if any(kind.__name__ == "NotFittedError" for kind in type(error).__mro__):
+                raise UnsupportedModelError(
+                    "The model is not fitted. Call its fit first, or pass cv=5 (--cv 5) to have copies of it fitted."
+                ) from error
+            raise DataMismatchError(
+                f"The model failed on X ({type(error).__name__}: {error}). Pass X with the columns and types that it "
+                "was fitted on."
             ) from error
-        raise DataMismatchError(
-            f"The model failed on X ({type(error).__name__}: {error}). Pass X with the columns and types that it was "
-            "fitted on."
-        ) from error
 
 
-def tried_rows(table: Any, most: int = ROWS_TRIED) -> Any:
-    """A copy of some rows, spread over the table."""
-    return with_donors(table, np.arange(0, table.shape[0], -(-table.shape[0] // most)), {})
+def repeatable_way_to_ask(method: Callable[[Any], Any], table: Any) -> OwnPrediction | None:
+    """Find a way to ask in which rows in another order get the predictions of the rows as given, or return None."""
+    first_rows = np.arange(min(table.shape[0], ROWS_REORDERED))
+    labelled = OwnPrediction(method, reads_row_labels=True)
+    expected = _cells(labelled, rows_of(table, first_rows))
+    if expected is None:  # the real rows will give the error
+        return OwnPrediction(method)
+    for way in (OwnPrediction(method), labelled):
+        answer = _cells(way, rows_of(table, first_rows[::-1]))
+        if answer is not None and _agree(answer[::-1], expected):
+            return way
+    return None
+
+
+def _cells(way: OwnPrediction, table: Any) -> np.ndarray | None:
+    """Return the answer as rows by columns, or None if the model gives none for each row."""
+    try:
+        answer = way.answer(table)
+        cells = np.hstack(answer) if isinstance(answer, list) and np.ndim(answer[0]) == 2 else np.asarray(answer)
+    except (ValueError, LookupError):
+        return None
+    return cells.reshape(len(cells), -1) if cells.shape[:1] == table.shape[:1] else None
+
+
+def _agree(answer: np.ndarray, expected: np.ndarray) -> bool:
+    if answer.dtype.kind != "f" or expected.dtype.kind != "f" or answer.shape != expected.shape:
+        return pd.DataFrame(answer).equals(pd.DataFrame(expected))
+    size = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max()
+    return np.allclose(answer, expected, rtol=0, atol=ROUNDING * size, equal_nan=True)
 
 
 def is_estimator(model: Any) -> bool:
@@ -54,40 +86,8 @@ def is_estimator(model: Any) -> bool:
 
 
 def recorded_targets(model: Any) -> tuple[Target, ...] | None:
-    """An estimator's classes."""
+    """Return an estimator's classes as targets, or None if it records none."""
     classes = getattr(model, "classes_", None)
-    if classes is None or not len(classes):
+    if not isinstance(classes, np.ndarray | pd.Index | list | tuple) or not len(classes):
         return None
-    return tuple(Target(classes=tuple(each)) for each in (classes if np.ndim(classes[0]) else [classes]))
-
-
-def prediction_of_estimator(model: Any, asking: Callable[[Any], Any], table: Any, y: Any) -> OwnPrediction:
-    """`asking` turns one of the model's methods into a function of the table."""
-    if hasattr(model, "predict_survival_function"):
-        time = Outcome([Target(times=(0,))], y).values[0]
-        times = np.unique(np.quantile(time, np.linspace(0, 1, N_CURVE_TIMES), method="lower"))
-        return OwnPrediction(asking(partial(_survival_curves, model, times)), (Target(times=tuple(times)),))
-    gives_shares = hasattr(model, "predict_proba")
-    ask = asking(model.predict_proba if gives_shares else model.predict)
-    if (targets := recorded_targets(model)) is None:
-        return prediction_of_function(ask, table, y, as_numbers=not gives_shares)
-    return OwnPrediction(ask, targets, in_labels=not gives_shares)
-
-
-def prediction_of_function(ask: Callable[[Any], Any], table: Any, y: Any, as_numbers: bool) -> OwnPrediction:
-    """With `as_numbers`, one value per row is a number even if it looks like a class."""
-    answer = _answer(ask, probe := tried_rows(table, FEW_ROWS if as_numbers else ROWS_TRIED))
-    if np.ndim(answer) not in (1, 2) or len(answer) != probe.shape[0]:
-        raise DataMismatchError(
-            f"For {probe.shape[0]} rows the model returned shape {np.shape(answer)}. It must return a number, or a "
-            "probability per class, for each row that it is given."
-        )
-    targets = targets_of_function(answer, y, as_numbers)
-    return OwnPrediction(ask, targets, gives_labels(np.asarray(answer), targets))
-
-
-def _survival_curves(model: Any, times: Floats, table: Any) -> Floats:
-    """scikit-survival's step functions, at times that all folds share."""
-    curves = model.predict_survival_function(table)
-    steps = np.searchsorted(curves[0].x, times, side="right")
-    return np.array([np.append(1, curve.a * curve.y + curve.b)[steps] for curve in curves])
+    return tuple(Target(classes=tuple(labels)) for labels in (classes if np.ndim(classes[0]) else [classes]))

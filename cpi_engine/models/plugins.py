@@ -10,6 +10,7 @@ from typing import Any
 
 import pluggy
 
+from cpi_engine.data import Feature
 from cpi_engine.errors import UnreadableFileError, UnsupportedModelError, warn
 from cpi_engine.models import hooks
 from cpi_engine.models.hooks import PROJECT, Adapter
@@ -31,10 +32,11 @@ class Installed:
 
 @dataclass
 class Registry:
-    """`installed` lists outside adapters first. `failures` maps a broken plugin to its error."""
+    """Holds the plugins' adapters, the outside ones first. `failures` maps a broken plugin to its error."""
 
     installed: list[Installed] = field(default_factory=list)
     trusted_types: set[str] = field(default_factory=set)
+    input_hooks: list[Callable[..., Any]] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
 
     def add(self, point: EntryPoint) -> None:
@@ -47,7 +49,7 @@ class Registry:
             manager.check_pending()
             adapters = [adapter for offered in manager.hook.cpi_register_adapters() for adapter in offered]
             types = [name for offered in manager.hook.cpi_trusted_types() for name in offered]
-            if not adapters:
+            if not adapters and not manager.hook.cpi_model_inputs.get_hookimpls():
                 raise TypeError("it offers no adapter through a cpi_register_adapters marked with @hookimpl")
             if any(isinstance(adapter, type) or not isinstance(adapter, Adapter) for adapter in adapters):
                 raise TypeError("an adapter must be an instance with name, accepts and load")
@@ -57,6 +59,12 @@ class Registry:
             self.installed += [Installed(adapter, distribution) for adapter in adapters]
             self.installed.sort(key=lambda entry: entry.built_in)
             self.trusted_types.update(types)
+            self.input_hooks.append(manager.hook.cpi_model_inputs)
+
+    def inputs_of(self, model: Any) -> tuple[Feature, ...] | None:
+        """Return the columns that the model records, or None if no plugin knows its library."""
+        answers = (hook(model=model) for hook in self.input_hooks)
+        return next((tuple(answer) for answer in answers if answer is not None), None)
 
     def choose(self, model: Any, wanted: str | Adapter | None) -> Adapter:
         if wanted is not None:
@@ -77,8 +85,9 @@ class Registry:
         broken = "".join(f" The plugin {name} failed to load: {error}." for name, error in self.failures.items())
         way_on = "" if isinstance(model, Path) else f" {USE_EXPLAIN}"
         raise (UnreadableFileError if isinstance(model, Path) else UnsupportedModelError)(
-            f"No adapter reads {_describe(model)}. Pass a fitted random forest, or its whole file, that one of these "
-            f"can read: {listing(entry.adapter.name for entry in self.installed)}.{broken}{way_on}"
+            f"No adapter reads {_describe(model)} as trees.",
+            "Pass a fitted random forest, or its whole file, that one of these can read: "
+            f"{listing(entry.adapter.name for entry in self.installed)}.{broken}{way_on}",
         )
 
     def named(self, name: str) -> Adapter:

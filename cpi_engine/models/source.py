@@ -19,14 +19,14 @@ from cpi_engine.schema import Forest
 
 @dataclass(frozen=True)
 class Source:
-    """An opened model, and the keywords of `load_forest` for it."""
+    """Holds an opened model, and the keywords of `load_forest` for it."""
 
     model: Any
     arguments: Mapping[str, Any] = field(default_factory=dict)
     fit_weight: Any = None
 
     def adapted(self, X: Any, y: Any, held_out: bool) -> Forest:
-        """Its forest, for rows that it never saw or else for its training data, which is not yet checked."""
+        """Return its forest, for rows that it never saw or else for its training data, which is not yet checked."""
         if held_out:
             return with_labels(adapt(self.model, None, **self.arguments), X, y, on_record=False)
         weight = None if self.fit_weight is None else row_weights(self.fit_weight, len(y), "fit_weight")
@@ -40,7 +40,7 @@ class Source:
 
 
 def forest_for(model: Any, X: Any, y: Any, held_out: bool) -> Forest:
-    """The forest whose single trees are to score these rows."""
+    """Return the forest whose single trees are to score these rows."""
     source = as_source(model)
     forest = source.adapted(X, y, held_out)
     require_separate_trees(forest)

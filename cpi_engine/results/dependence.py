@@ -9,7 +9,14 @@ from cpi_engine.files import PathLike, replacing
 from cpi_engine.pickles import public
 from cpi_engine.plots.several import draw_dependence
 from cpi_engine.results.display import Page
-from cpi_engine.results.result_file import restored_table, result_json, stored_table, with_nulls
+from cpi_engine.results.result_file import (
+    pickled_fields,
+    restored_table,
+    result_json,
+    stored_table,
+    versioned,
+    with_nulls,
+)
 
 DEPENDENCE_FORMAT = "cpi-dependence", 1
 
@@ -58,7 +65,7 @@ class Dependence:
         >>> found.save("dependence.json")
         """
         with replacing(path) as file:
-            file.write(result_json(DEPENDENCE_FORMAT, self._content()).encode())
+            file.write(dependence_json(self).encode())
 
     def __repr__(self) -> str:
         return self._page().text()
@@ -66,19 +73,12 @@ class Dependence:
     def _repr_html_(self) -> str:
         return self._page().html()
 
-    def _stand_ins_of(self, members: Sequence[str]) -> list[str]:
-        """A group's members stand in for each other, so for it they are the outsiders most like any member."""
-        if len(members) == 1:
-            return self.stand_ins["stand_in"][self.stand_ins["feature"] == members[0]].tolist()
-        is_member = self._pairs.index.isin(members)
-        likeness = self._pairs.loc[is_member, ~is_member].max()
-        return likeness[likeness >= 0.1].nlargest(3).index.tolist()
+    def __getstate__(self) -> dict[str, Any]:
+        return versioned(DEPENDENCE_FORMAT, dependence_content(self))
 
-    def _table(self) -> pd.DataFrame:
-        named = self.stand_ins["stand_in"].astype(str) + self.stand_ins["r_squared"].map(" ({:.2f})".format).astype(str)
-        words = named.groupby(self.stand_ins["feature"]).agg(", ".join).reindex(self.r_squared.index, fill_value="")
-        table = pd.DataFrame({"r_squared": self.r_squared.round(2), "stand_ins": words})
-        return table.sort_values("r_squared", ascending=False, kind="stable")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names = "r_squared", "stand_ins", "groups", "pairs"
+        Dependence.__init__(self, **pickled_fields(state, DEPENDENCE_FORMAT, dependence_fields, *names))
 
     def _page(self) -> Page:
         notes = [
@@ -86,28 +86,51 @@ class Dependence:
             "stand_ins: the few that carry most of that, with the share that is reached once each is added.",
             *(f"Group: {', '.join(members)}" for members in self.groups.values()),
         ]
-        return Page("What the other columns say about each", {"": self._table()}, notes)
+        return Page("What the other columns say about each", {"": dependence_table(self)}, notes)
 
-    def _content(self) -> dict[str, Any]:
-        return {
-            "r_squared": with_nulls(self.r_squared).to_dict(),
-            "stand_ins": self.stand_ins.to_numpy().tolist(),
-            "groups": self.groups,
-            "pairs": stored_table(self._pairs),
-        }
+
+def stand_ins_of(dependence: Dependence, members: Sequence[str]) -> list[str]:
+    """Name the stand-ins of a column. Those of a group are the outsiders that are most like any member."""
+    stand_ins, pairs = dependence.stand_ins, dependence._pairs
+    if len(members) == 1:
+        return stand_ins["stand_in"][stand_ins["feature"] == members[0]].tolist()
+    is_member = pairs.index.isin(members)
+    likeness = pairs.loc[is_member, ~is_member].max()
+    return likeness[likeness >= 0.1].nlargest(3).index.tolist()
+
+
+def dependence_table(dependence: Dependence) -> pd.DataFrame:
+    stand_ins, r_squared = dependence.stand_ins, dependence.r_squared
+    named = stand_ins["stand_in"].astype(str) + stand_ins["r_squared"].map(" ({:.2f})".format).astype(str)
+    words = named.groupby(stand_ins["feature"]).agg(", ".join).reindex(r_squared.index, fill_value="")
+    table = pd.DataFrame({"r_squared": r_squared.round(2), "stand_ins": words})
+    return table.sort_values("r_squared", ascending=False, kind="stable")
 
 
 def stand_in_frame(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["feature", "stand_in", "r_squared"]).astype({"r_squared": float})
 
 
-def restored_dependence(content: dict[str, Any]) -> Dependence:
-    names, groups = pd.Index(content["pairs"]["index"], name="feature"), content["groups"]
-    if not all(member in names for members in groups.values() for member in members):
+def dependence_json(dependence: Dependence) -> str:
+    return result_json(versioned(DEPENDENCE_FORMAT, dependence_content(dependence)))
+
+
+def dependence_content(dependence: Dependence) -> dict[str, Any]:
+    return {
+        "r_squared": with_nulls(dependence.r_squared).to_dict(),
+        "stand_ins": dependence.stand_ins.to_numpy().tolist(),
+        "groups": dependence.groups,
+        "pairs": stored_table(dependence._pairs),
+    }
+
+
+def dependence_fields(content: dict[str, Any]) -> dict[str, Any]:
+    names = pd.Index(content["pairs"]["index"], name="feature")
+    if not all(member in names for members in content["groups"].values() for member in members):
         raise ValueError("its groups do not fit its columns")
-    return Dependence(
-        r_squared=pd.Series(content["r_squared"], dtype=float, name="r_squared").rename_axis("feature"),
-        stand_ins=stand_in_frame(content["stand_ins"]),
-        groups=groups,
-        pairs=restored_table(content["pairs"], names, "feature"),
-    )
+    return {
+        "r_squared": pd.Series(content["r_squared"], dtype=float, name="r_squared").rename_axis("feature"),
+        "stand_ins": stand_in_frame(content["stand_ins"]),
+        "groups": content["groups"],
+        "pairs": restored_table(content["pairs"], names, "feature"),
+    }

@@ -10,16 +10,16 @@ from cpi_engine.data import UNKNOWN, name_finder
 from cpi_engine.errors import CPIError, import_extra
 from cpi_engine.files import PathLike, replacing
 from cpi_engine.pickles import public
-from cpi_engine.results.dependence import Dependence
+from cpi_engine.results.dependence import Dependence, dependence_content, stand_ins_of
 from cpi_engine.results.display import Page
 from cpi_engine.results.effects import Curves, effects_frame
-from cpi_engine.results.explanation_file import COLUMNS, EXPLANATION_FORMAT
+from cpi_engine.results.explanation_file import COLUMNS, EXPLANATION_FORMAT, explanation_fields
 from cpi_engine.results.explanation_plots import EXPLANATION_KINDS, plot_effects, plot_explanation
 from cpi_engine.results.explanation_text import explanation_page
 from cpi_engine.results.methods_text import methods_paragraph
 from cpi_engine.results.other_tools import as_shap
 from cpi_engine.results.plotting import TOP, require_kind
-from cpi_engine.results.result_file import result_json, stored_table, with_nulls
+from cpi_engine.results.result_file import pickled_fields, result_json, stored_table, versioned, with_nulls
 from cpi_engine.text import listing, unknown_choice
 
 
@@ -61,7 +61,7 @@ class Explanation:
         info: dict[str, Any],
     ) -> None:
         self._table, self._per_donor = table[COLUMNS], per_donor
-        self._effects = {name: tuple(curves) for name, curves in effects.items()}  # plain, since results are pickled
+        self._effects = {name: Curves(*curves) for name, curves in effects.items()}
         self.values, self.per_row, self.groups = table["importance"].copy(), per_row, groups
         self.dependence, self.info = dependence, info
 
@@ -100,7 +100,7 @@ class Explanation:
         >>> result.effects("bmi")["effect"].is_monotonic_increasing
         True
         """
-        return effects_frame(self._curves(feature)[1], self.info["outputs"])
+        return effects_frame(curves_of_column(self, feature)[1], self.info["outputs"])
 
     def methods(self) -> str:
         """A paragraph for a paper or an audit file: what was computed, on which rows, with versions and references.
@@ -132,7 +132,7 @@ class Explanation:
         if kind == "effects":
             name = self._table["influence"].idxmax() if feature is None else feature
             return plot_effects(
-                *self._curves(self.groups.get(name, [name])[0] if feature is None else name), self.info, ax
+                *curves_of_column(self, self.groups.get(name, [name])[0] if feature is None else name), self.info, ax
             )
         if feature is not None:
             raise CPIError('feature is for kind="effects". Pass that too, or leave it out.')
@@ -196,41 +196,56 @@ class Explanation:
         >>> result.save("explanation.json")
         """
         with replacing(path) as file:
-            file.write(self._json().encode())
+            file.write(explanation_json(self).encode())
 
     def __repr__(self) -> str:
-        return self._page().text()
+        return page_of(self).text()
 
     def _repr_html_(self) -> str:
-        return self._page().html()
+        return page_of(self).html()
 
-    def _page(self, warnings: bool = True) -> Page:
-        return explanation_page(self.to_frame(), self.info, self.groups, self._stand_ins(), warnings)
-
-    def _stand_ins(self) -> dict[str, list[str]]:
-        """For each replaceable feature or group: the columns outside it that stand in for its own."""
-        table, found = self.to_frame(), {}
-        for name in table.index[table["verdict"] == "replaceable"]:
-            found[name] = self.dependence._stand_ins_of(self.groups.get(name, [name]))
-        return found
-
-    def _curves(self, feature: str) -> tuple[str, Curves]:
-        if feature in self.groups:
-            raise CPIError(f"{feature!r} is a group. Ask for the effects of a member: {listing(self.groups[feature])}.")
-        columns = [member for name in self.values.index for member in self.groups.get(name, [name])]
-        if (position := name_finder(columns)(feature)) == UNKNOWN:
-            raise unknown_choice("feature", feature, columns)
-        nothing = [None], [[0.0] * len(self.info["outputs"])], [self.info["n_rows"]], False
-        return columns[position], Curves(*self._effects.get(columns[position], nothing))
-
-    def _json(self) -> str:
+    def __getstate__(self) -> dict[str, Any]:
         content = {
             "info": self.info,
             "features": with_nulls(self._table).to_dict("index"),
             "groups": self.groups,
-            "effects": {name: Curves(*curves)._asdict() for name, curves in self._effects.items()},
-            "dependence": self.dependence._content(),
+            "effects": {name: curves._asdict() for name, curves in self._effects.items()},
+            "dependence": dependence_content(self.dependence),
             "per_donor": stored_table(self._per_donor),
             "per_row": None if self.per_row is None else stored_table(self.per_row),
         }
-        return result_json(EXPLANATION_FORMAT, content)
+        return versioned(EXPLANATION_FORMAT, content)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names = "table", "per_row", "per_donor", "groups", "effects", "dependence", "info"
+        Explanation.__init__(self, **pickled_fields(state, EXPLANATION_FORMAT, explanation_fields, *names))
+
+
+def explanation_json(result: Explanation) -> str:
+    return result_json(result.__getstate__())
+
+
+def page_of(result: Explanation, warnings: bool = True) -> Page:
+    return explanation_page(result.to_frame(), result.info, result.groups, replacements(result), warnings)
+
+
+def replacements(result: Explanation) -> dict[str, list[str]]:
+    """Name, for each replaceable feature or group, the columns outside it that stand in for its own."""
+    table = result.to_frame()
+    replaceable = table.index[table["verdict"] == "replaceable"]
+    return {name: stand_ins_of(result.dependence, result.groups.get(name, [name])) for name in replaceable}
+
+
+def has_effects(result: Explanation, column: str) -> bool:
+    return column in result._effects
+
+
+def curves_of_column(result: Explanation, feature: str) -> tuple[str, Curves]:
+    """Find a column by its name. Return that as the result spells it, and its curves."""
+    if feature in result.groups:
+        raise CPIError(f"{feature!r} is a group. Ask for the effects of a member: {listing(result.groups[feature])}.")
+    columns = [member for name in result.values.index for member in result.groups.get(name, [name])]
+    if (position := name_finder(columns)(feature)) == UNKNOWN:
+        raise unknown_choice("feature", feature, columns)
+    no_effect = Curves([None], [[0.0] * len(result.info["outputs"])], [result.info["n_rows"]], False)
+    return columns[position], result._effects.get(columns[position], no_effect)

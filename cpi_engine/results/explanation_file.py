@@ -4,17 +4,18 @@ from typing import Any
 
 import pandas as pd
 
-from cpi_engine.results.dependence import restored_dependence
+from cpi_engine.inference import VERDICTS
+from cpi_engine.results.dependence import Dependence, dependence_fields
 from cpi_engine.results.effects import Curves, effects_frame
 from cpi_engine.results.result_file import restored_table
-from cpi_engine.results.verdicts import VERDICTS
 
 EXPLANATION_FORMAT = "cpi-explanation", 1
 COLUMNS = ["importance", "ci_low", "ci_high", "marginal", "gain", "p_value", "p_adjusted", "influence", "verdict"]
 
 
 def explanation_fields(content: dict[str, Any]) -> dict[str, Any]:
-    names, rows = pd.Index(list(content["features"]), name="feature"), content["features"].values()
+    names = pd.Index(list(content["features"]), name="feature")
+    rows = content["features"].values()
     words = [row["verdict"] for row in rows]
     if not words or not set(words) <= {None, *VERDICTS}:
         raise ValueError("its verdicts are unknown")
@@ -28,6 +29,6 @@ def explanation_fields(content: dict[str, Any]) -> dict[str, Any]:
         "groups": {name: list(map(str, members)) for name, members in content["groups"].items()},
         "per_donor": restored_table(content["per_donor"], names),
         "effects": effects,
-        "dependence": restored_dependence(content["dependence"]),
+        "dependence": Dependence(**dependence_fields(content["dependence"])),
         "info": content["info"],
     }

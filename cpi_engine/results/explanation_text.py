@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cpi_engine.inference import VERDICTS
 from cpi_engine.results.display import Page, describe_quantity, format_cell, group_notes
-from cpi_engine.results.verdicts import VERDICTS
 from cpi_engine.text import listing, printable
 
 

@@ -9,11 +9,16 @@ from cpi_engine.errors import CPIError, warn
 from cpi_engine.files import PathLike, replacing
 from cpi_engine.pickles import public
 from cpi_engine.results.display import as_html, as_text
-from cpi_engine.results.importance_file import importance_json
-from cpi_engine.results.importance_tables import ImportanceTables
-from cpi_engine.results.inference import GRID_CAUTION
+from cpi_engine.results.importance_file import IMPORTANCE_FORMAT, importance_content, importance_fields, importance_json
+from cpi_engine.results.importance_tables import ImportanceTables, inference_of
 from cpi_engine.results.other_tools import as_shap
 from cpi_engine.results.plotting import TOP, leading, plot_result, plot_results
+from cpi_engine.results.result_file import pickled_fields
+
+GRID_CAUTION = (
+    "A grid leaves some dependence within its cells, so a small p-value does not show that a feature adds to the "
+    'others. method="matched" (--method matched) leaves less, and cpi.explain tests whether it is needed.'
+)
 
 
 @public
@@ -68,7 +73,7 @@ class Importance(ImportanceTables):
         >>> result.inference()["p_value"].idxmin()
         'bmi'
         """
-        tests = self._inference(alpha)
+        tests = inference_of(self, alpha)
         if "threshold" in self.info["settings"]:
             warn(GRID_CAUTION)
         for doubt in self.info.get("dependent_rows", ()):
@@ -86,7 +91,7 @@ class Importance(ImportanceTables):
         """
         table = pd.concat([self.values, self.mc_error, self.diagnostics], axis=1)
         if self._row_error is not None:
-            table = table.join(self._inference()[["ci_low", "ci_high"]])
+            table = table.join(inference_of(self)[["ci_low", "ci_high"]])
         return table.sort_values("importance", ascending=False, kind="stable")
 
     def plot(
@@ -158,3 +163,11 @@ class Importance(ImportanceTables):
 
     def _repr_html_(self) -> str:
         return as_html(self.to_frame(), self.info)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return importance_content(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names = "values", "mc_error", "per_tree", "per_output", "diagnostics", "conditioning", "info", "per_row"
+        fields = pickled_fields(state, IMPORTANCE_FORMAT, importance_fields, *names, "row_error")
+        ImportanceTables.__init__(self, **fields)

@@ -5,14 +5,19 @@ from typing import Any
 import pandas as pd
 
 from cpi_engine.results.importance_tables import ImportanceTables
-from cpi_engine.results.result_file import restored_table, result_json, stored_table, with_nulls
+from cpi_engine.results.result_file import restored_table, result_json, stored_table, versioned, with_nulls
 
 IMPORTANCE_FORMAT = "cpi-result", 1
 TABLES = {"per_tree": "tree", "per_output": "output", "per_row": None}
 
 
 def importance_json(result: ImportanceTables, inference: pd.DataFrame | None = None) -> str:
-    """`inference` is for other readers: a loaded result computes its own."""
+    """Return the file's text. `inference` is for other readers: a loaded result computes its own."""
+    tests = {} if inference is None else {"inference": with_nulls(inference).to_dict("index")}
+    return result_json(importance_content(result) | tests)
+
+
+def importance_content(result: ImportanceTables) -> dict[str, Any]:
     content = {
         "info": result.info,
         "values": with_nulls(result.values).to_dict(),
@@ -24,9 +29,7 @@ def importance_json(result: ImportanceTables, inference: pd.DataFrame | None = N
     if result._row_error is not None:
         errors, n_rows = result._row_error
         content["row_error"] = {"standard_error": with_nulls(errors).tolist(), "n_rows": n_rows}
-    if inference is not None:
-        content["inference"] = with_nulls(inference).to_dict("index")
-    return result_json(IMPORTANCE_FORMAT, content)
+    return versioned(IMPORTANCE_FORMAT, content)
 
 
 def importance_fields(content: dict[str, Any]) -> dict[str, Any]:

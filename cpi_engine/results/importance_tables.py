@@ -1,21 +1,18 @@
 """The numbers of an `Importance`, which its plots and its file are made from."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cpi_engine.errors import CPIError
-from cpi_engine.results.inference import RowError, inference_table
+from cpi_engine.inference import RowError, inference_table
 
 # The features that may be held fixed; and only the shares above 0, since wide data has too many pairs to hold them all.
 Conditioning = tuple[list[str], dict[str, dict[str, float]]]
 
 
 class ImportanceTables:
-    _warnings: Sequence[Warning] = ()
-
     def __init__(
         self,
         *,
@@ -33,18 +30,6 @@ class ImportanceTables:
         self.per_row, self.diagnostics, self.info = per_row, diagnostics, info
         self._conditioning, self._row_error = conditioning, row_error
 
-    @property
-    def _collapsed(self) -> pd.Series:
-        return self.diagnostics["status"] == "collapsed"
-
-    def _inference(self, alpha: float = 0.05) -> pd.DataFrame:
-        if self._row_error is None:
-            raise CPIError("Inference needs each row's contribution. Compute the importance with per_row=True.")
-        errors, n_rows = self._row_error
-        return inference_table(self.values, (errors.mask(self._collapsed), n_rows), alpha).assign(
-            importance=self.values.mask(self._collapsed)
-        )
-
     def _conditioning_of(self, features: pd.Index) -> pd.DataFrame:
         columns = pd.Index(self._conditioning[0], name="given")
         shares = np.zeros((len(features), len(columns)))
@@ -52,3 +37,16 @@ class ImportanceTables:
             given = self._conditioning[1].get(name, {})
             row[columns.get_indexer(list(given))] = list(given.values())
         return pd.DataFrame(shares, features, columns)
+
+
+def is_collapsed(result: ImportanceTables) -> pd.Series:
+    return result.diagnostics["status"] == "collapsed"
+
+
+def inference_of(result: ImportanceTables, alpha: float = 0.05) -> pd.DataFrame:
+    """Return the table of `Importance.inference`, without its warnings."""
+    if result._row_error is None:
+        raise CPIError("Inference needs each row's contribution. Compute the importance with per_row=True.")
+    errors, n_rows = result._row_error
+    table = inference_table(result.values, (errors.mask(is_collapsed(result)), n_rows), alpha)
+    return table.assign(importance=result.values.mask(is_collapsed(result)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cpi_engine.files import PathLike
-from cpi_engine.results.dependence import DEPENDENCE_FORMAT, restored_dependence
+from cpi_engine.results.dependence import DEPENDENCE_FORMAT, Dependence, dependence_fields
 from cpi_engine.results.explanation import Explanation
 from cpi_engine.results.explanation_file import EXPLANATION_FORMAT, explanation_fields
 from cpi_engine.results.importance import Importance
@@ -28,6 +28,6 @@ def load_result(path: PathLike) -> Any:
     readers: dict[tuple[str, int], Callable[[dict[str, Any]], Any]] = {
         IMPORTANCE_FORMAT: lambda content: Importance(**importance_fields(content)),
         EXPLANATION_FORMAT: lambda content: Explanation(**explanation_fields(content)),
-        DEPENDENCE_FORMAT: restored_dependence,
+        DEPENDENCE_FORMAT: lambda content: Dependence(**dependence_fields(content)),
     }
     return read_result(path, readers)

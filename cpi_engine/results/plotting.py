@@ -12,7 +12,7 @@ from cpi_engine.plots.canvas import Canvas, shown_of
 from cpi_engine.plots.several import draw_heat_map, draw_side_by_side
 from cpi_engine.plots.single import draw_values
 from cpi_engine.results.display import describe_quantity
-from cpi_engine.results.importance_tables import ImportanceTables
+from cpi_engine.results.importance_tables import ImportanceTables, inference_of, is_collapsed
 from cpi_engine.text import unknown_choice
 
 KINDS = ("bar", "dot", "box", "rank", "conditioning")
@@ -46,7 +46,7 @@ def plot_result(
     horizontal: bool,
 ) -> Any:
     require_kind(kind)
-    collapsed = result._collapsed
+    collapsed = is_collapsed(result)
     n_hidden = collapsed.drop(shown).sum()
     notes = [shown_of(len(shown), len(collapsed))]
     if n_hidden:
@@ -74,7 +74,7 @@ def plot_result(
     table = per_tree.quantile([0.25, 0.5, 0.75]).T.set_axis(["q1", "median", "q3"], axis=1)
     table = table.assign(value=values, low=low, high=high, collapsed=collapsed).loc[shown]
     if interval == "confidence":
-        table["doubtful"] = ~(result._inference()["p_adjusted"] < 0.05)
+        table["doubtful"] = ~(inference_of(result)["p_adjusted"] < 0.05)
         meaning += ". Grey: not above 0 after Holm's correction"
     title = "\n".join(filter(None, [*notes, meaning]))
     return draw_values(table, kind, canvas, horizontal=horizontal, quantity=quantity, title=title, zero=kind != "rank")
@@ -86,10 +86,12 @@ def plot_results(results: Mapping[str, ImportanceTables], canvas: Canvas, top: i
         raise CPIError("These results use different losses, so they cannot share an axis. Compute both with one loss.")
     values = pd.DataFrame({name: result.values for name, result in results.items()})
     shown = leading(values.max(axis=1), top)
-    collapsed = pd.DataFrame({name: each._collapsed.reindex(shown, fill_value=False) for name, each in results.items()})
+    collapsed = pd.DataFrame(
+        {name: is_collapsed(each).reindex(shown, fill_value=False) for name, each in results.items()}
+    )
     margins, notes = None, [shown_of(len(shown), len(values))]
     if all(result.per_row is not None for result in results.values()):
-        highs = pd.DataFrame({name: result._inference()["ci_high"] for name, result in results.items()})
+        highs = pd.DataFrame({name: inference_of(result)["ci_high"] for name, result in results.items()})
         margins = (highs - values).loc[shown]
         notes.append("Lines: 95% confidence intervals")
     quantity, title = rise_in(next(iter(results.values()))), "\n".join(filter(None, notes))
@@ -108,7 +110,7 @@ def _interval(
     if interval == "confidence":
         if kind == "rank":
             raise CPIError('Ranks have no confidence interval. Use interval="quantile".')
-        tests = result._inference()
+        tests = inference_of(result)
         return tests["ci_low"], tests["ci_high"], "Lines: 95% confidence intervals"
     if np.shape(quantiles) != (2,) or not 0 <= quantiles[0] <= quantiles[1] <= 1:
         raise CPIError(f"quantiles must be two rising numbers from 0 to 1, such as (0.25, 0.75), not {quantiles!r}.")

@@ -16,8 +16,34 @@ from cpi_engine.limits import LARGEST_FILE, require_size
 Result = TypeVar("Result")
 
 
-def result_json(format_: tuple[str, int], content: dict[str, Any]) -> str:
-    return json.dumps({"format": format_[0], "format_version": format_[1], **content}, allow_nan=False) + "\n"
+def versioned(format_: tuple[str, int], content: dict[str, Any]) -> dict[str, Any]:
+    """Return what a result's file or pickle holds."""
+    return {"format": format_[0], "format_version": format_[1], **content}
+
+
+def result_json(content: dict[str, Any]) -> str:
+    return json.dumps(content, allow_nan=False, default=_as_list) + "\n"
+
+
+def _as_list(part: pd.Index | np.ndarray) -> list[Any]:
+    """Labels that JSON has no type for, such as dates, become text."""
+    if isinstance(part, pd.Index):
+        return [label if isinstance(label, int | float) and isfinite(label) else str(label) for label in part.tolist()]
+    return np.where(np.isnan(part), np.array(None), part).tolist()
+
+
+def pickled_fields(
+    state: dict[str, Any], format_: tuple[str, int], read: Callable[[dict[str, Any]], dict[str, Any]], *names: str
+) -> dict[str, Any]:
+    """Return the arguments of a result's constructor, from the state in its pickle.
+
+    That is the content of its file. The first releases pickled its attributes instead, which have these `names`.
+    """
+    if "format" not in state:
+        return {name: state.get(f"_{name}", state.get(name)) for name in names}
+    if state["format_version"] > format_[1]:
+        raise InvalidModelError(f"This pickle has format {format_[0]!r} {state['format_version']}. Upgrade cpi-engine.")
+    return read(state)
 
 
 def read_result(path: PathLike, readers: Mapping[tuple[str, int], Callable[[dict[str, Any]], Result]]) -> Result:
@@ -47,10 +73,10 @@ def with_nulls(table: Any) -> Any:
 
 
 def stored_table(table: pd.DataFrame) -> dict[str, Any]:
-    """Labels that JSON has no type for, such as dates, become text."""
-    labels = [each if isinstance(each, int | float) and isfinite(each) else str(each) for each in table.index.tolist()]
-    return {"index": labels, "data": with_nulls(table).to_numpy().tolist()}
+    """Keep the labels and numbers as they are. They become lists only in a file, so a pickle stays small and exact."""
+    return {"index": table.index, "data": table.to_numpy(float)}
 
 
 def restored_table(stored: dict[str, Any], columns: pd.Index, name: str | None = None) -> pd.DataFrame:
-    return pd.DataFrame(np.array(stored["data"], float), pd.Index(stored["index"], name=name), columns)
+    labels = stored["index"] if isinstance(stored["index"], pd.Index) else pd.Index(stored["index"], name=name)
+    return pd.DataFrame(np.array(stored["data"], float), labels, columns)

@@ -11,9 +11,10 @@ import pandas as pd
 
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Sample, Unit
-from cpi_engine.errors import CollapsedGridWarning, CPIError
+from cpi_engine.errors import CPIError
 from cpi_engine.kernels.cells import shared_bins
 from cpi_engine.kernels.chi_square import chi_square
+from cpi_engine.notes import Note, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.pickles import public
 from cpi_engine.sampling.method import Method, Perturbation, Sampler, ScoredTree
@@ -40,10 +41,11 @@ class GridMethod(Method):
     def _statuses(self, share_unconditioned: pd.Series) -> dict[str, pd.Series]:
         return {"unconditioned": share_unconditioned > 0.5}
 
-    def _collapse_warning(self, names: Sequence[str]) -> Warning:
-        return CollapsedGridWarning(
+    def _collapse_warning(self, names: Sequence[str]) -> Note:
+        return warning(
+            "collapsed_grid",
             f"The grid collapsed for {listing(names)}: most rows are alone in their cell and cannot move, so "
-            f"a value near 0 does not mean that the feature is unimportant. {COLLAPSE_ADVICE}"
+            f"a value near 0 does not mean that the feature is unimportant. {COLLAPSE_ADVICE}",
         )
 
 
@@ -93,7 +95,7 @@ class Grid(GridMethod):
         return permute_within(tree, shared_bins(table, given), given=given)
 
     def _test(self, tree: ScoredTree, test_in_bag: bool) -> tuple[Ints, Floats]:
-        """The scored rows' bins, and units by columns: the largest 1 − p between the column and a member."""
+        """Return the scored rows' bins, and for each unit and column the largest 1 − p between it and a member."""
         binned, owner = tree.binned, tree.routing.owner
         counted, can_condition = _counted_splits(binned, self.max_depth)
         merge = binned.merger(counted)
@@ -106,20 +108,21 @@ class Grid(GridMethod):
 
 
 def _counted_splits(binned: BinnedTree, max_depth: int | None) -> tuple[Bools | None, Bools]:
-    """The splits that make bins (None for all), and the columns that have one above `max_depth`.
+    """Mark the splits that make bins (None for all), and the columns that have one above `max_depth`.
 
     Any other column keeps its shallowest splits, so that it can still be tested against those.
     """
     if max_depth is None:
         return None, np.ones(len(binned.features), bool)
-    depth, column = binned.depth[binned.splits], binned.split_columns
+    depth = binned.depth[binned.splits]
+    column = binned.split_columns
     shallowest = np.full(len(binned.features), len(binned.nodes))
     np.minimum.at(shallowest, column, depth)
     return (depth < max_depth) | (depth == shallowest[column]), shallowest < max_depth
 
 
 def _dependence(table: Ints, first: Ints, owner: Ints) -> Floats:
-    """1 − p of Pearson's test for each pair of columns; 0 where there is nothing to test."""
+    """Return 1 − p of Pearson's test for each pair of columns, or 0 where there is nothing to test."""
     from scipy.special import chdtr
 
     statistic, occupied = chi_square(table, first, owner)

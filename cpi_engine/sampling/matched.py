@@ -65,9 +65,10 @@ class Matched(Method):
         size = max(self.cell_size * min(sample.n_rows / AMPLE_ROWS, 1) ** 0.5, 2)
         size /= 1 if sample.held_out else _out_of_bag_share(forest)
         match = partial(_match, CrossFitting(design, self.score_model), float(size))
-        labels, r_squared = np.empty((len(used), sample.n_rows), np.uint32), [np.nan] * len(units)
-        for slot, found in enumerate(workers.map(match, [units[at] for at in used], "score models")):
-            labels[slot], r_squared[used[slot]] = found
+        labels = np.empty((len(used), sample.n_rows), np.uint32)
+        r_squared = [np.nan] * len(units)
+        for slot, matched in enumerate(workers.map(match, [units[at] for at in used], "score models")):
+            labels[slot], r_squared[used[slot]] = matched
         note = f"Features were conditioned on only the {len(design.features)} that the forest splits on most."
         return Sampler(
             partial(_permute, labels, np.array(used)),
@@ -78,14 +79,16 @@ class Matched(Method):
 
 
 def _out_of_bag_share(forest: Forest) -> float:
-    """Of all rows, in the average tree."""
+    """Return the share of all rows that the average tree left out."""
     return 1 - float(np.mean([np.mean(np.asarray(tree.in_bag) > 0) for tree in forest.trees]))
 
 
 def _match(models: CrossFitting, size: float, unit: Unit) -> tuple[Ints, float]:
-    """Each row's neighbourhood, and how well the other features predict the unit."""
-    design, score = models.design, score_of(models, unit.features)
-    labels, coordinates = np.zeros(len(design.rows), np.uint32), score.coordinates(len(design.rows))
+    """Return each row's neighbourhood, and how well the other features predict the unit."""
+    design = models.design
+    score = score_of(models, unit.features)
+    coordinates = score.coordinates(len(design.rows))
+    labels = np.zeros(len(design.rows), np.uint32)
     if len(coordinates):
         labels[design.rows] = neighbourhoods(coordinates, float(min(size, len(labels))))
     return labels, score.r_squared

@@ -11,12 +11,13 @@ import pandas as pd
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Sample, Unit
 from cpi_engine.kernels.routing import Routing
+from cpi_engine.notes import Note, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.schema import BinnedTree, Forest
 
 
 class Draws(NamedTuple):
-    """How many permutations to draw, and the numbers that fix them: for the tree, and for each of its units."""
+    """Says how many permutations to draw, and the numbers that fix them: for the tree, and for each of its units."""
 
     n_repeats: int
     seed: tuple[int, int]
@@ -25,7 +26,7 @@ class Draws(NamedTuple):
 
 @dataclass(frozen=True)
 class ScoredTree:
-    """A tree with the rows that it is scored on, in the order of their leaves.
+    """Holds a tree with the rows that it is scored on, in the order of their leaves.
 
     `units` holds the positions of those that it splits on. `draws` is None for the mean over all permutations.
     Methods that score the same tree share their work through `memo`.
@@ -40,12 +41,12 @@ class ScoredTree:
 
     @property
     def members(self) -> Bools:
-        """Units by columns."""
+        """Mark each unit's columns."""
         return self.routing.owner == np.arange(len(self.units))[:, None]
 
 
 class Transitions(NamedTuple):
-    """The other leaves that rows reach. Each batch is valid until the next is asked for."""
+    """Lists the other leaves that rows reach. Each batch is valid until the next is asked for."""
 
     units: Ints
     rows: Ints
@@ -54,8 +55,8 @@ class Transitions(NamedTuple):
 
 
 class Perturbation(NamedTuple):
-    """What a method does to one tree. By unit: the probability that a row gets another's value; the share of its
-    variance that is left within cells; and, if the choice is the tree's own, the columns held fixed."""
+    """Says what a method does to one tree. For each unit it has the probability that a row gets another's value, the
+    share of its variance that is left within cells, and the columns held fixed if the choice is the tree's own."""
 
     transitions: Iterator[Transitions]
     movable: Floats
@@ -64,9 +65,9 @@ class Perturbation(NamedTuple):
 
 
 class Sampler(NamedTuple):
-    """A method that is ready for the trees. It goes to every worker, so it must not hold them.
+    """Applies a method to the trees. It goes to every worker, so it must not hold them.
 
-    By unit: the features that are `given` in every tree, and the method's own columns of the `diagnostics`.
+    For each unit it has the features that are `given` in every tree, and the method's own `diagnostics`.
     """
 
     perturb: Callable[[ScoredTree], Perturbation]
@@ -83,14 +84,32 @@ class Method(ABC):
         """Do what all trees share."""
 
     def _statuses(self, share_unconditioned: pd.Series) -> dict[str, pd.Series]:
-        """The method's own statuses, and the units that have them."""
+        """Return the method's own statuses, and the units that have them."""
         return {}
 
-    def _collapse_warning(self, names: Sequence[str]) -> Warning:
-        return UserWarning(
-            "The trees have too few rows to score for any to trade values, so the importances say nothing."
+    def _collapse_warning(self, names: Sequence[str]) -> Note:
+        return warning(
+            "few_scored_rows",
+            "The trees have too few rows to score for any to trade values, so the importances say nothing.",
         )
 
     def _settings(self) -> dict[str, Any]:
-        """As a result file stores them."""
+        """Return the settings as a result file stores them."""
         return {name: np.asarray(value).item() for name, value in vars(self).items()}
+
+
+class PreparedMethod(NamedTuple):
+    """Offers the engine what a `Method` keeps from its users."""
+
+    name: str
+    settings: dict[str, Any]
+    sampler: Sampler
+    statuses: Callable[[pd.Series], dict[str, pd.Series]]
+    collapse_warning: Callable[[Sequence[str]], Note]
+
+
+def prepare_method(
+    method: Method, forest: Forest, sample: Sample, units: Sequence[Unit], workers: Workers
+) -> PreparedMethod:
+    sampler = method._prepare(forest, sample, units, workers)
+    return PreparedMethod(method.name, method._settings(), sampler, method._statuses, method._collapse_warning)

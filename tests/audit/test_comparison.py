@@ -159,3 +159,18 @@ def test_differences_between_classes_trees_are_no_noise():
         for name, columns in {"a": ["x5", "x6"], "b": ["x5", "x8"]}.items()
     }
     assert cpi.compare(models, X, classes).disagreements["noise"].max() < 0.1
+
+
+def test_automatic_groups_are_the_same_in_every_call():
+    """Columns that are fixed for a town seem to predict each other, unless the towns are kept apart."""
+    rng, town = np.random.default_rng(0), np.repeat(np.arange(25), 20)
+    X = pd.DataFrame({name: rng.normal(size=25)[town] for name in ("age", "height", "income")})
+    X["dose"] = rng.normal(size=500)
+    X["weight"] = X["dose"] + 0.2 * rng.normal(size=500)
+    y, options = X["age"] + X["dose"] + rng.normal(size=500), {"cv": 5, "clusters": town, "groups": "auto"}
+    compared = cpi.compare({"a": Ridge(), "b": Ridge(10)}, X, y, **options, random_state=3)
+    alone = cpi.explain(Ridge(), X, y, **options, random_state=3)
+    assert (
+        alone.groups == cpi.dependence(X, clusters=town, random_state=3).groups == {"dose + weight": ["dose", "weight"]}
+    )
+    pd.testing.assert_frame_equal(compared.explanations["a"].to_frame(), alone.to_frame())

@@ -11,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.inspection import permutation_importance
 
 import cpi_engine as cpi
-from cpi_engine.engine.whole_model import loop
+from cpi_engine.engine.whole_model import exchange, perturb
 from tests.benchmarks import designs
 from tests.support import correlated, grow, random_forest, seeds, unchecked
 
@@ -20,7 +20,7 @@ NUMBERS = ["importance", "ci_low", "ci_high", "marginal", "gain", "influence"]
 
 def donors_of(patch):
     """Collects, for each feature, every row's donors: the conditional ones and then the free ones."""
-    found, real = {}, loop.Exchange._donors
+    found, real = {}, exchange.Exchange._donors
 
     def spy(self, rows):
         donors, sources = real(self, rows)
@@ -29,7 +29,7 @@ def donors_of(patch):
                 found.setdefault(feature, {}).update(zip(rows.tolist(), donors.rows[table], strict=True))
         return donors, sources
 
-    patch.setattr(loop.Exchange, "_donors", spy)
+    patch.setattr(exchange.Exchange, "_donors", spy)
     return found
 
 
@@ -140,8 +140,8 @@ def test_nothing_but_the_data_and_the_seed_decides_the_numbers(regression, monke
     assert alone[NUMBERS].equals(expected.loc[["b"], NUMBERS])
     rows = np.random.default_rng(0).permutation(len(X))
     pd.testing.assert_frame_equal(cpi.explain(model, X.iloc[rows], y.iloc[rows], cv=3).to_frame(), expected)
-    monkeypatch.setattr(loop, "BATCH_NUMBERS", 1)
-    monkeypatch.setattr(loop, "MOST_BLOCK_ROWS", 37)
+    monkeypatch.setattr(perturb, "BATCH_NUMBERS", 1)
+    monkeypatch.setattr(perturb, "MOST_BLOCK_ROWS", 37)
     pd.testing.assert_frame_equal(cpi.explain(model, X, y, cv=3).to_frame(), expected)
 
 

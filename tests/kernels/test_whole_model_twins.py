@@ -17,11 +17,11 @@ from tests.support import random_forest, seeds
 
 
 @given(seeds, st.sampled_from([1, 2, 31, 32, 70]), st.sampled_from([1, 7, 512]))
-def test_each_lane_is_the_prediction_for_the_row_with_its_donors_values(seed, n_lanes, step):
+def test_each_draw_is_the_prediction_for_the_row_with_its_donors_values(seed, n_draws, step):
     (forest, X, *_), rng = random_forest(seed), np.random.default_rng(seed)
     X, n_features = pd.DataFrame(X), len(forest.features)
     units = [[0], list(range(2, n_features))]
-    givers = rng.integers(len(X), size=(2, len(X), n_lanes)).astype(np.uint32)
+    givers = rng.integers(len(X), size=(2, len(X), n_draws)).astype(np.uint32)
     donors = Donors(givers, [dict.fromkeys(unit, table) for table, unit in enumerate(units)])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(through_trees, "FEWEST_ROWS", step)
@@ -29,7 +29,7 @@ def test_each_lane_is_the_prediction_for_the_row_with_its_donors_values(seed, n_
         trees = ThroughTrees(forest, code_columns(forest, X)[0], np.arange(n_features))
         found = list(trees.predict_replaced(np.arange(len(X)), donors))
     for unit, rows, predicted in zip(units, givers, found, strict=True):
-        table = X.iloc[np.repeat(np.arange(len(X)), n_lanes)].reset_index(drop=True)
+        table = X.iloc[np.repeat(np.arange(len(X)), n_draws)].reset_index(drop=True)
         for column in unit:
             table.isetitem(column, X.iloc[rows.ravel(), column].reset_index(drop=True))
         np.testing.assert_allclose(predicted.reshape(len(table), -1), forest.predict(table), atol=1e-12)

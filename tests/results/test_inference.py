@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.ensemble import RandomForestRegressor
 
 import cpi_engine as cpi
-from cpi_engine.results.inference import holm
+from cpi_engine.inference import holm
 from tests import twins
 from tests.support import correlated, grow, random_forest, seeds, unchecked
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.engine.per_tree.scoring import TreeScore, TreeScorer
-from cpi_engine.results import variance_over_rows
+from cpi_engine.inference import variance_over_rows
 from cpi_engine.schema import Forest
 
 

@@ -8,7 +8,7 @@ from cpi_engine.data import copies, has_outside_copies, unit_positions
 from cpi_engine.engine.per_tree.scoring import MethodScore, TreeScore
 from cpi_engine.engine.study import Study
 from cpi_engine.results import Conditioning
-from cpi_engine.sampling import Method, Sampler
+from cpi_engine.sampling import PreparedMethod
 from cpi_engine.schema import Forest, split_counts
 
 COLLAPSED_BELOW = 0.25
@@ -17,14 +17,15 @@ DETERMINED_BELOW = 0.02
 
 
 class Diagnosis:
-    def __init__(self, forest: Forest, study: Study, method: Method, sampler: Sampler) -> None:
-        self.study, self.method, self.sampler = study, method, sampler
+    def __init__(self, forest: Forest, study: Study, method: PreparedMethod) -> None:
+        self.study, self.method, self.sampler = study, method, method.sampler
         self.owner = unit_positions(study.all_units, len(forest.features))
         # One row for each tree and unit that it uses.
         self.seen = [np.empty((0, 4))]
         # How many trees held the column's unit fixed for the row's. Wide data has room only for the units in use.
         used = np.flatnonzero(split_counts(forest))
-        self.moved, self.held = np.unique(study.unit_of_feature[used]), np.unique(self.owner[used])
+        self.moved = np.unique(study.unit_of_feature[used])
+        self.held = np.unique(self.owner[used])
         self.counts = np.zeros((len(self.moved), len(self.held)), np.int32)
         self.held_slot = np.searchsorted(self.held, self.owner)
         self.has_groups = len(self.held) < len(used) or -1 in self.held
@@ -44,7 +45,8 @@ class Diagnosis:
         seen = pd.DataFrame(np.concatenate(self.seen), columns=["unit", "movable", "variance_left", "n_given"])
         by_unit = seen.assign(free=seen["n_given"] == 0).groupby(seen["unit"].astype(int))
         every = range(len(names))
-        means, used = by_unit.mean().reindex(every), self._uses() / n_trees
+        means = by_unit.mean().reindex(every)
+        used = self._uses() / n_trees
         if self.sampler.given is not None:
             means["n_given"] = [len(self._always_given(unit)) if used[unit] else np.nan for unit in every]
             means["free"] = means["n_given"] == 0
@@ -58,14 +60,15 @@ class Diagnosis:
             "collapsed": means["movable"] < COLLAPSED_BELOW,
             "shrunk": means["movable"] < SHRUNK_BELOW,
             "determined": determined,
-            **self.method._statuses(means["free"]),
+            **self.method.statuses(means["free"]),
         }
         columns = {"used": used, "movable": means["movable"], "n_conditioned": means["n_given"]}
         first_that_holds = np.select(list(status.values()), list(status), "ok").tolist()
         return pd.DataFrame(columns).assign(**self.sampler.diagnostics, status=first_that_holds).set_axis(names)
 
     def conditioning(self, n_trees: int) -> Conditioning:
-        columns, shares = np.array([unit.name for unit in self.study.all_units], object), {}
+        columns = np.array([unit.name for unit in self.study.all_units], object)
+        shares = {}
         for unit, n_uses in enumerate(self._uses()):
             if not n_uses:
                 continue

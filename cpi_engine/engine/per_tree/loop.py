@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,58 +12,65 @@ from cpi_engine.engine.per_tree.cautions import cautions
 from cpi_engine.engine.per_tree.scoring import TreeScorer
 from cpi_engine.engine.per_tree.totals import Totals
 from cpi_engine.engine.study import Study, versions
+from cpi_engine.notes import Note, texts
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Importance
-from cpi_engine.sampling import Method
+from cpi_engine.sampling import Method, PreparedMethod, prepare_method
 from cpi_engine.schema import Forest
 from cpi_engine.verify import TrainingCheck, signs_of_dependent_rows
 
 
+class NotedImportance(NamedTuple):
+    result: Importance
+    warnings: list[Note]
+
+
 @dataclass(frozen=True)
 class TreeLoop:
-    """A forest that is ready to be scored. `warnings` are about its rows, and so hold for every method."""
+    """Scores a forest. `warnings` are about its rows, and so hold for every method."""
 
     forest: Forest
     scorer: TreeScorer
     workers: Workers
     row_labels: pd.Index | None
-    warnings: list[str]
+    warnings: list[Note]
 
     @property
     def study(self) -> Study:
         return self.scorer.study
 
-    def run(self, methods: Sequence[Method]) -> list[Importance]:
-        """All methods in one pass, so that each tree is binned, checked and tested once."""
+    def run(self, methods: Sequence[Method]) -> list[NotedImportance]:
+        """Apply all methods in one pass, so that each tree is binned, checked and tested once."""
         forest, study = self.forest, self.study
         check = None if study.sample.held_out else TrainingCheck(forest, study.sample)
-        samplers = [method._prepare(forest, study.sample, study.units, self.workers) for method in methods]
-        totals = [Totals(forest, self.scorer, *pair) for pair in zip(methods, samplers, strict=True)]
-        for score in self.workers.map(partial(self.scorer.score, samplers), list(enumerate(forest.trees)), "trees"):
+        prepared = [prepare_method(method, forest, study.sample, study.units, self.workers) for method in methods]
+        totals = [Totals(forest, self.scorer, method) for method in prepared]
+        score_tree = partial(self.scorer.score, [method.sampler for method in prepared])
+        for score in self.workers.map(score_tree, list(enumerate(forest.trees)), "trees"):
             if check and score.evidence:
                 check.add(score.evidence)
             for position, total in enumerate(totals):
                 total.add(score, score.methods[position] if score.methods else None)
-        checked, results = check.finish() if check else [], []
-        tested = self.scorer.per_row
-        doubts = list(signs_of_dependent_rows(study.sample, self._feature_names())) if tested else []
-        for method, sampler, total in zip(methods, samplers, totals, strict=True):
-            result = total.result(self._info(method, [*forest.notes, *sampler.notes, *checked]), self.row_labels)
-            result._warnings = [*map(UserWarning, self.warnings), *cautions(forest, study, method, result)]
-            result.info["warnings"] = list(map(str, result._warnings))
+        checked = check.finish() if check else []
+        doubts = list(signs_of_dependent_rows(study.sample, self._feature_names())) if self.scorer.per_row else []
+        results = []
+        for method, total in zip(prepared, totals, strict=True):
+            result = total.result(self._info(method, [*forest.notes, *method.sampler.notes, *checked]), self.row_labels)
+            warnings = [*self.warnings, *cautions(forest, study, method, result)]
+            result.info["warnings"] = texts(warnings, "warning")
             if doubts:
                 result.info["dependent_rows"] = doubts
-            results.append(result)
+            results.append(NotedImportance(result, warnings))
         return results
 
     def _feature_names(self) -> list[str]:
         return self.study.sample.names if self.forest.transform is None else default_names(self.forest.features)
 
-    def _info(self, method: Method, notes: list[str]) -> dict[str, Any]:
+    def _info(self, method: PreparedMethod, notes: list[str]) -> dict[str, Any]:
         scorer, sample = self.scorer, self.study.sample
         return {
             "method": method.name,
-            "settings": method._settings(),
+            "settings": method.settings,
             "loss": self.study.loss.name,
             "scale": scorer.scale,
             **({"times": sample.censoring.times.tolist()} if sample.is_survival else {}),

@@ -12,15 +12,16 @@ from cpi_engine.engine.per_tree.by_row import RowTotals
 from cpi_engine.engine.per_tree.diagnostics import Diagnosis
 from cpi_engine.engine.per_tree.scoring import MethodScore, TreeScore, TreeScorer
 from cpi_engine.errors import InBagError
-from cpi_engine.results import Importance, variance_over_trees
-from cpi_engine.sampling import Method, Sampler
+from cpi_engine.inference import variance_over_trees
+from cpi_engine.results import Importance
+from cpi_engine.sampling import PreparedMethod
 from cpi_engine.schema import Forest, output_groups
 
 
 class Totals:
-    def __init__(self, forest: Forest, scorer: TreeScorer, method: Method, sampler: Sampler) -> None:
+    def __init__(self, forest: Forest, scorer: TreeScorer, method: PreparedMethod) -> None:
         self.study, self.parts = scorer.study, scorer.parts
-        self.diagnosis = Diagnosis(forest, self.study, method, sampler)
+        self.diagnosis = Diagnosis(forest, self.study, method)
         self.groups = output_groups(forest)
         self.rows = RowTotals(forest, scorer, self.groups) if scorer.per_row else None
         self.scored = np.zeros(len(self.groups), bool)
@@ -31,7 +32,8 @@ class Totals:
     def add(self, score: TreeScore, moved: MethodScore | None) -> None:
         if not score.weight:
             return
-        group, present = self.groups[score.index], score.part_weights > 0
+        group = self.groups[score.index]
+        present = score.part_weights > 0
         self.scored[score.index] = True
         self.part_trees[group] += present
         if moved is None:

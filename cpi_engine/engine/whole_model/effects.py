@@ -10,18 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import Sample, Target
-from cpi_engine.engine.whole_model.baseline import Baseline
-from cpi_engine.engine.whole_model.predictor import Donors, Predictor, ScoredRows, hosted
-from cpi_engine.parallel.workers import Workers
+from cpi_engine.data import Sample, Target, Unit
+from cpi_engine.engine.whole_model.baseline import blocks_of
+from cpi_engine.engine.whole_model.predictor import Donors, Predictor, hosted
+from cpi_engine.engine.whole_model.problem import Problem
+from cpi_engine.inference import Baseline
 from cpi_engine.score_models import Design, level_summaries
 
 N_BINS, MOST_SHOWN_LEVELS = 20, 40
-MOST_CASES, BLOCK_CASES = 3000, 1536
+# Curves are drawn from this many random rows, and are computed this many rows and curves at a time.
+MOST_ROWS, BLOCK_ROWS, MOST_CURVES = 3000, 1536, 128
 
 
 class Effects(NamedTuple):
-    """By point of the curve: a row that `holds` the value, the `effects` by output, and how many rows are there."""
+    """Has, for each point of the curve, a row that `holds` its value, the `effects` by output, and a count of rows."""
 
     holds: Ints
     effects: Floats
@@ -29,14 +31,15 @@ class Effects(NamedTuple):
 
 
 class Points:
-    """A feature's quantiles, or its levels with the most alike next to each other.
+    """Holds a feature's quantiles, or its levels with the most alike next to each other.
 
     `point` is each row's own or next higher point, or -1 if it has none: a missing number, or a rare level.
     """
 
     def __init__(self, design: Design, sample: Sample, feature: int) -> None:
         kind, counts = sample.columns.distinct(feature)
-        self.is_nominal, self.missing = design.is_nominal(feature), np.isnan(sample.columns.dense(feature))
+        self.is_nominal = design.is_nominal(feature)
+        self.missing = np.isnan(sample.columns.dense(feature))
         first = np.full(len(counts), len(kind))
         np.minimum.at(first, kind[design.rows], np.arange(len(kind)))
         holder = design.rows[first]
@@ -53,7 +56,8 @@ class Points:
             quantiles = np.searchsorted(ends, np.linspace(1, ends.max(initial=1), N_BINS + 1).round())
             kinds = np.arange(max(n_known, 1)) if n_known <= N_BINS + 1 else np.unique(quantiles)
             by_kind = np.where(np.arange(len(counts)) < n_known, np.searchsorted(kinds, np.arange(len(counts))), -1)
-        self.holds, self.point = holder[kinds].astype(np.uint32), by_kind.astype(np.int8)[kind]
+        self.holds = holder[kinds].astype(np.uint32)
+        self.point = by_kind.astype(np.int8)[kind]
         # How far below its point the average row of each bin lies, as a share of the bin.
         self.shortfall = np.zeros(len(kinds))
         if not self.is_nominal and n_known > len(kinds):
@@ -66,61 +70,75 @@ class Points:
         self.middle = int(np.median(self.point[self.point >= 0])) if self.point.max() >= 0 else 0
 
     def donors(self, rows: Ints) -> Ints:
-        """Rows by two: the ends of a number's bin, or the levels on either side. Other rows get the middle point."""
+        """Give each row the ends of its bin, or the levels on either side. A row without a point gets the middle."""
         point = self.point[rows, None].astype(int)
         ends = point + np.array([-1, 1]) if self.is_nominal else np.maximum(point, 1) + np.array([-1, 0])
         return self.holds[np.where(point < 0, self.middle, ends.clip(0, len(self.holds) - 1))]
 
-    def accumulate(self, rows: Ints, own: Floats, moved: Floats, weight: Floats) -> Effects:
-        """`moved` is cases by two by outputs."""
-        point, n_points = self.point[rows].astype(int), len(self.holds)
+    def accumulate(self, rows: Ints, before: Floats, moved: Floats, weight: Floats) -> Effects:
+        """Add up the mean changes between neighbouring points. `moved` is rows by two donors by outputs."""
+        point = self.point[rows].astype(int)
+        n_points = len(self.holds)
         if self.is_nominal:
-            step, rises = (
-                np.append(point, np.where(point < 0, -1, point + 1)),
-                np.vstack([own - moved[:, 0], moved[:, 1] - own]),
-            )
+            step = np.append(point, np.where(point < 0, -1, point + 1))
+            rises = np.vstack([before - moved[:, 0], moved[:, 1] - before])
         else:
-            step, rises = np.where(point < 0, -1, np.maximum(point, 1)), moved[:, 1] - moved[:, 0]
+            step = np.where(point < 0, -1, np.maximum(point, 1))
+            rises = moved[:, 1] - moved[:, 0]
         shares = (step == np.arange(1, n_points)[:, None]) * np.resize(weight, len(step))
         steps = shares @ rises / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
-        effects = np.vstack([np.zeros(own.shape[1]), steps.cumsum(axis=0)])
-        holds, n_rows = self.holds, np.bincount(self.point[self.point >= 0], minlength=n_points)
+        effects = np.vstack([np.zeros(before.shape[1]), steps.cumsum(axis=0)])
+        holds = self.holds
+        n_rows = np.bincount(self.point[self.point >= 0], minlength=n_points)
         typical = effects - self.shortfall[:, None] * np.diff(effects, axis=0, prepend=0)
         if not self.is_nominal and self.point.max() >= 0 and weight[lacking := self.missing[rows]].any():
-            extra = effects[self.middle] + np.average((own - moved[:, 0])[lacking], axis=0, weights=weight[lacking])
-            effects, typical = np.vstack([effects, extra]), np.vstack([typical, extra])
-            holds, n_rows = np.append(holds, self.missing.argmax()), np.append(n_rows, self.missing.sum())
+            extra = effects[self.middle] + np.average((before - moved[:, 0])[lacking], axis=0, weights=weight[lacking])
+            effects = np.vstack([effects, extra])
+            typical = np.vstack([typical, extra])
+            holds = np.append(holds, self.missing.argmax())
+            n_rows = np.append(n_rows, self.missing.sum())
         return Effects(holds, effects - n_rows @ typical / max(n_rows.sum(), 1), n_rows)
 
 
-def local_effects(
-    sample: Sample, design: Design, baseline: Baseline, folds: Sequence[ScoredRows], workers: Workers,
-    features: Sequence[int],
-) -> list[Effects]:  # fmt: skip
-    """On a random few of the cases. For survival, only the chance at the middle time is followed."""
-    points = list(workers.map(partial(Points, design, sample), features, "quantiles"))
-    chosen = np.isin(baseline.rows, design.rows[baseline.n_cases[design.rows] > 0][:MOST_CASES])
-    outputs, blocks = effect_outputs(sample.targets), baseline.blocks(len(chosen) // chosen.sum() * BLOCK_CASES)
-    parts = [(fold, baseline.rows[cases][chosen[cases]]) for fold, cases in blocks if chosen[cases].any()]
-    with hosted(folds, workers) as (predictors, calling):
-        moving = partial(_at_points, predictors, dict(zip(features, points, strict=True)), outputs)
-        moved = np.concatenate(list(calling.map(moving, parts, "effects")), axis=1)
-    rows, own = baseline.rows[chosen], baseline.predictions[chosen][:, outputs]
-    return [
-        each.accumulate(rows, own, part, 1 / baseline.n_cases[rows]) for each, part in zip(points, moved, strict=True)
-    ]
+def local_effects(problem: Problem, baseline: Baseline, features: Sequence[int]) -> dict[int, Effects]:
+    """Compute the accumulated local effects of each of these features that the model uses."""
+    read = [feature for feature in features if problem.reads(Unit("", (feature,)))]
+    size = max(MOST_CURVES // baseline.predictions.shape[1], 1)
+    effects: dict[int, Effects] = {}
+    for start in range(0, len(read), size):
+        effects |= _effects_of_batch(problem, baseline, read[start : start + size])
+    return effects
+
+
+def _effects_of_batch(problem: Problem, baseline: Baseline, features: Sequence[int]) -> dict[int, Effects]:
+    sample, design = baseline.sample, baseline.score_models.design
+    all_points = problem.workers.map(partial(Points, design, sample), features, "quantiles")
+    points = dict(zip(features, all_points, strict=True))
+    scored = design.rows[baseline.n_predictions[design.rows] > 0]
+    chosen = np.isin(baseline.rows, scored[:MOST_ROWS])
+    blocks = blocks_of(problem.folds, len(chosen) // chosen.sum() * BLOCK_ROWS)
+    parts = [(fold, baseline.rows[span][chosen[span]]) for fold, span in blocks if chosen[span].any()]
+    outputs = effect_outputs(sample.targets)
+    with hosted(problem.folds, problem.workers) as (predictors, workers):
+        by_block = workers.map(partial(_at_points, predictors, points, outputs), parts, "effects")
+        moved = np.concatenate(list(by_block), axis=1)
+    rows = baseline.rows[chosen]
+    before = baseline.predictions[chosen][:, outputs]
+    weight = 1 / baseline.n_predictions[rows]
+    return {feature: points[feature].accumulate(rows, before, moved[at], weight) for at, feature in enumerate(features)}
 
 
 def _at_points(
     predictors: Sequence[Predictor], points: dict[int, Points], outputs: list[int], part: tuple[int, Ints]
 ) -> Floats:
-    """Features by cases by two by outputs."""
+    """Predict some rows of a fold at their neighbouring points: features by rows by two by outputs."""
     fold, rows = part
     tables = [{feature: table} for table, feature in enumerate(points)]
-    donors = Donors(np.array([each.donors(rows) for each in points.values()]), tables)
-    return np.array([each[..., outputs] for each in predictors[fold].predict_replaced(rows, donors)])
+    donors = Donors(np.array([of_feature.donors(rows) for of_feature in points.values()]), tables)
+    return np.array([replaced[..., outputs] for replaced in predictors[fold].predict_replaced(rows, donors)])
 
 
 def effect_outputs(targets: Sequence[Target]) -> list[int]:
+    """List the outputs that get a curve. For survival, that is only the chance at the middle time."""
     n_outputs = sum(target.n_outputs for target in targets)
     return [n_outputs // 2] if targets[0].times else list(range(n_outputs))

@@ -20,16 +20,20 @@ NODES_PER_ROW, FEWEST_ROWS, MOST_ROWS = 4, 32, 512
 
 
 class ThroughTrees:
-    """`inputs` is the input column behind each of the forest's features, or -1. With `in_bag`, which is trees by rows,
-    a row is predicted by the trees that left it out."""
+    """Predicts with our own kernels. With `in_bag`, which is trees by rows, only by the trees that left a row out.
+
+    `inputs` is the input column behind each of the forest's features, or -1.
+    """
 
     def __init__(self, forest: Forest, columns: Columns, inputs: Ints, in_bag: Bools | None = None) -> None:
         binned = BinnedForest(forest, columns)
         self.forest, self.stored, self.in_bag = forest, binned.stored, in_bag
         self.model: Callable[..., Any] = partial(_sums, binned.trees)
-        self.inputs, self.n_trees = inputs[binned.features], trees_per_sum(forest)
+        self.inputs = inputs[binned.features]
+        self.n_trees = trees_per_sum(forest)
         # Trees by sums: whether the tree adds to it.
-        (first, width), sums = binned.trees.sums.T[:, :, None], np.arange(len(self.n_trees))
+        first, width = binned.trees.sums.T[:, :, None]
+        sums = np.arange(len(self.n_trees))
         self.adds = ((first <= sums) & (sums < first + width)).astype(float)
 
     def reads(self, unit: Unit) -> bool:
@@ -39,9 +43,9 @@ class ThroughTrees:
         return len(self.inputs) // 2
 
     def predict(self, rows: Ints) -> Floats:
-        """NaN for a row that is in the bag of every tree for some output."""
-        own, _ = self._sums(rows, Donors(np.empty((0, len(rows), 0), np.uint32), []))
-        return from_sums(self.forest, own, self.n_trees)
+        """Return rows by outputs, with NaN for a row that is in the bag of every tree for some output."""
+        sums, _ = self._sums(rows, Donors(np.empty((0, len(rows), 0), np.uint32), []))
+        return from_sums(self.forest, sums, self.n_trees)
 
     def predict_replaced(self, rows: Ints, donors: Donors) -> Iterator[Floats]:
         parts = [
@@ -52,7 +56,8 @@ class ThroughTrees:
             yield from_sums(self.forest, sums.reshape(-1, sums.shape[2]), self.n_trees).reshape(*sums.shape[:2], -1)
 
     def _sums(self, rows: Ints, donors: Donors) -> tuple[Floats, Floats]:
-        counted, scale = np.ones((len(self.adds), len(rows)), bool), np.ones((len(rows), len(self.n_trees)))
+        counted = np.ones((len(self.adds), len(rows)), bool)
+        scale = np.ones((len(rows), len(self.n_trees)))
         if self.in_bag is not None:  # the sum over a row's out-of-bag trees stands for that over all
             counted = ~self.in_bag.take(rows, axis=1)
             counts = counted.T @ self.adds
@@ -63,7 +68,8 @@ class ThroughTrees:
 
     def _offered(self, donors: Donors) -> Offered:
         where = {column: (unit, table) for unit, tables in enumerate(donors.tables) for column, table in tables.items()}
-        owner, tables = np.reshape([where.get(each, (-1, -1)) for each in self.inputs.tolist()], (-1, 2)).astype(int).T
+        places = [where.get(column, (-1, -1)) for column in self.inputs.tolist()]
+        owner, tables = np.reshape(places, (-1, 2)).astype(int).T
         moved = np.flatnonzero(owner >= 0)
         bins = gather_bins(self.stored, moved, tables[moved], np.ascontiguousarray(donors.rows), LANES).ravel()
         starts = ((np.cumsum(owner >= 0) - 1).clip(min=0) * LANES).astype(np.uint64)

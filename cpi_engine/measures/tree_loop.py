@@ -11,7 +11,8 @@ from cpi_engine.errors import CPIError
 from cpi_engine.losses import Loss, LossChoice, choose_loss
 from cpi_engine.measures.dependence import automatic_groups
 from cpi_engine.measures.options import Options
-from cpi_engine.models import OTHER_PREDICTION, Source
+from cpi_engine.models import Source
+from cpi_engine.notes import warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import group_notes
 from cpi_engine.schema import Forest, outputs_of
@@ -22,17 +23,21 @@ DEFAULT_REPEATS = 10
 
 
 def prepare_trees(source: Source, forest: Forest, X: Any, y: Any, options: Options) -> TreeLoop:
-    workers, seed, loss = Workers(options.n_jobs, options.progress), options.draw_seed(), _loss(options.loss, forest)
+    workers = Workers(options.n_jobs, options.progress)
+    seed = options.draw_seed()
+    loss = _loss(options.loss, forest)
     if not options.held_out:
         require_out_of_bag_rows(forest)
     sample = make_sample(forest, X, y, options.sample_weight, held_out=options.held_out)
-    inputs, warnings = input_units(forest.transform, X, sample)
+    inputs, messages = input_units(forest.transform, X, sample)
+    warnings = [warning("mixed_columns", message) for message in messages]
     groups = options.groups
     if is_auto(groups):
-        groups = automatic_groups(*align(X, forest.inputs), workers)
+        groups = automatic_groups(*align(X, forest.inputs), forest.inputs, workers)
         forest = forest.replace(notes=[*forest.notes, *group_notes(groups)])
     study = Study(sample, *arrange_units(inputs, groups, options.features), loss)
-    warnings += [note for note in forest.notes if note.startswith(OTHER_PREDICTION)]
+    if forest.prediction_note in forest.notes:  # then it concerns the single trees too
+        warnings.append(warning("other_prediction", str(forest.prediction_note)))
     if options.held_out:
         warnings += require_new_rows(forest, sample, partial(source.adapted, X, y, held_out=False))
     n_repeats = int(options.n_repeats) if options.n_repeats else None if loss.is_mean else DEFAULT_REPEATS

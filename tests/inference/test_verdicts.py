@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 import cpi_engine as cpi
 from cpi_engine.data.description import described_sample
-from cpi_engine.results.inference import holm, variance_over_rows
+from cpi_engine.inference import holm, variance_over_rows
 from cpi_engine.verify.dependent_rows import signs_of_dependent_rows
 from tests.benchmarks import designs
 from tests.support import correlated, grow, seeds

@@ -1,0 +1,107 @@
+"""The third step of `explain`: predictions under replaced values, a batch of units at a time."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from cpi_engine.data import Unit
+from cpi_engine.engine.whole_model.baseline import blocks_of
+from cpi_engine.engine.whole_model.exchange import Changes, Exchange, Summands
+from cpi_engine.engine.whole_model.predictor import hosted
+from cpi_engine.engine.whole_model.problem import Problem
+from cpi_engine.inference import Baseline, Draws, Evidence
+from cpi_engine.kernels.draws import add_excess, split_rises
+from cpi_engine.losses import choose_model_loss
+from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
+
+# How many numbers are held at once: for all rows of a batch of units, and while one block is predicted.
+BATCH_NUMBERS, BLOCK_NUMBERS = 1 << 24, 1 << 21
+# A block should have rows enough to be worth a call of the model.
+FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 256, 1024
+# A change of less than this share of the predictions' spread is rounding.
+LEAST_MOVE = 1e-7
+
+
+def perturb(problem: Problem, baseline: Baseline, units: Sequence[Unit]) -> Iterator[list[Evidence]]:
+    """Yield the evidence on the units that some model reads, in batches that fit the memory."""
+    read = [unit for unit in units if problem.reads(unit)]
+    n_predictions, n_outputs = baseline.predictions.shape
+    n_kept = 6 + 2 * len(baseline.responses) + (0 if baseline.loss.is_mean else 2 * problem.n_donors * n_outputs)
+    most_in_block = BLOCK_NUMBERS // (FEWEST_BLOCK_ROWS * problem.n_donors * n_outputs)
+    size = max(min(BATCH_NUMBERS // (n_predictions * n_kept), most_in_block), 1)
+    for start in range(0, len(read), size):
+        yield _exchange(problem, baseline, read[start : start + size])
+
+
+def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[Evidence]:
+    find_donors = partial(ConditionalDonors, baseline.score_models, n_donors=problem.n_donors)
+    conditional = list(problem.workers.map(find_donors, units, "score models"))
+    free = Neighbourhoods(problem.structure.shuffled)
+    default_loss = choose_model_loss(None, baseline.sample.targets)
+    predictions = baseline.predictions
+    least_move = LEAST_MOVE * np.maximum(predictions.std(axis=0), 1e-6 * np.abs(predictions).max(axis=0))
+
+    width = len(units) * predictions.shape[1] + problem.folds[0].predictor.width(units)
+    blocks = blocks_of(problem.folds, min(max(BLOCK_NUMBERS // (2 * problem.n_donors * width), 1), MOST_BLOCK_ROWS))
+    totals = [_Total(baseline, problem.n_donors) for _ in units]
+    with hosted(problem.folds, problem.workers) as (predictors, workers):
+        exchange = Exchange(baseline, default_loss, predictors, units, conditional, free, least_move)
+        for block, by_unit in zip(blocks, workers.map(exchange.changes, blocks, "rows"), strict=True):
+            for total, (changes, summands) in zip(totals, by_unit, strict=True):
+                total.add(block.span, changes, summands)
+    # Each total is dropped as soon as its evidence is made.
+    return [totals.pop(0).evidence(unit, donors) for unit, donors in zip(units, conditional, strict=True)]
+
+
+class _Total:
+    """Gathers one unit's blocks."""
+
+    def __init__(self, baseline: Baseline, n_donors: int) -> None:
+        self.baseline = baseline
+        self.changes: Changes | None = None
+        self.excess_by_donor = np.zeros(baseline.sample.n_rows)
+        self.excess_by_draw = np.zeros(n_donors)
+        self.marginal = self.influence = 0.0
+        self.moves = False
+
+    def add(self, span: slice, changes: Changes, summands: Summands) -> None:
+        weight = self.baseline.weight
+        if self.changes is None:
+            self.changes = Changes._make(np.empty((len(weight), *part.shape[1:]), part.dtype) for part in changes)
+        for whole, part in zip(self.changes, changes, strict=True):
+            whole[span] = part
+        self.influence += float(weight[span] @ summands.influence)
+        self.moves |= bool(summands.moved.any())
+        if self.baseline.loss.is_mean:
+            self.marginal += float(weight[span] @ summands.marginal)
+            add_excess(self.excess_by_donor, self.excess_by_draw, summands.donors, summands.excess, weight[span])
+
+    def evidence(self, unit: Unit, donors: ConditionalDonors) -> Evidence:
+        baseline, changes = self.baseline, self.changes
+        assert changes is not None
+        rise = changes.rise
+        if self.moves and not baseline.loss.is_mean:  # such a loss needs all rows at once
+            losses = baseline.loss.of_rows(baseline.sample, baseline.rows, changes.replaced)
+            rise, marginal, excess = split_rises(losses, baseline.losses, np.ones(len(losses), bool))
+            self.marginal = float(baseline.weight @ marginal)
+            add_excess(self.excess_by_donor, self.excess_by_draw, changes.donors, excess, baseline.weight)
+        total_weight = baseline.weight.sum()
+        return Evidence(
+            unit=unit,
+            rise=baseline.by_row(rise),
+            rise_as_donor=self.excess_by_donor / np.where(baseline.row_weight > 0, baseline.row_weight, np.inf),
+            rise_by_draw=self.excess_by_draw / total_weight,
+            marginal=self.marginal / total_weight,
+            influence=self.influence / total_weight,
+            moves=self.moves,
+            default_rise=baseline.by_row(changes.default_rise),
+            default_marginal_rise=baseline.by_row(changes.default_marginal_rise),
+            half_means=np.array(
+                [list(map(baseline.by_row, halves)) for halves in changes.half_means.transpose(1, 2, 0)]
+            ),
+            r_squared=donors.r_squared,
+            nonlinear_share=donors.nonlinear_share,
+            dependence=donors.dependence,
+            draws=None if baseline.loss.is_mean else Draws(changes.replaced, changes.donors),
+        )

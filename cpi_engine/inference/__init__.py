@@ -1,0 +1,14 @@
+"""From the evidence of exchanged features to intervals, tests and verdicts. Nothing here asks a model."""
+
+from cpi_engine.inference.corrections import holm
+from cpi_engine.inference.evidence import Baseline, Draws, Evidence
+from cpi_engine.inference.infer import Estimates, estimate, table_of
+from cpi_engine.inference.outcomes import responses_of
+from cpi_engine.inference.standard_errors import (
+    RowError,
+    inference_table,
+    require_level,
+    variance_over_rows,
+    variance_over_trees,
+)
+from cpi_engine.inference.verdicts import VERDICTS

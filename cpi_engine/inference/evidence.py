@@ -1,0 +1,110 @@
+"""All that the tests may look at: the model's own predictions, and what exchanging a unit did to them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import RowStructure, Sample, Unit
+from cpi_engine.inference.outcomes import Response
+from cpi_engine.inference.standard_errors import variance_over_rows
+from cpi_engine.losses import Loss
+from cpi_engine.score_models import ColumnDependence, CrossFitting
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Holds the model's predictions before anything is exchanged.
+
+    Most rows are predicted once, but repeated folds predict a row several times, and some rows are never predicted.
+    So `rows`, `predictions` and `losses` are *by prediction*, and not by row of the sample.
+    """
+
+    sample: Sample
+    structure: RowStructure
+    loss: Loss
+    responses: list[Response]
+    score_models: CrossFitting
+    rows: Ints
+    predictions: Floats
+    losses: Floats
+
+    @cached_property
+    def n_predictions(self) -> Ints:
+        """Count each row's predictions."""
+        return np.bincount(self.rows, minlength=self.sample.n_rows)
+
+    @cached_property
+    def weight(self) -> Floats:
+        """Share each row's weight among its predictions."""
+        return self.sample.weight[self.rows] / self.n_predictions[self.rows]
+
+    @cached_property
+    def row_weight(self) -> Floats:
+        """Return each row's weight, or 0 if nothing predicts it."""
+        return np.where(self.n_predictions > 0, self.sample.weight, 0)
+
+    @cached_property
+    def n_independent(self) -> float:
+        return variance_over_rows([], self.row_weight, True, self.structure.groupings)[1]
+
+    def by_row(self, by_prediction: Floats) -> Floats:
+        """Return the mean over each row's predictions, or 0."""
+        return np.bincount(self.rows, by_prediction, self.sample.n_rows) / np.maximum(self.n_predictions, 1)
+
+    def mean(self, by_row: Floats) -> float:
+        return float(self.row_weight @ by_row / self.row_weight.sum())
+
+    def standard_error(self, by_row: Floats, *, widened: bool = True) -> float:
+        """Return that of the `mean`. If it is `widened`, it allows for rows that trained one another's models."""
+        as_held_out = self.sample.held_out or not widened
+        return float(
+            np.sqrt(variance_over_rows([by_row], self.row_weight, as_held_out, self.structure.groupings)[0][0])
+        )
+
+
+class Draws(NamedTuple):
+    """Holds every prediction under the conditional draws, by draws by outputs, and the donor of each draw."""
+
+    predictions: Floats
+    donors: Ints
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Says what exchanging one unit did. A *rise* is the mean rise in loss over a row's draws.
+
+    Attributes
+    ----------
+    rise, rise_as_donor
+        By row: its rise given the other features, and what its own value adds to the rises of the rows that take it.
+    rise_by_draw
+        How far the mean rise under each conditional draw lies above that under all.
+    marginal, influence, moves
+        Under free exchange: the mean rise, and how far predictions move. And whether any prediction moved at all.
+    default_rise, default_marginal_rise
+        By row: the rises in the outcome's default loss, so that no verdict depends on the user's choice of loss.
+    half_means
+        Responses by two by rows: the mean prediction over each half of the conditional draws.
+    r_squared, nonlinear_share, dependence
+        How well the other features predict the unit, as in `score_models.Score`; and a single column's stand-ins.
+    draws
+        Kept only for a loss that is no mean over rows.
+    """
+
+    unit: Unit
+    rise: Floats
+    rise_as_donor: Floats
+    rise_by_draw: Floats
+    marginal: float
+    influence: float
+    moves: bool
+    default_rise: Floats
+    default_marginal_rise: Floats
+    half_means: Floats
+    r_squared: float
+    nonlinear_share: float
+    dependence: ColumnDependence | None
+    draws: Draws | None

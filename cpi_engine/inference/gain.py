@@ -1,0 +1,108 @@
+"""The gain test: does a unit improve on the best prediction that can be built without it, its *rival*?
+
+No sampler is exact, and a model that leans on a noisy copy of the signal turns any small error into a significant
+rise in loss. The gain is safe against that twice over: an error of the sampler counts only as far as the rival has
+missed the same thing, and a margin must be overcome first.
+
+Rows that train one another's models are a danger of another kind: noise that the model has fitted seems to help. The
+gain without its margin is therefore tested too, with the wider standard error of such rows, and both tests must pass.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cpi_engine.arrays import Floats
+from cpi_engine.inference.evidence import Baseline, Evidence
+from cpi_engine.inference.standard_errors import p_above_zero
+from cpi_engine.score_models import CrossFitting, Design
+
+# The margins are empirical. The first is for a unit that the others do not predict. The second is added per share of
+# its variance that they do, and the third per share that only the nonlinear models explain, which leave larger errors.
+LEAST_MARGIN, LINEAR_MARGIN, NONLINEAR_MARGIN = 0.25, 0.1, 1.5
+
+
+class GainTest(NamedTuple):
+    gain: float
+    p_value: float
+
+
+def gain_test(baseline: Baseline, evidence: Evidence) -> GainTest:
+    linear = LINEAR_MARGIN * np.nan_to_num(evidence.r_squared)
+    margin = min(LEAST_MARGIN + linear + NONLINEAR_MARGIN * evidence.nonlinear_share, 1)
+    gains = np.zeros((2, baseline.sample.n_rows))
+    for response, half_means in zip(baseline.responses, evidence.half_means, strict=True):
+        predicted = baseline.by_row(baseline.predictions[:, response.output])
+        gains += response.scale * _gains(
+            baseline.score_models,
+            evidence.unit.features,
+            margin,
+            response.y,
+            predicted,
+            half_means,
+            baseline.row_weight,
+        )
+    with_margin, bare = gains
+    estimates = np.array([baseline.mean(with_margin), baseline.mean(bare)])
+    errors = np.array([baseline.standard_error(with_margin, widened=False), baseline.standard_error(bare)])
+    return GainTest(estimates[0], p_above_zero(estimates, errors, baseline.n_independent).max())
+
+
+def _gains(
+    models: CrossFitting,
+    members: Sequence[int],
+    margin: float,
+    y: Floats,
+    predicted: Floats,
+    half_means: Floats,
+    weight: Floats,
+) -> Floats:
+    """Return each row's gain, with shape (2, n_rows): with the margin, then without."""
+    rows = models.design.rows
+    # With this sign, not even the rounding depends on which of two classes comes first.
+    sign = 1 if y[rows[0]] > y.mean() else -1
+    y = sign * (y - y[rows[0]])
+    y = y[rows] - y.mean()
+    half_means = sign * half_means[:, rows]
+    weight = weight[rows]
+    scored = weight > 0
+
+    donor_mean = half_means.mean(axis=0)
+    own_part = sign * predicted[rows] - donor_mean
+    # The unit's own part and the rival share the noise of the donor mean, which would pass for a gain.
+    donor_noise = ((half_means[0] - half_means[1]) / 2) ** 2
+    donor_mean = (donor_mean - donor_mean[scored].mean()) * scored
+    missed = models.linear((y - y[scored].mean() - donor_mean) * scored, members)
+
+    def against(y_model: Floats) -> Floats:
+        residuals, of_donor_mean = _rival(models.design, y, np.array([donor_mean, missed, y_model]), weight)
+        bare = 2 * margin * (own_part * residuals - of_donor_mean * donor_noise)
+        return np.array([bare - (margin * own_part) ** 2, bare])
+
+    gains = against(models.linear(y, members))
+    if gains[0] @ weight > 0:  # a unit that cannot beat the linear rival needs no better one
+        gains = against(models.predict(y, members).values)
+    by_row = np.empty_like(gains)
+    by_row[:, rows] = gains
+    return by_row
+
+
+def _rival(design: Design, y: Floats, parts: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """Predict y without the unit. Return the out-of-fold residuals, and the coefficient of the donor mean.
+
+    The prediction combines three `parts`: the donor mean, a model of what that misses, and a model of y.
+    """
+    residuals = y - parts[0] - parts[1]
+    scored = weight > 0
+    parts = np.vstack([np.ones(len(y)), parts])
+    weight = weight / weight[scored].mean()
+    # The parts can be nearly the same, so their coefficients are drawn toward 1, 1 and 0, as if their SD were a half.
+    penalty = np.diag([1e-9, *[4 * residuals[scored].var() + 1e-300] * 3])
+    by_fold = np.empty((len(design.folds), len(parts)))
+    for coefficients, fold in zip(by_fold, design.folds, strict=True):
+        known = parts.take(fold.train, axis=1)
+        weighted = known * weight[fold.train]
+        coefficients[:] = np.linalg.solve(weighted @ known.T + penalty, weighted @ residuals[fold.train])
+    by_row = by_fold.T.take(design.fold_of, axis=1)
+    return residuals - np.einsum("ij,ij->j", by_row, parts), 1 + by_row[1]

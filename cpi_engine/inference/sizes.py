@@ -1,0 +1,47 @@
+"""The standard error of a unit's importance."""
+
+import numpy as np
+
+from cpi_engine.arrays import Bools
+from cpi_engine.errors import CPIError
+from cpi_engine.inference.evidence import Baseline, Draws, Evidence
+from cpi_engine.inference.standard_errors import SHARED_TRAINING
+
+# The jackknife computes the metric once for each of these sets and draws.
+N_JACKKNIFE_SETS, N_JACKKNIFE_DRAWS = 20, 4
+
+
+def importance_error(baseline: Baseline, evidence: Evidence) -> float:
+    if baseline.loss.has_row_values:
+        # A row's value of the unit counts twice: as its own, and as what it gives to others.
+        return baseline.standard_error(evidence.rise + evidence.rise_as_donor)
+    assert evidence.draws is not None
+    return _jackknife(baseline, evidence.draws)
+
+
+def n_behind_error(baseline: Baseline) -> float:
+    """Return how many independent rows or sets the standard error is estimated from."""
+    return baseline.n_independent if baseline.loss.has_row_values else min(baseline.n_independent, N_JACKKNIFE_SETS)
+
+
+def _jackknife(baseline: Baseline, draws: Draws) -> float:
+    """Estimate a metric's standard error by leaving out one set of rows at a time."""
+    variances = []
+    for sets in (baseline.structure.parts(N_JACKKNIFE_SETS), *baseline.structure.groupings[1:]):
+        try:
+            rises = [_rise_without(baseline, draws, sets == left_out) for left_out in np.unique(sets[baseline.rows])]
+        except CPIError:  # the metric has no value without some set, such as the one with a rare class
+            return np.nan
+        variances.append(np.var(rises) * (len(rises) - 1))
+    return float(np.sqrt(max(variances) * (1 if baseline.sample.held_out else SHARED_TRAINING)))
+
+
+def _rise_without(baseline: Baseline, draws: Draws, left_out: Bools) -> float:
+    """Compute one jackknife replicate, from about four draws. A draw whose donor is `left_out` gives way to another."""
+    kept = np.flatnonzero(~left_out[baseline.rows])
+    n_draws = draws.donors.shape[1]
+    chosen = np.arange(0, n_draws, max(n_draws // N_JACKKNIFE_DRAWS, 1))
+    chosen = np.where(left_out[draws.donors[kept][:, chosen]], (chosen + n_draws // 2 + 1) % n_draws, chosen)
+    predictions = np.hstack([baseline.predictions[kept, None], draws.predictions[kept[:, None], chosen]])
+    losses = baseline.loss.of_rows(baseline.sample, baseline.rows[kept], predictions)[0]
+    return losses[1:].mean() - losses[0]

@@ -1,0 +1,112 @@
+"""From a row's predictions under each draw to the few numbers that are kept of them.
+
+Each row has its conditional draws first, and then as many free ones.
+"""
+
+import numpy as np
+
+from cpi_engine.arrays import Bools, Floats, Ints
+from cpi_engine.kernels.jit import inlined, kernel, reordering
+
+
+@reordering
+def summarize_draws(
+    before: Floats, replaced: Floats, tested: Ints, n_classes: Ints, least_move: Floats
+) -> tuple[Floats, Bools, Floats]:
+    """Return each row's influence, whether anything moved, and the mean over each half of the conditional draws.
+
+    `replaced` is rows by draws by outputs, and the means are rows by `tested` outputs by two. `n_classes` is by target,
+    and empty for numbers.
+    """
+    n_rows, n_draws, n_outputs = replaced.shape
+    n_donors = n_draws // 2
+    influence = np.zeros(n_rows)
+    moved = np.zeros(n_rows, np.bool_)
+    half_means = np.zeros((n_rows, len(tested), 2))
+    changes = np.empty((n_outputs, n_draws))
+    flat = replaced.reshape(-1)
+    for row in range(n_rows):
+        for output in range(n_outputs):
+            first = row * n_draws * n_outputs + output
+            unchanged = before[row, output]
+            n_moves = 0
+            for draw in range(n_draws):
+                changes[output, draw] = change = flat[np.uint64(first + draw * n_outputs)] - unchanged
+                n_moves += abs(change) > least_move[output]
+            if n_moves:
+                moved[row] = True
+                influence[row] += _sums(changes, output, n_donors, n_draws)[1] / (n_donors * n_outputs)
+        for slot in range(len(tested)):
+            output = tested[slot]
+            half_means[row, slot, 0] = half_means[row, slot, 1] = before[row, output]
+            if moved[row]:
+                half_means[row, slot, 0] += _sums(changes, output, 0, n_donors // 2)[0] * 2 / n_donors
+                half_means[row, slot, 1] += _sums(changes, output, n_donors // 2, n_donors)[0] * 2 / n_donors
+        if len(n_classes) and moved[row]:
+            influence[row] = _changed_decisions(before[row], replaced[row, n_donors:], n_classes)
+    return influence, moved, half_means
+
+
+@inlined
+def _sums(changes: Floats, output: int, start: int, end: int) -> tuple[float, float]:
+    """Sum some draws' changes, and their sizes."""
+    total = sizes = 0.0
+    for draw in range(np.uint64(start), np.uint64(end)):
+        total += changes[output, draw]
+        sizes += abs(changes[output, draw])
+    return total, sizes
+
+
+@inlined
+def _changed_decisions(before: Floats, replaced: Floats, n_classes: Ints) -> float:
+    changed = start = 0
+    for size in n_classes:
+        decision = _first_largest(before, start, start + size)
+        for draw in range(len(replaced)):
+            changed += _first_largest(replaced[draw], start, start + size) != decision
+        start += size
+    return changed / (len(replaced) * len(n_classes))
+
+
+@inlined
+def _first_largest(shares: Floats, start: int, end: int) -> int:
+    """Find the largest share. Shares that differ by rounding alone are a tie."""
+    best = start
+    for index in range(start + 1, end):
+        if shares[index] > shares[best] + 1e-12:
+            best = index
+    return best
+
+
+@reordering
+def split_rises(after: Floats, before: Floats, moved: Bools) -> tuple[Floats, Floats, Floats]:
+    """Return the mean rise over the conditional draws and over the free ones, and each conditional draw's excess over
+    that mean. `after` holds the losses, rows by draws. A row that has not `moved` has no rise."""
+    n_donors = after.shape[1] // 2
+    rise = np.zeros(len(after))
+    marginal = np.zeros(len(after))
+    excess = np.zeros((len(after), n_donors))
+    for row in range(len(after)):
+        if moved[row]:
+            conditional = free = 0.0
+            for draw in range(n_donors):
+                conditional += after[row, draw] - before[row]
+                free += after[row, n_donors + draw] - before[row]
+            rise[row] = conditional / n_donors
+            marginal[row] = free / n_donors
+            for draw in range(n_donors):
+                excess[row, draw] = after[row, draw] - before[row] - conditional / n_donors
+    return rise, marginal, excess
+
+
+@kernel
+def add_excess(by_row: Floats, by_draw: Floats, donors: Ints, excess: Floats, weight: Floats) -> None:
+    """Add the weighted `excess`, rows by draws, by the row of its donor and by its draw."""
+    for row in range(len(weight)):
+        factor = weight[row]
+        for draw in range(len(by_draw)):
+            by_draw[draw] += factor * excess[row, draw]
+    for row in range(len(weight)):
+        share = weight[row] / len(by_draw)
+        for draw in range(len(by_draw)):
+            by_row[donors[row, draw]] += share * excess[row, draw]

@@ -1,0 +1,117 @@
+"""The last two steps of `explain`, and the result that is put together from them."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.engine import (
+    constant_units,
+    find_dependence,
+    local_effects,
+    notes_on,
+    perturb,
+    predict_baseline,
+    versions,
+)
+from cpi_engine.inference import Baseline, Estimates, estimate, table_of
+from cpi_engine.measures.curves import curves_of, output_names
+from cpi_engine.measures.problem import Prepared
+from cpi_engine.notes import Note, texts
+from cpi_engine.results import Explanation
+from cpi_engine.score_models import ColumnDependence, describe_regressor
+
+
+class NotedExplanation(NamedTuple):
+    result: Explanation
+    notes: list[Note]
+
+
+def explanation_of(prepared: Prepared) -> NotedExplanation:
+    problem, options = prepared.problem, prepared.options
+    study, names = problem.study, problem.study.sample.names
+    baseline = predict_baseline(problem)
+
+    estimates = dict.fromkeys(study.names, Estimates())
+    by_draw = np.zeros((len(study.units), problem.n_donors))
+    by_row = (
+        np.zeros((len(study.units), study.sample.n_rows)) if options.per_row and study.loss.has_row_values else None
+    )
+    dependence: dict[int, ColumnDependence] = {}
+    for batch in perturb(problem, baseline, study.units):
+        tested = problem.workers.map(partial(estimate, baseline), batch, "tests")
+        for evidence, of_unit in zip(batch, tested, strict=True):
+            position = study.unit_of_feature[evidence.unit.features[0]]
+            estimates[evidence.unit.name] = of_unit
+            by_draw[position] = of_unit.importance + evidence.rise_by_draw
+            if by_row is not None:
+                by_row[position] = evidence.rise
+            if evidence.dependence is not None:
+                dependence[evidence.unit.features[0]] = evidence.dependence
+        batch.clear()  # before the next one takes its room
+    if by_row is not None:
+        by_row[:, baseline.n_predictions == 0] = np.nan
+
+    features = sorted(feature for unit in study.units for feature in unit.features)
+    effects = local_effects(problem, baseline, features)
+    # Of a very wide table, the columns that neither predict nor are read would cost much and say little.
+    described = [
+        feature for feature in features if feature in effects or feature in baseline.score_models.design.features
+    ]
+    model_loss = baseline.mean(baseline.by_row(baseline.losses))
+    constant_loss = study.loss.of_best_constant(study.sample, baseline.rows)
+    notes = [*prepared.notes, *notes_on(problem, baseline, model_loss, constant_loss)]
+    X = prepared.model.X
+    row_labels = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+    result = Explanation(
+        table=table_of(baseline, estimates, float(options.alpha)),
+        per_row=None if by_row is None else pd.DataFrame(by_row.T, row_labels, study.names, copy=False),
+        per_donor=pd.DataFrame(by_draw.T, columns=study.names),
+        groups={
+            unit.name: [names[feature] for feature in unit.features]
+            for unit in study.units
+            if unit.name in prepared.group_names
+        },
+        effects={
+            names[feature]: curves_of(prepared.model.table, study.sample, feature, of_feature)
+            for feature, of_feature in effects.items()
+        },
+        dependence=find_dependence(baseline.score_models, names, described, problem.workers, dependence),
+        info=_info(prepared, baseline, model_loss, constant_loss, notes),
+    )
+    return NotedExplanation(result, notes)
+
+
+def _info(
+    prepared: Prepared, baseline: Baseline, model_loss: float, constant_loss: float, notes: list[Note]
+) -> dict[str, Any]:
+    problem, options, sample = prepared.problem, prepared.options, baseline.sample
+    clusters = problem.structure.clusters
+    return {
+        "model": prepared.model.name,
+        "targets": [target.name for target in sample.targets],
+        "outputs": output_names(sample.targets),
+        "task": sample.targets[0].task,
+        "rows": options.scored_rows,
+        "n_rows": int(np.count_nonzero(baseline.n_predictions)),
+        "n_folds": None if options.cv is None else len(problem.folds),
+        "n_clusters": None if clusters is None else int(clusters.max()) + 1,
+        "ordered": problem.structure.times is not None,
+        "constant": constant_units(problem),
+        "weighted": sample.weighted,
+        "loss": baseline.loss.name,
+        "is_negated_score": baseline.loss.is_negated_score,
+        "model_loss": model_loss,
+        "constant_loss": constant_loss if np.isfinite(constant_loss) else None,
+        "path": "predict" if prepared.why_not_trees else "trees",
+        "path_reason": prepared.why_not_trees,
+        "adapter": prepared.adapter,
+        "alpha": float(options.alpha),
+        "n_donors": problem.n_donors,
+        "score_model": describe_regressor(options.score_model),
+        "random_state": options.seed,
+        "notes": texts(notes, "note"),
+        "warnings": texts(notes, "warning"),
+        "versions": dict(versions()),
+    }

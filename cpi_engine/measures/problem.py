@@ -1,0 +1,130 @@
+"""The second step of `explain`: from a model, the user's rows and the keywords to a `Problem`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.data import (
+    Outcome,
+    RowLabels,
+    RowStructure,
+    Sample,
+    Target,
+    described_sample,
+    row_structure,
+)
+from cpi_engine.engine import Problem, Study
+from cpi_engine.losses import Loss, choose_model_loss, is_for_numbers
+from cpi_engine.measures.cross_validation import fit_copies, splits_of
+from cpi_engine.measures.dependence import units_of
+from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.measures.predictors import Fold, on_new_rows, out_of_bag, require_bags
+from cpi_engine.models import (
+    Model,
+    Prediction,
+    Source,
+    prediction_of,
+    require_not_frozen,
+    resolve,
+    select_output_for_loss,
+    targets_to_fit,
+    y_to_fit,
+)
+from cpi_engine.notes import Note
+from cpi_engine.parallel.workers import Workers
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Holds the `problem`, and what the result must say of how it came about."""
+
+    problem: Problem
+    model: Model
+    options: ExplainOptions
+    group_names: frozenset[str]
+    adapter: str | None
+    why_not_trees: str | None
+    notes: tuple[Note, ...]
+
+
+def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) -> Prepared:
+    workers = Workers(options.n_jobs, options.progress, in_caller=True)
+    if options.cv is None:
+        sample, structure, loss, folds = _as_it_is(model, y, labels, options)
+    else:
+        sample, structure, loss, folds = _cross_validated(model, y, labels, options, workers)
+
+    all_units, units, group_names = units_of(model.table, model.names, model.inputs, workers, labels, options)
+    study = Study(sample, all_units, units, loss)
+    scored = tuple(fold.scored for fold in folds)
+    return Prepared(
+        problem=Problem(study, structure, scored, options.even_donors, options.score_model, workers),
+        model=model,
+        options=options,
+        group_names=group_names,
+        adapter=next((fold.adapter for fold in folds if fold.adapter), None),
+        why_not_trees=next((fold.why_not_trees for fold in folds if fold.why_not_trees), None),
+        notes=(*_on_numbered_columns(model.X, options), *model.notes, *(note for fold in folds for note in fold.notes)),
+    )
+
+
+def _as_it_is(
+    model: Model, y: Any, labels: RowLabels, options: ExplainOptions
+) -> tuple[Sample, RowStructure, Loss, list[Fold]]:
+    loss, (prediction,) = _with_loss([prediction_of(model, y, as_numbers=is_for_numbers(options.loss))], options)
+    if options.rows != "held_out":
+        require_bags(prediction)
+    sample, structure = _describe(model, prediction.targets, y, labels, options)
+    if options.rows == "held_out":
+        return sample, structure, loss, [on_new_rows(prediction, y, np.arange(sample.n_rows), check=True)]
+    return sample, structure, loss, [out_of_bag(prediction, y, structure)]
+
+
+def _cross_validated(
+    model: Model, y: Any, labels: RowLabels, options: ExplainOptions, workers: Workers
+) -> tuple[Sample, RowStructure, Loss, list[Fold]]:
+    estimator = model.source.model
+    require_not_frozen(estimator, model.X)
+    sample, structure = _describe(model, targets_to_fit(estimator, y), y, labels, options)
+    choose_model_loss(options.loss, sample.targets)  # a misspelt one is refused before any fit
+    y = y_to_fit(estimator, y, sample.outcome)
+    splits = splits_of(options.cv, model.X, y, sample, structure, labels)
+    copies = fit_copies(model, y, sample, splits, options.seed, workers)
+
+    resolved = [resolve(Source(copy), copies.table, y, "held_out") for copy in copies.estimators]
+    predictions = [prediction_of(copy, y, at_common_times=sample.is_survival) for copy in resolved]
+    loss, predictions = _with_loss(predictions, options)
+    folds = [
+        on_new_rows(prediction, y, split.test, check=False, inputs=copies.inputs)
+        for prediction, split in zip(predictions, splits, strict=True)
+    ]
+    folds[0] = folds[0]._replace(notes=[*copies.notes, *folds[0].notes])
+    names = [target.name for target in sample.targets]
+    targets = [replace(target, name=name) for target, name in zip(predictions[0].targets, names, strict=True)]
+    return replace(sample, outcome=Outcome(targets, y)), structure, loss, folds
+
+
+def _with_loss(predictions: Sequence[Prediction], options: ExplainOptions) -> tuple[Loss, list[Prediction]]:
+    loss = choose_model_loss(options.loss, predictions[0].targets)
+    return loss, [select_output_for_loss(prediction, loss.name, loss.reads_labels) for prediction in predictions]
+
+
+def _describe(
+    model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: ExplainOptions
+) -> tuple[Sample, RowStructure]:
+    held_out = options.rows == "held_out"
+    sample = described_sample(model.table, model.names, targets, y, options.sample_weight, held_out, model.inputs)
+    return sample, row_structure(sample, options.seed, labels.clusters, labels.order)
+
+
+def _on_numbered_columns(X: Any, options: ExplainOptions) -> list[Note]:
+    labels = list(X.columns) if isinstance(X, pd.DataFrame) else []
+    if labels == list(range(len(labels))) or not all(isinstance(label, Integral) for label in labels):
+        return []
+    names_columns = options.features is not None or isinstance(options.groups, Mapping)
+    text = f"Columns go by position, and not by their numbers: x0 is the one labelled {labels[0]}."
+    return [Note("numbered_columns", text, "warning" if names_columns else "note")]

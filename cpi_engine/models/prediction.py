@@ -1,0 +1,187 @@
+"""What a fitted model predicts, how it is asked, and whether its trees can answer in its place."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpi_engine.arrays import Floats
+from cpi_engine.data import Outcome, Target, as_table, tried_rows
+from cpi_engine.errors import DataMismatchError, UnsupportedModelError
+from cpi_engine.models.answers import FOR_LABELS, gives_labels, targets_of_function
+from cpi_engine.models.native import has_native_predict, native_predict, prediction_difference
+from cpi_engine.models.own_prediction import OwnPrediction, is_estimator, recorded_targets, repeatable_way_to_ask
+from cpi_engine.models.resolve import Model
+from cpi_engine.models.tables import first_accepted, possible_tables
+from cpi_engine.notes import Note, warning
+from cpi_engine.schema import Forest
+
+FEW_ROWS = 20
+N_CURVE_TIMES = 100
+OTHER_DECISIONS = warning(
+    "other_decisions",
+    "The model's predict does not always choose the most probable class, as with a tuned threshold. Influence is for "
+    'the most probable class. To judge its own decisions, pass a loss on labels, such as loss="error_rate".',
+)
+NOT_REPEATABLE = warning(
+    "not_repeatable",
+    "The model gives the same rows other predictions when they come in another order. If it draws random numbers or "
+    "looks at other rows, every feature seems to move it. Fix its seed, and compute lags or ranks before X is passed.",
+)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Says how a model's rows are predicted.
+
+    `own` asks the model itself about rows of `table`, and is None for a model that is only trees. `why_not_trees` is
+    None if its trees give that same prediction.
+    """
+
+    model: Model
+    table: Any
+    targets: tuple[Target, ...]
+    own: OwnPrediction | None
+    why_not_trees: str | None
+    notes: tuple[Note, ...] = ()
+
+
+def prediction_of(model: Model, y: Any, *, as_numbers: bool = False, at_common_times: bool = False) -> Prediction:
+    """Find out what the model predicts.
+
+    With `as_numbers`, one value per row is a number even if it looks like a class. With `at_common_times`, survival
+    curves are read at times that follow from y, and so are the same for the models of all folds.
+    """
+    forest = model.forest
+    tables = possible_tables(model, model.inputs, to_fit=False)
+    method, targets, in_labels = _own_method(model, y, at_common_times)
+    if method is None:
+        assert forest is not None
+        return Prediction(model, next(tables), forest.targets, None, forest.prediction_note)
+
+    table = first_accepted(method, tables)
+    own = repeatable_way_to_ask(method, table)
+    notes = () if own else (NOT_REPEATABLE,)
+    own = replace(own or OwnPrediction(method), targets=targets or (), in_labels=in_labels)
+    if not targets:
+        is_regressor = is_estimator(model.source.model) and not hasattr(model.source.model, "predict_proba")
+        own = _with_targets_of_answer(own, table, y, as_numbers or is_regressor)
+    if forest is None:
+        why_not_trees = model.why_not_trees
+    elif at_common_times:
+        why_not_trees = "The folds' survival curves are read at common times."
+    else:
+        why_not_trees = forest.prediction_note or _difference_from_trees(forest, own, table)
+    return Prediction(model, table, own.targets, own, why_not_trees, notes)
+
+
+def select_output_for_loss(prediction: Prediction, loss_name: str, reads_labels: bool) -> Prediction:
+    """Choose between a classifier's labels and its probabilities, where these are not the same thing."""
+    own, estimator = prediction.own, prediction.model.source.model
+    if own is None or own.targets[0].classes is None or (own.in_labels and reads_labels):
+        return prediction
+    if own.in_labels:
+        if loss_name != "auc" or not hasattr(estimator, "decision_function") or own.targets[0].n_outputs > 2:
+            raise DataMismatchError(
+                f"The model returns labels, but the loss {loss_name} needs probabilities. {FOR_LABELS}"
+            )
+        scores = replace(own, method=partial(_squashed, estimator.decision_function), in_labels=False)
+        return replace(prediction, own=scores)
+
+    recorded = recorded_targets(estimator)
+    if len(own.targets) > 1 or not recorded or not hasattr(estimator, "predict"):
+        return prediction
+    decisions = replace(own, method=estimator.predict, targets=recorded, in_labels=True)
+    shares = own(tried_rows(prediction.table))
+    share_of_decision = (shares * decisions(tried_rows(prediction.table))).sum(axis=1)
+    if (share_of_decision >= shares.max(axis=1) - 1e-6).all():
+        return prediction
+    if not reads_labels:
+        return replace(prediction, notes=(*prediction.notes, OTHER_DECISIONS))
+    return replace(
+        prediction, own=decisions, why_not_trees="Its predict does not always choose the most probable class."
+    )
+
+
+def _own_method(
+    model: Model, y: Any, at_common_times: bool
+) -> tuple[Callable[[Any], Any] | None, tuple[Target, ...] | None, bool]:
+    """Return what to call, its targets if they are known beforehand, and whether it answers in labels."""
+    given, arguments, forest = model.source.model, model.source.arguments, model.forest
+    if isinstance(given, Forest) or (isinstance(given, Path) and forest and not forest.prediction_note):
+        return None, None, False
+    # An adapter knows best how its library takes options, and gives survival curves.
+    has_options = any(name not in ("adapter", "in_bag") for name in arguments)
+    has_curves = forest is not None and forest.targets[0].times is not None and not at_common_times
+    if is_estimator(given) and not has_options and not has_curves:
+        return _method_of_estimator(given, forest, y)
+    if has_native_predict(given, arguments.get("adapter")):
+        return partial(native_predict, given, **arguments), forest.targets if forest else None, False
+    if forest is not None:
+        return None, None, False
+    function = getattr(given, "predict_proba", None) or getattr(given, "predict", given)
+    if not callable(function) or isinstance(given, type):
+        no_model = f"A {type(given).__name__} is no model. Pass a fitted estimator, its file, or a function of X."
+        raise UnsupportedModelError(model.why_not_trees if isinstance(given, Path) else no_model)
+    return partial(_with_dict, function) if isinstance(model.X, dict) else function, None, False
+
+
+def _method_of_estimator(
+    estimator: Any, forest: Forest | None, y: Any
+) -> tuple[Callable[[Any], Any], tuple[Target, ...] | None, bool]:
+    if hasattr(estimator, "predict_survival_function"):
+        time = Outcome([Target(times=(0,))], y).values[0]
+        times = np.unique(np.quantile(time, np.linspace(0, 1, N_CURVE_TIMES), method="lower"))
+        return partial(_survival_curves, estimator, times), (Target(times=tuple(times)),), False
+    gives_shares = hasattr(estimator, "predict_proba")
+    targets = recorded_targets(estimator)
+    n_labels = as_table(y).shape[1] if as_table(y).ndim == 2 else 1
+    if targets and len(targets) < n_labels:  # its classes_ then number the labels, each of which is 0 or 1
+        targets = (Target(classes=(0, 1)),) * n_labels
+    if targets and forest and forest.classes and targets[0].classes == tuple(range(forest.n_outputs)):
+        targets = forest.targets  # they may have y's words in place of numbers
+    method = estimator.predict_proba if gives_shares else estimator.predict
+    return method, targets, bool(targets) and not gives_shares
+
+
+def _with_targets_of_answer(own: OwnPrediction, table: Any, y: Any, as_numbers: bool) -> OwnPrediction:
+    rows = tried_rows(table, FEW_ROWS) if as_numbers else tried_rows(table)
+    answer = own.answer(rows)
+    if np.ndim(answer) not in (1, 2) or len(answer) != rows.shape[0]:
+        raise DataMismatchError(
+            f"For {rows.shape[0]} rows the model returned shape {np.shape(answer)}. It must return a number, or a "
+            "probability per class, for each row that it is given."
+        )
+    targets = targets_of_function(answer, y, as_numbers)
+    in_labels = gives_labels(np.asarray(answer), targets)
+    if targets[0].classes:  # a bound method's estimator knows their order
+        targets = recorded_targets(getattr(own.method, "__self__", None)) or targets
+    return replace(own, targets=targets, in_labels=in_labels)
+
+
+def _difference_from_trees(forest: Forest, own: OwnPrediction, table: Any) -> str | None:
+    """Compare the two on some rows. Whatever the adapter believes, a subclass or a setting may set them apart."""
+    from_trees = forest.predict(tried_rows(table))
+    if own.in_labels:
+        return "It predicts labels alone."
+    difference = prediction_difference(forest, from_trees, own(tried_rows(table)))
+    return difference and f"Its trees do not give its own prediction: {difference}."
+
+
+def _with_dict(function: Callable[[Any], Any], table: Any) -> Any:
+    return function(table.to_dict("series"))
+
+
+def _survival_curves(estimator: Any, times: Floats, table: Any) -> Floats:
+    """Read scikit-survival's step functions at these times."""
+    curves = estimator.predict_survival_function(table)
+    steps = np.searchsorted(curves[0].x, times, side="right")
+    return np.array([np.append(1, curve.a * curve.y + curve.b)[steps] for curve in curves])
+
+
+def _squashed(decision_function: Callable[[Any], Floats], table: Any) -> Floats:
+    """Map scores to the range from 0 to 1. The AUC needs only their order."""
+    return 0.5 + np.arctan(decision_function(table)) / np.pi
