@@ -8,8 +8,8 @@ import pandas as pd
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from
 
-# A quoted name, as in Q("floor area"), or a word that is neither an attribute nor a function.
-NAME_IN_FORMULA = re.compile(r"""(["'`])(.*?)\1|(?<![\w.])([^\W\d]\w*)(?![\w(])""")
+# A quoted name, as in Q("floor area"), or a word that is no attribute, function or keyword.
+NAME_IN_FORMULA = re.compile(r"""(["'`])(.*?)\1|(?<![\w.])([^\W\d]\w*)(?![\w(]|\s*=[^=])""")
 
 
 @cpi.hookimpl
@@ -34,4 +34,4 @@ def _columns_of_formula(formula: Any, frame: Any) -> list[cpi.Feature] | None:
     if re.search(r"(?<![\w)\]])\.(?!\w)", terms):  # a lone dot stands for all columns
         return None
     used = {quoted or word for _, quoted, word in NAME_IN_FORMULA.findall(terms)}
-    return [cpi.Feature(name=name) for name in frame if name in used]
+    return [cpi.Feature(name=name) for name in getattr(frame, "columns", frame) if name in used]

@@ -22,7 +22,7 @@ def possible_tables(model: Model, inputs: Sequence[Feature], *, to_fit: bool) ->
     forms = [partial(own_columns, model.X, inputs), partial(as_recorded, table, inputs, model.takes_categories, to_fit)]
     if model.takes_categories and _needs_categories(table, inputs, to_fit):
         del forms[0]
-    elif is_foreign_frame(model.X) and _has_categories(table) and _has_part_from_plugin(model.source.model):
+    elif is_foreign_frame(model.X) and _has_categories(table) and _goes_to_library_of_plugin(model.source.model):
         forms.reverse()  # such libraries can end the whole process on a category that is not pandas'
     return (make() for make in forms)
 
@@ -64,6 +64,14 @@ def _has_categories(table: pd.DataFrame) -> bool:
     return any(isinstance(dtype, pd.CategoricalDtype) for dtype in table.dtypes)
 
 
-def _has_part_from_plugin(model: Any) -> bool:
-    parts = [model, *getattr(model, "get_params", dict)().values()]
-    return any(registry().inputs_of(part) is not None for part in parts)
+def _goes_to_library_of_plugin(part: Any) -> bool:
+    """Tell whether X reaches such a library as it is: directly, through wrappers, or as a pipeline's first step."""
+    if isinstance(part, list | tuple | dict):
+        return any(map(_goes_to_library_of_plugin, part.values() if isinstance(part, dict) else part))
+    part = getattr(part, "__self__", part)
+    if registry().inputs_of(part) is not None:
+        return True
+    if isinstance(getattr(part, "steps", None), list):
+        return _goes_to_library_of_plugin(part.steps[0][1])
+    is_wrapper = hasattr(part, "get_params") and not isinstance(part, type)
+    return is_wrapper and _goes_to_library_of_plugin(part.get_params(deep=False))

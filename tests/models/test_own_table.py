@@ -209,6 +209,20 @@ def test_a_library_that_dies_on_the_categories_of_polars_gets_those_of_pandas(na
     assert our_loss(model, pl.from_pandas(X), y, cv=FOLDS) == pytest.approx(under_cv(model, X, y))
     expected = loss(getattr(model.fit(X, y), method_of(model))(X), y)
     assert our_loss(model, pl.from_pandas(X), y, rows="held_out") == pytest.approx(expected)
+    assert our_loss(getattr(model, method_of(model)), pl.from_pandas(X), y, rows="held_out") == pytest.approx(expected)
+
+
+def test_an_encoder_before_such_a_library_gets_the_nulls_of_polars():
+    X, y = table(0, "words")
+    X = pl.from_pandas(X.assign(kind=X["kind"].cat.remove_categories("x")))
+    model = encoded(xgb.XGBRegressor(n_estimators=5)).fit(X, y)
+    assert our_loss(model, X, y, rows="held_out") == pytest.approx(loss(model.predict(X), y), rel=1e-5)
+
+
+def test_a_keyword_in_a_formula_is_no_column():
+    statsmodels, (X, y) = pytest.importorskip("statsmodels.api"), table(0)
+    fit = statsmodels.OLS.from_formula("y ~ bs(b, df=4, degree=2) + I(c == 1)", X.assign(y=y, degree=1)).fit()
+    assert list(cpi.explain(fit, X, y, rows="held_out").values.index) == ["b", "c"]
 
 
 @pytest.mark.parametrize("change", ["", "reordered", "extra"])
