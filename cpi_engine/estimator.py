@@ -9,18 +9,31 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from cpi_engine.data import Groups, Unit, arrange_units, as_table, is_auto, unit_positions
+from cpi_engine.data import Groups, RowLabels, Unit, arrange_units, as_table, is_auto, unit_positions
 from cpi_engine.errors import CPIError, InBagError
 from cpi_engine.losses import LossChoice, loss_for_decisions
 from cpi_engine.measures.dependence import automatic_groups
-from cpi_engine.measures.explain import explain
+from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.measures.explanation import explanation_of
 from cpi_engine.measures.importance import importance
+from cpi_engine.measures.problem import prepare
 from cpi_engine.models import Model, Source, held_against_own_prediction, resolve, unfitted_copy
+from cpi_engine.notes import raise_warnings
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.pickles import public
 from cpi_engine.results import Explanation, Importance
 from cpi_engine.sampling import Method, choose_method
 from cpi_engine.schema import Forest
+
+# A selector fits many times on the same rows, so these warnings are raised once. Each result still lists them.
+ABOUT_ROWS = ("dependent_rows", "duplicate_rows", "few_rows")
+_told: set[str] = set()
+
+
+def _is_news(code: str) -> bool:
+    is_news = code not in _told
+    _told.add(code)
+    return is_news
 
 
 def _passed_on(name: str) -> Callable[..., Any]:
@@ -107,7 +120,10 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
         options: dict[str, Any] = {"groups": groups, "sample_weight": weight, "n_jobs": self.n_jobs}
         result: Importance | Explanation
         if forest is None:
-            result = explain(fitted, X, y, cv=5 if self.cv is None else self.cv, loss=self.loss, **options)
+            settings = ExplainOptions(cv=5 if self.cv is None else self.cv, loss=self.loss, **options)
+            model = model if self.cv is not None else resolve(model.source, X, y, "cv")
+            result, notes = explanation_of(prepare(model, y, RowLabels(), settings))
+            raise_warnings(note for note in notes if note.code not in ABOUT_ROWS or _is_news(note.code))
         else:
             result = importance(forest, X, y, method, loss=self.loss or loss_for_decisions(forest.targets), **options)
         units = arrange_units([Unit(name, (at,)) for at, name in enumerate(names)], groups, None)[0]

@@ -167,6 +167,11 @@ def comparison_page(comparison: Comparison, notes: list[str]) -> Page:
         measure.models_title: comparison.forests,
     }
     meanings = [f"{word}: {text}" for word, text in VERDICTS.items() if (verdicts == word).any(axis=None)]
+    meanings += [
+        f"Model {name!r}: at least one of these is needed: {', '.join(members)}."
+        for name, result in comparison.explanations.items()
+        for members in result.families["members"]
+    ]
     causes = [f"{cause}: {text}" for cause, text in CAUSES.items() if cause in set(disagreements["cause"])]
     return Page(
         f"Comparison of {len(comparison.results)} models{measure.heading}",

@@ -44,6 +44,14 @@ def about_model(result: Explanation) -> Iterator[Statement]:
         )
     else:
         yield Statement("Needed", "No single feature is shown to be needed, given the others.")
+    for members in result.families["members"][:MOST_NAMED]:
+        yield Statement(
+            "Needed together",
+            f"At least one of these is needed: {_names(members)}. They stand in for each other, so do not drop them "
+            "all.",
+        )
+    if missed := info.get("missed"):
+        yield Statement("Missed", f"y goes with {_names(missed)} in a way that the model makes no use of.")
     if stand_ins := replacements(result):
         by = [
             f"{_names([name])} by {_names(others[:3]) or 'many others together'}" for name, others in stand_ins.items()

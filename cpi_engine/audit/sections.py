@@ -59,6 +59,7 @@ def explanation_section(explanation: NotedExplanation) -> dict[str, Any]:
     }
     return {
         "table": shown,
+        "families": _families(result.families),
         "picture": picture(partial(result.plot, "marginal")),
         "effects": {name: picture(lambda ax, draw=draw: draw(ax)) for name, draw in drawings.items()},
         "checks": explanation_checks(explanation),
@@ -87,6 +88,13 @@ def forest_section(model_set: ModelSet, name: str, results: dict[str, Importance
         "facts": pd.DataFrame([facts(loop)], pd.Index([name], name="model")),
         "checks": checked,
     }
+
+
+def _families(families: pd.DataFrame) -> pd.DataFrame:
+    shown = pd.DataFrame(
+        {"importance": families["importance"].map(_short), "adjusted p": families["p_adjusted"].map(_p_value)}
+    )
+    return shown.set_axis(pd.Index(map(", ".join, families["members"]), name="At least one of these is needed"))
 
 
 def _short(value: float) -> str:

@@ -9,7 +9,7 @@ from cpi_engine.data.feature import Feature
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, name_finder
 from cpi_engine.data.outcome import Outcome
 from cpi_engine.data.pipeline_inputs import dependence_on_inputs
-from cpi_engine.data.ranks import is_two_valued, mid_ranks
+from cpi_engine.data.ranks import is_two_valued, mid_ranks, without_far_values
 from cpi_engine.data.row_structure import RowLabels, RowStructure, Split, design_effect, row_labels, row_structure
 from cpi_engine.data.sample import Sample, code_columns, make_sample, row_weights
 from cpi_engine.data.tables import (

@@ -22,3 +22,12 @@ def ranks_from_counts(counts: Ints, last_is_missing: bool) -> Floats:
 def is_two_valued(values: Floats) -> bool:
     """Or constant. There must be no NaN."""
     return not ((values > values.min()) & (values < values.max())).any()
+
+
+def without_far_values(values: Floats) -> Floats:
+    """Pull in the values that lie more than twice as far from the median as all but 1% of them, or two, do."""
+    centre = np.median(values)
+    distances = np.abs(values - centre)
+    place = max(len(values) - 1 - max(len(values) // 100, 2), 0)
+    bound = 2 * np.partition(distances, place)[place]
+    return values.clip(centre - bound, centre + bound) if 0 < bound < distances.max() else values

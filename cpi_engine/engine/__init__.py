@@ -8,8 +8,9 @@ from cpi_engine.engine.study import Study, versions
 from cpi_engine.engine.whole_model.baseline import predict_baseline
 from cpi_engine.engine.whole_model.cautions import constant_units, notes_on
 from cpi_engine.engine.whole_model.effects import Effects, effect_outputs, local_effects
+from cpi_engine.engine.whole_model.examine import examine, examine_unread, families_of
 from cpi_engine.engine.whole_model.perturb import perturb
 from cpi_engine.engine.whole_model.predictor import Predictor, ScoredRows
-from cpi_engine.engine.whole_model.problem import Problem
+from cpi_engine.engine.whole_model.problem import DEFAULT_DONORS, Problem
 from cpi_engine.engine.whole_model.through_predict import ThroughPredict
-from cpi_engine.engine.whole_model.through_trees import ThroughTrees
+from cpi_engine.engine.whole_model.through_trees import ThroughTrees, out_of_bag_rows

@@ -5,19 +5,25 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from cpi_engine.data import Unit
 from cpi_engine.inference.corrections import holm
 from cpi_engine.inference.evidence import Baseline, Evidence
-from cpi_engine.inference.gain import gain_test
+from cpi_engine.inference.need import Need, NeedTest
 from cpi_engine.inference.sizes import importance_error, n_behind_error
 from cpi_engine.inference.standard_errors import inference_table, p_above_zero
 from cpi_engine.inference.verdicts import verdicts
+from cpi_engine.losses import choose_model_loss
+
+# The better the others predict a unit, the less likely is it to pass alone. So its families get this share of its level
+# times the square of its R², and all claims together hold the level. The rule is empirical.
+MOST_FAMILY_SHARE = 0.6
 
 
 class Estimates(NamedTuple):
     """Holds one unit's numbers. The defaults are those of a unit that moves nothing.
 
-    `p_relied_on` tests the marginal rise in the default loss, and `share_left` is the part of that rise which is left
-    given the other features.
+    `p_need` is the test of need at its full level, of which the unit's families get the `family_share`. The last four
+    are in the default loss: the marginal rise and its test, and the rise that is `left` given the others.
     """
 
     importance: float = 0.0
@@ -26,37 +32,64 @@ class Estimates(NamedTuple):
     influence: float = 0.0
     moves: bool = False
     gain: float = 0.0
-    p_value: float = 1.0
+    p_need: float = 1.0
+    p_adds: float = 1.0
+    is_at_risk: bool = False
+    family_share: float = MOST_FAMILY_SHARE
+    reliance: float = 0.0
     p_relied_on: float = 1.0
-    share_left: float = np.nan
+    left: float = 0.0
+    left_error: float = 0.0
+
+    @property
+    def p_value(self) -> float:
+        """Return the p-value of the unit alone."""
+        return float(np.minimum(self.p_need / (1 - self.family_share), 1))
 
 
-def estimate(baseline: Baseline, evidence: Evidence) -> Estimates:
-    if not evidence.moves:
-        return Estimates()
-    sizes = Estimates(
+def estimate(baseline: Baseline, test: NeedTest | None, unit: Unit, evidence: Evidence | None) -> Estimates:
+    """Estimate and test one unit. There is no `evidence` if no model reads it."""
+    if evidence is not None and not evidence.moves:
+        evidence = None
+    need = test.run(unit, evidence) if test else Need(np.nan, np.nan, np.nan)
+    if evidence is None:
+        return Estimates(**need._asdict())
+    reliance = baseline.mean(evidence.default_marginal_rise)
+    reliance_error = baseline.standard_error(evidence.default_marginal_rise)
+    return Estimates(
         importance=baseline.mean(evidence.rise),
         importance_error=importance_error(baseline, evidence),
         marginal=evidence.marginal,
         influence=evidence.influence,
         moves=True,
-    )
-    if not baseline.responses:
-        return sizes
-    reliance = baseline.mean(evidence.default_marginal_rise)
-    reliance_error = baseline.standard_error(evidence.default_marginal_rise)
-    return sizes._replace(
-        **gain_test(baseline, evidence)._asdict(),
+        **need._asdict(),
+        family_share=MOST_FAMILY_SHARE * np.nan_to_num(evidence.r_squared) ** 2,
+        reliance=reliance,
         p_relied_on=float(p_above_zero(reliance, reliance_error, baseline.n_independent)),
-        share_left=baseline.mean(evidence.default_rise) / reliance if reliance else np.nan,
+        left=baseline.mean(evidence.default_rise),
+        left_error=baseline.standard_error(evidence.default_rise),
     )
 
 
 def table_of(baseline: Baseline, estimates: dict[str, Estimates], alpha: float) -> pd.DataFrame:
-    """Add the intervals, the correction over all units, and the verdicts."""
+    """Add the intervals, the correction over all units, and the verdicts.
+
+    A unit is `missed` if it adds to the others, but not in a way that the model makes use of.
+    """
     table = pd.DataFrame(estimates.values(), pd.Index(estimates, name="feature"))
-    if not baseline.responses:
-        table[["gain", "p_value"]] = np.nan
     interval = inference_table(table["importance"], (table["importance_error"], n_behind_error(baseline)), alpha)
-    table = table.join(interval[["ci_low", "ci_high"]]).assign(p_adjusted=holm(table["p_value"].to_numpy()))
-    return table.assign(verdict=verdicts(table, alpha))
+    table[["ci_low", "ci_high"]] = interval[["ci_low", "ci_high"]]
+    table["left_high"] = inference_table(table["left"], (table["left_error"], baseline.n_independent), alpha)["ci_high"]
+    table["p_value"] = [of_unit.p_value for of_unit in estimates.values()]
+    table["p_adjusted"] = holm(table["p_value"].to_numpy())
+    # Where the two tests only just fall on either side of alpha, the model has missed nothing.
+    table["missed"] = (holm(table["p_adds"].to_numpy()) < alpha) & (table["p_value"] > alpha)
+    return table.assign(verdict=verdicts(table, _advantage(baseline), alpha))
+
+
+def _advantage(baseline: Baseline) -> float:
+    """Return how far the model's default loss lies below that of the best constant."""
+    sample = baseline.sample
+    loss = choose_model_loss(None, sample.targets)
+    losses = loss.of_rows(sample, baseline.rows, baseline.predictions[:, None])[:, 0]
+    return loss.of_best_constant(sample, baseline.rows) - baseline.mean(baseline.by_row(losses))

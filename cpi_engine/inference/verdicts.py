@@ -13,15 +13,21 @@ VERDICTS = {
 }
 # A feature is replaceable only if the others can make up for this share of what the model loses without it.
 LEAST_REPLACED = 0.75
+# What may be left, by the end of its interval, is at most this share of the model's advantage. Both are empirical.
+MOST_LEFT = 0.25
 
 
-def verdicts(table: pd.DataFrame, alpha: float) -> pd.Series:
+def verdicts(table: pd.DataFrame, advantage: float, alpha: float) -> pd.Series:
     """Give each line of `Estimates` the first word that holds. Where there is no test, only `unused` can be said."""
-    is_relied_on = holm(table["p_relied_on"].to_numpy()) < alpha
+    # A model that recognizes relatives of the rows seems to rely on any feature that they share.
+    is_relied_on = (holm(table["p_relied_on"].to_numpy()) < alpha) & ~table["is_at_risk"]
+    is_replaced = (table["left"] <= (1 - LEAST_REPLACED) * table["reliance"]) & (
+        table["left_high"] <= MOST_LEFT * advantage
+    )
     holds = {
         "unused": ~table["moves"],
         "needed": table["p_adjusted"] < alpha,
-        "replaceable": is_relied_on & (table["share_left"] <= 1 - LEAST_REPLACED),
+        "replaceable": is_relied_on & is_replaced & ~table["missed"] & table["p_adjusted"].notna(),
         "used": table["p_adjusted"].notna(),
     }
     words = np.select(list(holds.values()), list(holds), "")

@@ -38,7 +38,8 @@ def explain(
     """Which features does a model's prediction need, given the others, and how sure is that?
 
     Each row's value of a feature is exchanged for values that fit its other features, and the rise in the model's loss
-    is measured. A test then asks whether the feature improves on the best prediction that can be built without it.
+    is measured. A test then asks whether the feature adds to the others, and whether the model takes that from it.
+    Where related features stand in for each other, the result names their family.
 
     Parameters
     ----------
@@ -65,11 +66,12 @@ def explain(
         ``{name: [columns]}``. A group's members are exchanged together, given the outsiders, and reported as one.
         ``"auto"`` takes the groups of `dependence`.
     features
-        Compute only these, by name or position. It changes nothing but Holm's correction, which then counts only them.
+        Compute only these, by name or position. Holm's correction and the families then count only them.
     sample_weight
         Weights each row's loss. Under `cv` the copies are also fitted with it, if their `fit` takes it.
     alpha
-        The level of the verdicts. The intervals have the level 1 − alpha.
+        The most that the chance of any false claim of need may be, for a feature or a family. The intervals have the
+        level 1 − alpha.
     score_model
         A scikit-learn regressor in place of the built-in models, which predict each feature from the others.
     n_donors

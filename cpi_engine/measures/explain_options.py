@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 from cpi_engine.data import Groups, Names
+from cpi_engine.engine import DEFAULT_DONORS
 from cpi_engine.errors import CPIError
 from cpi_engine.inference import require_level
 from cpi_engine.losses import LossChoice
@@ -15,7 +16,7 @@ from cpi_engine.models import Rows
 from cpi_engine.score_models import require_regressor
 from cpi_engine.text import unknown_choice
 
-DEFAULT_DONORS, MOST_DONORS = 16, 1024
+MOST_DONORS = 1024
 
 
 @dataclass(frozen=True, kw_only=True)

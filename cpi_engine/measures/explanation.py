@@ -1,6 +1,5 @@
 """The last two steps of `explain`, and the result that is put together from them."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +7,16 @@ import pandas as pd
 
 from cpi_engine.engine import (
     constant_units,
+    examine,
+    examine_unread,
+    families_of,
     find_dependence,
     local_effects,
     notes_on,
-    perturb,
     predict_baseline,
     versions,
 )
-from cpi_engine.inference import Baseline, Estimates, estimate, table_of
+from cpi_engine.inference import Baseline, Estimates, need_test, table_of
 from cpi_engine.measures.curves import curves_of, output_names
 from cpi_engine.measures.problem import Prepared
 from cpi_engine.notes import Note, texts
@@ -32,26 +33,29 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
     problem, options = prepared.problem, prepared.options
     study, names = problem.study, problem.study.sample.names
     baseline = predict_baseline(problem)
+    test = need_test(baseline, problem.suspicions)
 
-    estimates = dict.fromkeys(study.names, Estimates())
+    estimates = dict.fromkeys(study.names, Estimates()) | examine_unread(problem, baseline, test)
     by_draw = np.zeros((len(study.units), problem.n_donors))
     by_row = (
         np.zeros((len(study.units), study.sample.n_rows)) if options.per_row and study.loss.has_row_values else None
     )
     dependence: dict[int, ColumnDependence] = {}
-    for batch in perturb(problem, baseline, study.units):
-        tested = problem.workers.map(partial(estimate, baseline), batch, "tests")
-        for evidence, of_unit in zip(batch, tested, strict=True):
-            position = study.unit_of_feature[evidence.unit.features[0]]
-            estimates[evidence.unit.name] = of_unit
-            by_draw[position] = of_unit.importance + evidence.rise_by_draw
-            if by_row is not None:
-                by_row[position] = evidence.rise
-            if evidence.dependence is not None:
-                dependence[evidence.unit.features[0]] = evidence.dependence
-        batch.clear()  # before the next one takes its room
+    for of_unit, evidence in examine(problem, baseline, test, study.units):
+        position = study.unit_of_feature[evidence.unit.features[0]]
+        estimates[evidence.unit.name] = of_unit
+        by_draw[position] = of_unit.importance + evidence.rise_by_draw
+        if by_row is not None:
+            by_row[position] = evidence.rise
+        if evidence.dependence is not None:
+            dependence[evidence.unit.features[0]] = evidence.dependence
     if by_row is not None:
         by_row[:, baseline.n_predictions == 0] = np.nan
+
+    alpha = float(options.alpha)
+    table = table_of(baseline, estimates, alpha)
+    families = families_of(problem, baseline, test, table, dependence, alpha) if test else []
+    missed = table.index[table["missed"]].tolist()
 
     features = sorted(feature for unit in study.units for feature in unit.features)
     effects = local_effects(problem, baseline, features)
@@ -61,11 +65,12 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
     ]
     model_loss = baseline.mean(baseline.by_row(baseline.losses))
     constant_loss = study.loss.of_best_constant(study.sample, baseline.rows)
-    notes = [*prepared.notes, *notes_on(problem, baseline, model_loss, constant_loss)]
+    notes = [*prepared.notes, *notes_on(problem, baseline, model_loss, constant_loss, missed)]
     X = prepared.model.X
     row_labels = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
     result = Explanation(
-        table=table_of(baseline, estimates, float(options.alpha)),
+        table=table,
+        families=families,
         per_row=None if by_row is None else pd.DataFrame(by_row.T, row_labels, study.names, copy=False),
         per_donor=pd.DataFrame(by_draw.T, columns=study.names),
         groups={
@@ -78,7 +83,7 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             for feature, of_feature in effects.items()
         },
         dependence=find_dependence(baseline.score_models, names, described, problem.workers, dependence),
-        info=_info(prepared, baseline, model_loss, constant_loss, notes),
+        info=_info(prepared, baseline, model_loss, constant_loss, notes) | {"missed": missed},
     )
     return NotedExplanation(result, notes)
 
@@ -96,7 +101,7 @@ def _info(
         "rows": options.scored_rows,
         "n_rows": int(np.count_nonzero(baseline.n_predictions)),
         "n_folds": None if options.cv is None else len(problem.folds),
-        "n_clusters": None if clusters is None else int(clusters.max()) + 1,
+        "n_clusters": int(clusters.max()) + 1 if prepared.has_clusters and clusters is not None else None,
         "ordered": problem.structure.times is not None,
         "constant": constant_units(problem),
         "weighted": sample.weighted,
@@ -107,6 +112,7 @@ def _info(
         "path": "predict" if prepared.why_not_trees else "trees",
         "path_reason": prepared.why_not_trees,
         "adapter": prepared.adapter,
+        "test": "direct and gain" if baseline.responses else None,
         "alpha": float(options.alpha),
         "n_donors": problem.n_donors,
         "score_model": describe_regressor(options.score_model),

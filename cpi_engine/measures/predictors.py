@@ -7,11 +7,11 @@ import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import RowStructure, Sample, code_columns, dependence_on_inputs, make_sample, renumbered
-from cpi_engine.engine import Predictor, ScoredRows, ThroughPredict, ThroughTrees
+from cpi_engine.engine import Predictor, ScoredRows, ThroughPredict, ThroughTrees, out_of_bag_rows
 from cpi_engine.errors import InBagError
 from cpi_engine.models import Prediction
 from cpi_engine.notes import Note, warning
-from cpi_engine.schema import Forest, output_groups
+from cpi_engine.schema import Forest
 from cpi_engine.verify import LIKELY_OVERLAP, Overlap, TrainingCheck, overlap_with_training
 
 WAYS_ON = (
@@ -78,10 +78,8 @@ def out_of_bag(prediction: Prediction, y: Any, structure: RowStructure) -> Fold:
     sample = make_sample(forest, prediction.model.X, y)
     checked = [Note("rough_check_of_y", text) for text in TrainingCheck(forest, sample).run()]
     _require_bags_apart(in_bag, structure)
-    groups = output_groups(forest)
-    always_in_bag = np.any([in_bag[groups == group].all(axis=0) for group in np.unique(groups)], axis=0)
     predictor, why_not_trees = _through_forest(forest, sample, prediction, np.arange(len(forest.inputs)), in_bag)
-    scored = ScoredRows(predictor, np.flatnonzero(~always_in_bag))
+    scored = ScoredRows(predictor, out_of_bag_rows(forest))
     return Fold(scored, forest.adapter, why_not_trees, [*prediction.notes, *_notes_of(forest), *checked])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,7 @@ from cpi_engine.models import (
 )
 from cpi_engine.notes import Note
 from cpi_engine.parallel.workers import Workers
+from cpi_engine.verify import Suspicion, duplicate_sets, suspicions_of
 
 
 @dataclass(frozen=True)
@@ -45,54 +46,70 @@ class Prepared:
     problem: Problem
     model: Model
     options: ExplainOptions
+    has_clusters: bool
     group_names: frozenset[str]
     adapter: str | None
     why_not_trees: str | None
     notes: tuple[Note, ...]
 
 
+class _Rows(NamedTuple):
+    """Holds the coded rows and all that is known or suspected of how they depend on each other."""
+
+    sample: Sample
+    structure: RowStructure
+    suspicions: list[Suspicion]
+    notes: list[Note]
+
+
 def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) -> Prepared:
     workers = Workers(options.n_jobs, options.progress, in_caller=True)
     if options.cv is None:
-        sample, structure, loss, folds = _as_it_is(model, y, labels, options)
+        rows, loss, folds = _as_it_is(model, y, labels, options)
     else:
-        sample, structure, loss, folds = _cross_validated(model, y, labels, options, workers)
-
+        rows, loss, folds = _cross_validated(model, y, labels, options, workers)
     all_units, units, group_names = units_of(model.table, model.names, model.inputs, workers, labels, options)
-    study = Study(sample, all_units, units, loss)
+    study = Study(rows.sample, all_units, units, loss)
     scored = tuple(fold.scored for fold in folds)
     return Prepared(
-        problem=Problem(study, structure, scored, options.even_donors, options.score_model, workers),
+        problem=Problem(
+            study, rows.structure, tuple(rows.suspicions), scored, options.even_donors, options.score_model, workers
+        ),
         model=model,
         options=options,
+        has_clusters=labels.clusters is not None,
         group_names=group_names,
         adapter=next((fold.adapter for fold in folds if fold.adapter), None),
         why_not_trees=next((fold.why_not_trees for fold in folds if fold.why_not_trees), None),
-        notes=(*_on_numbered_columns(model.X, options), *model.notes, *(note for fold in folds for note in fold.notes)),
+        notes=(
+            *_on_numbered_columns(model.X, options),
+            *model.notes,
+            *rows.notes,
+            *(note for fold in folds for note in fold.notes),
+        ),
     )
 
 
-def _as_it_is(
-    model: Model, y: Any, labels: RowLabels, options: ExplainOptions
-) -> tuple[Sample, RowStructure, Loss, list[Fold]]:
+def _as_it_is(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) -> tuple[_Rows, Loss, list[Fold]]:
     loss, (prediction,) = _with_loss([prediction_of(model, y, as_numbers=is_for_numbers(options.loss))], options)
     if options.rows != "held_out":
         require_bags(prediction)
-    sample, structure = _describe(model, prediction.targets, y, labels, options)
+    rows = _describe(model, prediction.targets, y, labels, options)
     if options.rows == "held_out":
-        return sample, structure, loss, [on_new_rows(prediction, y, np.arange(sample.n_rows), check=True)]
-    return sample, structure, loss, [out_of_bag(prediction, y, structure)]
+        return rows, loss, [on_new_rows(prediction, y, np.arange(rows.sample.n_rows), check=True)]
+    return rows, loss, [out_of_bag(prediction, y, rows.structure)]
 
 
 def _cross_validated(
     model: Model, y: Any, labels: RowLabels, options: ExplainOptions, workers: Workers
-) -> tuple[Sample, RowStructure, Loss, list[Fold]]:
+) -> tuple[_Rows, Loss, list[Fold]]:
     estimator = model.source.model
     require_not_frozen(estimator, model.X)
-    sample, structure = _describe(model, targets_to_fit(estimator, y), y, labels, options)
+    rows = _describe(model, targets_to_fit(estimator, y), y, labels, options)
+    sample = rows.sample
     choose_model_loss(options.loss, sample.targets)  # a misspelt one is refused before any fit
     y = y_to_fit(estimator, y, sample.outcome)
-    splits = splits_of(options.cv, model.X, y, sample, structure, labels)
+    splits = splits_of(options.cv, model.X, y, sample, rows.structure, labels)
     copies = fit_copies(model, y, sample, splits, options.seed, workers)
 
     resolved = [resolve(Source(copy), copies.table, y, "held_out") for copy in copies.estimators]
@@ -105,7 +122,7 @@ def _cross_validated(
     folds[0] = folds[0]._replace(notes=[*copies.notes, *folds[0].notes])
     names = [target.name for target in sample.targets]
     targets = [replace(target, name=name) for target, name in zip(predictions[0].targets, names, strict=True)]
-    return replace(sample, outcome=Outcome(targets, y)), structure, loss, folds
+    return rows._replace(sample=replace(sample, outcome=Outcome(targets, y))), loss, folds
 
 
 def _with_loss(predictions: Sequence[Prediction], options: ExplainOptions) -> tuple[Loss, list[Prediction]]:
@@ -113,12 +130,21 @@ def _with_loss(predictions: Sequence[Prediction], options: ExplainOptions) -> tu
     return loss, [select_output_for_loss(prediction, loss.name, loss.reads_labels) for prediction in predictions]
 
 
-def _describe(
-    model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: ExplainOptions
-) -> tuple[Sample, RowStructure]:
+def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: ExplainOptions) -> _Rows:
     held_out = options.rows == "held_out"
     sample = described_sample(model.table, model.names, targets, y, options.sample_weight, held_out, model.inputs)
-    return sample, row_structure(sample, options.seed, labels.clusters, labels.order)
+    if labels.clusters is not None or labels.order is not None:
+        return _Rows(sample, row_structure(sample, options.seed, labels.clusters, labels.order), [], [])
+    duplicates = duplicate_sets(sample)
+    kept_apart = duplicates is not None and isinstance(options.cv, Integral)
+    suspicions = suspicions_of(sample, sample.names, options.seed, duplicates, kept_apart)
+    if duplicates is None or not kept_apart:
+        return _Rows(sample, row_structure(sample, options.seed), suspicions, [])
+    text = (
+        f"{sample.n_rows - duplicates.max() - 1} rows are copies of others. Copies were kept in one fold, and count as "
+        "one row in the standard errors."
+    )
+    return _Rows(sample, row_structure(sample, options.seed, duplicates), suspicions, [Note("duplicate_rows", text)])
 
 
 def _on_numbered_columns(X: Any, options: ExplainOptions) -> list[Note]:

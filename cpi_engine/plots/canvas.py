@@ -9,7 +9,13 @@ from cpi_engine.text import printable
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers say the same without colour.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
 MARKERS = "os^DvP<X>"
-VERDICT_COLOURS = {"needed": COLOURS[0], "replaceable": COLOURS[1], "used": "#A8A8A8", "unused": "#D9D9D9"}
+VERDICT_COLOURS = {
+    "needed": COLOURS[0],
+    "family": "#7FB8D8",
+    "replaceable": COLOURS[1],
+    "used": "#A8A8A8",
+    "unused": "#D9D9D9",
+}
 GREY, LONGEST_LABEL, FONT_SIZE = "#767676", 36, 10
 
 # Axes; a Figure, which is sized to fit; or None for a new figure from pyplot.

@@ -49,8 +49,8 @@ def footnotes(table: pd.DataFrame, info: dict[str, Any]) -> list[str]:
     legend = [f"{status}: {meaning}" for status, meaning in STATUS_MEANINGS.items() if status in present]
     if "p_value" in table:
         legend.append(
-            "p_value is one-sided, for a value above 0. p_adjusted is Holm's correction over the features. Neither "
-            "shows that a feature is needed, since a noisy copy of a real signal often passes: cpi explain tests that."
+            "p_value is one-sided, for a value above 0. Under a conditional method, a number or class must also pass "
+            "the test of need of cpi explain. p_adjusted is Holm's correction over the features."
         )
     return list(dict.fromkeys(legend + info["notes"] + info["warnings"]))
 

@@ -9,6 +9,7 @@ import pandas as pd
 from cpi_engine.data import UNKNOWN, name_finder
 from cpi_engine.errors import CPIError, import_extra
 from cpi_engine.files import PathLike, replacing
+from cpi_engine.inference import Family
 from cpi_engine.pickles import public
 from cpi_engine.results.dependence import Dependence, dependence_content, stand_ins_of
 from cpi_engine.results.display import Page
@@ -31,6 +32,9 @@ class Explanation:
     ----------
     values
         By feature, in the model's order: the rise in loss when the feature is exchanged, given the others.
+    families
+        A frame of `members`, `importance` and `p_adjusted`: the smallest sets of related features, none of them needed
+        alone, of which at least one is needed. The importance is that of exchanging the members together.
     per_row
         Rows by features: the rise in each row's own loss, or NaN for a row that was not scored. None for a scorer or
         metric, which has no value for a single row, and with ``per_row=False``.
@@ -39,7 +43,8 @@ class Explanation:
     dependence
         The `Dependence` of the model's input columns.
     info
-        What was scored and how; `model_loss` and the best constant's `constant_loss`; notes, warnings and versions.
+        What was scored and how; `model_loss` and the best constant's `constant_loss`; the features that add
+        something which the model has `missed`; notes, warnings and versions.
 
     Examples
     --------
@@ -53,6 +58,7 @@ class Explanation:
         self,
         *,
         table: pd.DataFrame,
+        families: Sequence[Family] | None,
         per_row: pd.DataFrame | None,
         per_donor: pd.DataFrame,
         groups: dict[str, list[str]],
@@ -63,6 +69,9 @@ class Explanation:
         self._table, self._per_donor = table[COLUMNS], per_donor
         self._effects = {name: Curves(*curves) for name, curves in effects.items()}
         self.values, self.per_row, self.groups = table["importance"].copy(), per_row, groups
+        self.families = pd.DataFrame(families or [], columns=Family._fields).astype(
+            {"importance": float, "p_adjusted": float}
+        )
         self.dependence, self.info = dependence, info
 
     def to_frame(self) -> pd.DataFrame:
@@ -72,9 +81,11 @@ class Explanation:
             As in `values`, with a two-sided interval at level 1 − alpha.
         marginal
             The rise in loss when the feature is exchanged freely: plain permutation importance.
-        gain, p_value, p_adjusted
-            How much the feature improves on the best prediction without it, in squared error and after a safety
-            margin; its one-sided test; and Holm's correction over the features in this result.
+        p_value, p_adjusted
+            The test that the feature adds to the others and that the model takes this from it; and Holm's correction
+            over the features in this result.
+        gain
+            How much the feature improves on the best prediction without it, in squared error and after a safety margin.
         influence
             Under free exchange: the mean absolute change of a number, or the share of decisions that change.
         verdict
@@ -110,7 +121,7 @@ class Explanation:
         >>> print(result.methods())
         We measured which features ...
         """
-        return methods_paragraph(self.info, len(self.values), self.groups)
+        return methods_paragraph(self.info, len(self.values), self.groups, self.families["members"].tolist())
 
     def plot(self, kind: str = "bar", *, feature: str | None = None, ax: Any = None, top: int | None = TOP) -> Any:
         """Draw on `ax` or a new figure, and return the matplotlib Axes.
@@ -118,9 +129,9 @@ class Explanation:
         Parameters
         ----------
         kind
-            ``"bar"`` or ``"dot"`` for the importance with its interval, coloured by the verdict. ``"marginal"`` adds
-            the marginal importance. ``"effects"`` draws those of one `feature`, by default the most influential.
-            ``"dependence"`` is `Dependence.plot`.
+            ``"bar"`` or ``"dot"`` for the importance with its interval, coloured by the verdict, and then each
+            family. ``"marginal"`` adds the marginal importance. ``"effects"`` draws those of one `feature`, by default
+            the most influential. ``"dependence"`` is `Dependence.plot`.
         top
             How many of the most important features to show, or None for all.
 
@@ -139,7 +150,7 @@ class Explanation:
         return (
             self.dependence.plot(ax=ax)
             if kind == "dependence"
-            else plot_explanation(self._table, self.info, kind, ax, top)
+            else plot_explanation(self._table, self.families, self.info, kind, ax, top)
         )
 
     def to_sklearn(self) -> Any:
@@ -208,6 +219,7 @@ class Explanation:
         content = {
             "info": self.info,
             "features": with_nulls(self._table).to_dict("index"),
+            "families": self.families.to_dict("records"),
             "groups": self.groups,
             "effects": {name: curves._asdict() for name, curves in self._effects.items()},
             "dependence": dependence_content(self.dependence),
@@ -217,7 +229,7 @@ class Explanation:
         return versioned(EXPLANATION_FORMAT, content)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        names = "table", "per_row", "per_donor", "groups", "effects", "dependence", "info"
+        names = "table", "families", "per_row", "per_donor", "groups", "effects", "dependence", "info"
         Explanation.__init__(self, **pickled_fields(state, EXPLANATION_FORMAT, explanation_fields, *names))
 
 
@@ -226,7 +238,9 @@ def explanation_json(result: Explanation) -> str:
 
 
 def page_of(result: Explanation, warnings: bool = True) -> Page:
-    return explanation_page(result.to_frame(), result.info, result.groups, replacements(result), warnings)
+    return explanation_page(
+        result.to_frame(), result.families, result.info, result.groups, replacements(result), warnings
+    )
 
 
 def replacements(result: Explanation) -> dict[str, list[str]]:

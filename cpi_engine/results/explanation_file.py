@@ -1,15 +1,16 @@
 """Reading the file of an `Explanation`."""
 
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
 
-from cpi_engine.inference import VERDICTS
+from cpi_engine.inference import VERDICTS, Family
 from cpi_engine.results.dependence import Dependence, dependence_fields
 from cpi_engine.results.effects import Curves, effects_frame
 from cpi_engine.results.result_file import restored_table
 
-EXPLANATION_FORMAT = "cpi-explanation", 1
+EXPLANATION_FORMAT = "cpi-explanation", 2
 COLUMNS = ["importance", "ci_low", "ci_high", "marginal", "gain", "p_value", "p_adjusted", "influence", "verdict"]
 
 
@@ -23,7 +24,15 @@ def explanation_fields(content: dict[str, Any]) -> dict[str, Any]:
     effects = {name: Curves(**stored) for name, stored in content["effects"].items()}
     for curves in effects.values():
         effects_frame(curves, content["info"]["outputs"])  # a damaged one fails now
+    # Format 1 has no families.
+    families = [
+        Family(list(members), float(size), float(p))
+        for members, size, p in map(itemgetter(*Family._fields), content.get("families", ()))
+    ]
+    if not all(member in names for family in families for member in family.members):
+        raise ValueError("its families do not fit its features")
     return {
+        "families": families,
         "table": table.assign(verdict=pd.Series(words, names, object)),
         "per_row": None if content["per_row"] is None else restored_table(content["per_row"], names),
         "groups": {name: list(map(str, members)) for name, members in content["groups"].items()},

@@ -14,12 +14,21 @@ from cpi_engine.results.plotting import leading
 EXPLANATION_KINDS = ("bar", "dot", "marginal", "effects", "dependence")
 
 
-def plot_explanation(table: pd.DataFrame, info: dict[str, Any], kind: str, canvas: Canvas, top: int | None) -> Any:
+def plot_explanation(
+    table: pd.DataFrame, families: pd.DataFrame, info: dict[str, Any], kind: str, canvas: Canvas, top: int | None
+) -> Any:
     # A replaceable feature has a small importance, and must not be the first to be left out.
     kept = leading(table[["importance", "marginal"]].max(axis=1), top)
     shown = table.loc[leading(table["importance"][kept], None)]
     notes = [shown_of(len(shown), len(table)), f"Lines: {100 * (1 - info['alpha']):g}% intervals"]
     title = ". ".join(filter(None, notes))
+    if not families.empty:
+        names = [
+            f"{members[0]} or {members[1] if len(members) == 2 else f'{len(members) - 1} others'}"
+            for members in families["members"]
+        ]
+        shown = pd.concat([shown, families[["importance"]].set_axis(names).assign(verdict="family")[:top]])
+        title += "\nFamily: at least one of these is needed"
     return draw_verdicts(shown, kind, canvas, quantity=f"{change_in_loss(info)}, given the other features", title=title)
 
 

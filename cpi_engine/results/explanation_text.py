@@ -10,6 +10,15 @@ from cpi_engine.inference import VERDICTS
 from cpi_engine.results.display import Page, describe_quantity, format_cell, group_notes
 from cpi_engine.text import listing, printable
 
+MOST_MEMBERS = 4
+FAMILY_MEANING = (
+    "family: related features, none of which is needed alone. Any one may be able to go, but not all of them."
+)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
+
 
 def scored_rows(info: dict[str, Any]) -> str:
     rows = f"{info['n_rows']:,} {'weighted ' if info['weighted'] else ''}"
@@ -36,6 +45,7 @@ def _number(value: float | None) -> float:
 
 def explanation_page(
     table: pd.DataFrame,
+    families: pd.DataFrame,
     info: dict[str, Any],
     groups: Mapping[str, Sequence[str]],
     stand_ins: Mapping[str, Sequence[str]],
@@ -50,12 +60,23 @@ def explanation_page(
     replaced = [f"{name} by {', '.join(others[:3])}" for name, others in stand_ins.items() if others]
     if replaced:
         meanings.append(f"Can be replaced: {listing(replaced, 12, str, '; ')}.")
-    if stand_ins and not groups:
+    if stand_ins and not groups and families.empty:
         meanings.append('To judge features that stand in for each other together, pass groups="auto" (--auto-groups).')
+    if not families.empty:
+        meanings.append(FAMILY_MEANING)
     meanings += group_notes(groups)
     shown = table.drop(columns=["gain", "p_value"]).assign(
         verdict=table["verdict"].where(table["verdict"].notna(), "-")
     )
     numbers = shown.columns.drop("verdict")
-    shown[numbers] = shown[numbers].map(lambda value: float(f"{value:.3g}"))
-    return Page(heading, {"": shown}, [*meanings, *info["notes"], *(info["warnings"] if warnings else [])])
+    shown[numbers] = shown[numbers].map(_rounded)
+    tables = {"": shown}
+    if not families.empty:
+        names = pd.Index([listing(members, MOST_MEMBERS, str) for members in families["members"]], name="family")
+        tables["At least one of these is needed:"] = families.drop(columns="members").set_axis(names).map(_rounded)
+        meanings += [
+            f"The family of {members[0]} is {', '.join(members)}."
+            for members in families["members"]
+            if len(members) > MOST_MEMBERS
+        ]
+    return Page(heading, tables, [*meanings, *info["notes"], *(info["warnings"] if warnings else [])])

@@ -16,7 +16,7 @@ from cpi_engine.results.plotting import TOP, leading, plot_result, plot_results
 from cpi_engine.results.result_file import pickled_fields
 
 GRID_CAUTION = (
-    "A grid leaves some dependence within its cells, so a small p-value does not show that a feature adds to the "
+    "A grid leaves some dependence within its cells, so an interval above 0 does not show that a feature adds to the "
     'others. method="matched" (--method matched) leaves less, and cpi.explain tests whether it is needed.'
 )
 
@@ -65,8 +65,9 @@ class Importance(ImportanceTables):
         for a value above 0; and `p_adjusted`, by Holm's method over the features in this result. Last comes the
         `importance` itself. All are NaN where the feature collapsed.
 
-        It tests whether the trees' loss rises under this method's exchanges, and takes the rows to be independent. It
-        does not show that a feature is needed: a noisy copy of a real signal often passes. `explain` tests that.
+        The interval is for the trees' rise in loss under this method's exchanges. Under a conditional method, `p_value`
+        is small only if that rise is above 0 and the feature also passes the test of need of `explain`, so that a noisy
+        copy of a real signal does not. Survival has no such test.
 
         Examples
         --------
@@ -169,5 +170,5 @@ class Importance(ImportanceTables):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         names = "values", "mc_error", "per_tree", "per_output", "diagnostics", "conditioning", "info", "per_row"
-        fields = pickled_fields(state, IMPORTANCE_FORMAT, importance_fields, *names, "row_error")
+        fields = pickled_fields(state, IMPORTANCE_FORMAT, importance_fields, *names, "row_error", "p_needed")
         ImportanceTables.__init__(self, **fields)

@@ -7,7 +7,7 @@ import pandas as pd
 from cpi_engine.results.importance_tables import ImportanceTables
 from cpi_engine.results.result_file import restored_table, result_json, stored_table, versioned, with_nulls
 
-IMPORTANCE_FORMAT = "cpi-result", 1
+IMPORTANCE_FORMAT = "cpi-result", 2
 TABLES = {"per_tree": "tree", "per_output": "output", "per_row": None}
 
 
@@ -29,6 +29,8 @@ def importance_content(result: ImportanceTables) -> dict[str, Any]:
     if result._row_error is not None:
         errors, n_rows = result._row_error
         content["row_error"] = {"standard_error": with_nulls(errors).tolist(), "n_rows": n_rows}
+    if result._p_needed is not None:
+        content["p_needed"] = result._p_needed.tolist()
     return versioned(IMPORTANCE_FORMAT, content)
 
 
@@ -43,6 +45,7 @@ def importance_fields(content: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("its conditioning does not fit its features")
     return {
         "row_error": error and (pd.Series(error["standard_error"], names, float), float(error["n_rows"])),
+        "p_needed": pd.Series(content["p_needed"], names, float) if "p_needed" in content else None,
         "values": pd.Series(list(content["values"].values()), names, float, "importance"),
         "mc_error": pd.Series([content["mc_error"][name] for name in names], names, float, "mc_error"),
         "diagnostics": diagnostics.astype(dict.fromkeys(diagnostics.columns.drop("status"), float)),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.errors import CPIError
-from cpi_engine.inference import RowError, inference_table
+from cpi_engine.inference import RowError, holm, inference_table
 
 # The features that may be held fixed; and only the shares above 0, since wide data has too many pairs to hold them all.
 Conditioning = tuple[list[str], dict[str, dict[str, float]]]
@@ -25,10 +25,11 @@ class ImportanceTables:
         info: dict[str, Any],
         per_row: pd.DataFrame | None = None,
         row_error: RowError | None = None,
+        p_needed: pd.Series | None = None,
     ) -> None:
         self.values, self.mc_error, self.per_tree, self.per_output = values, mc_error, per_tree, per_output
         self.per_row, self.diagnostics, self.info = per_row, diagnostics, info
-        self._conditioning, self._row_error = conditioning, row_error
+        self._conditioning, self._row_error, self._p_needed = conditioning, row_error, p_needed
 
     def _conditioning_of(self, features: pd.Index) -> pd.DataFrame:
         columns = pd.Index(self._conditioning[0], name="given")
@@ -49,4 +50,7 @@ def inference_of(result: ImportanceTables, alpha: float = 0.05) -> pd.DataFrame:
         raise CPIError("Inference needs each row's contribution. Compute the importance with per_row=True.")
     errors, n_rows = result._row_error
     table = inference_table(result.values, (errors.mask(is_collapsed(result)), n_rows), alpha)
+    if result._p_needed is not None:  # cells leave some dependence, which a rise alone cannot tell from need
+        table["p_value"] = np.maximum(table["p_value"], result._p_needed)
+        table["p_adjusted"] = holm(table["p_value"].to_numpy())
     return table.assign(importance=result.values.mask(is_collapsed(result)))

@@ -9,11 +9,17 @@ from cpi_engine.text import printable
 REFERENCES = (
     "References: Debeer & Strobl (2020), BMC Bioinformatics 21, 307; Reyero Lobo, Neuvial & Thirion (2025), "
     "arXiv:2501.17520; Holm (1979), Scandinavian Journal of Statistics 6, 65; Apley & Zhu (2020), Journal of the Royal "
-    "Statistical Society B 82, 1059."
+    "Statistical Society B 82, 1059"
+)
+TEST_REFERENCES = (
+    "; Shah & Peters (2020), Annals of Statistics 48, 1514; Oster (2019), Journal of Business & Economic Statistics "
+    "37, 187; Meinshausen (2008), Biometrika 95, 265."
 )
 
 
-def methods_paragraph(info: dict[str, Any], n_features: int, groups: Mapping[str, Sequence[str]]) -> str:
+def methods_paragraph(
+    info: dict[str, Any], n_features: int, groups: Mapping[str, Sequence[str]], families: Sequence[Sequence[str]]
+) -> str:
     what = f"{n_features} features{f' ({len(groups)} of them groups of columns)' if groups else ''}"
     models = "cross-fitted linear models, regression splines and boosted trees"
     versions = ", ".join(f"{name} {version}" for name, version in info["versions"].items())
@@ -25,18 +31,32 @@ def methods_paragraph(info: dict[str, Any], n_features: int, groups: Mapping[str
         f"The importance is the mean {change_in_loss(info)[0].lower()}{change_in_loss(info)[1:]} (conditional "
         f"permutation importance), with a {100 * (1 - info['alpha']):g}% interval.",
         *_test(info),
+        *(f"At least one of {', '.join(members)} is needed." for members in families),
         *_rows(info),
         "Effects are accumulated local effects. All results describe this model on these rows, and not causes.",
         *info["notes"],
         *(f"Warning: {warning}" for warning in info["warnings"]),
         f"Software: {versions}; random_state {info['random_state']}.",
-        REFERENCES,
+        REFERENCES + (TEST_REFERENCES if info.get("test") else "."),
     ]
     return printable(" ".join(sentences))
 
 
 def _test(info: dict[str, Any]) -> Iterator[str]:
-    if info["task"] != "survival":
+    if info.get("test"):
+        yield (
+            "A feature was called needed if it added to the other features and the model took that from it. Two tests "
+            "shared the level. One tested the covariance of y with the feature, after both were adjusted for the "
+            "others by a generalized linear model with smooth terms and cross-fitted predictions, less an allowance "
+            "for what that missed. The other tested whether the model's own part for the feature improved on the "
+            "best cross-fitted prediction without it. Clusters of related features without a needed member were "
+            "tested in the same way, from the top down. With Holm's correction, the chance of any false claim of "
+            f"need, for a feature or a cluster, is at most {info['alpha']:g}, as far as the adjustments are accurate; "
+            "their allowances are empirical. A feature was called replaceable if exchanging it freely raised the "
+            "squared error, the others made up for at least three quarters of that, and the upper bound of the rest "
+            "was at most a quarter of the model's advantage over the best constant."
+        )
+    elif info["task"] != "survival":  # a result of format 1
         yield (
             "A feature was called needed if the part of the prediction that rests on it alone lowered the squared "
             "error of the best cross-fitted prediction from the other features by more than a safety margin, in a "
@@ -55,6 +75,9 @@ def _rows(info: dict[str, Any]) -> Iterator[str]:
     elif sets:
         yield f"Folds kept {' and '.join(sets)} apart, and standard errors were taken over them."
     else:
-        yield "Rows were taken to be independent."
+        yield "Rows were taken to be independent" + (
+            ", but for what is noted below." if info.get("test") and (info["notes"] or info["warnings"]) else "."
+        )
     if info["rows"] != "held_out":
-        yield "Since the rows also trained one another's models, standard errors were multiplied by √2."
+        which = " of the importances and gains" if info.get("test") else ""
+        yield f"Since the rows also trained one another's models, standard errors{which} were multiplied by √2."

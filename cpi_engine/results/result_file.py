@@ -47,7 +47,8 @@ def pickled_fields(
 
 
 def read_result(path: PathLike, readers: Mapping[tuple[str, int], Callable[[dict[str, Any]], Result]]) -> Result:
-    """`readers` are by format and version."""
+    """Read a file with the reader for its format. Each also reads the versions before its own."""
+    readers = {(name, version): read for (name, newest), read in readers.items() for version in range(1, newest + 1)}
     require_size(Path(path), LARGEST_FILE, "It is no result file.", InvalidModelError)
     raw = Path(path).read_bytes()
     try:

@@ -38,6 +38,10 @@ class GridMethod(Method):
         if not (isinstance(self.threshold, Real) and 0 <= float(self.threshold) <= 1):
             raise CPIError(f"threshold must be a number from 0 to 1, not {self.threshold!r}.")
 
+    @property
+    def _is_conditional(self) -> bool:
+        return self.threshold < 1
+
     def _statuses(self, share_unconditioned: pd.Series) -> dict[str, pd.Series]:
         return {"unconditioned": share_unconditioned > 0.5}
 

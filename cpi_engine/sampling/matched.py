@@ -55,6 +55,10 @@ class Matched(Method):
             raise CPIError(f"cell_size must be a whole number from 2, not {self.cell_size!r}.")
         require_regressor(self.score_model)
 
+    @property
+    def _is_conditional(self) -> bool:
+        return True
+
     def _settings(self) -> dict[str, Any]:
         return {"cell_size": int(self.cell_size), "score_model": describe_regressor(self.score_model)}
 

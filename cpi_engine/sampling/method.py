@@ -83,6 +83,11 @@ class Method(ABC):
     def _prepare(self, forest: Forest, sample: Sample, units: Sequence[Unit], workers: Workers) -> Sampler:
         """Do what all trees share."""
 
+    @property
+    def _is_conditional(self) -> bool:
+        """Tell whether it holds other features fixed."""
+        return False
+
     def _statuses(self, share_unconditioned: pd.Series) -> dict[str, pd.Series]:
         """Return the method's own statuses, and the units that have them."""
         return {}
@@ -102,6 +107,7 @@ class PreparedMethod(NamedTuple):
     """Offers the engine what a `Method` keeps from its users."""
 
     name: str
+    is_conditional: bool
     settings: dict[str, Any]
     sampler: Sampler
     statuses: Callable[[pd.Series], dict[str, pd.Series]]
@@ -112,4 +118,6 @@ def prepare_method(
     method: Method, forest: Forest, sample: Sample, units: Sequence[Unit], workers: Workers
 ) -> PreparedMethod:
     sampler = method._prepare(forest, sample, units, workers)
-    return PreparedMethod(method.name, method._settings(), sampler, method._statuses, method._collapse_warning)
+    return PreparedMethod(
+        method.name, method._is_conditional, method._settings(), sampler, method._statuses, method._collapse_warning
+    )

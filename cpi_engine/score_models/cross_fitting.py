@@ -45,6 +45,7 @@ class CrossFitting:
 
     def __init__(self, design: Design, regressor: Any = None) -> None:
         self.design = design
+        self.regressor = regressor
         self.linear_models = LinearModels(design)
         self.screen = Screen(design)
         self.new_model: Callable[[], ScoreModel] = (

@@ -8,15 +8,17 @@ from cpi_engine.kernels.terms import N_CURVES
 from cpi_engine.score_models.levels import predictor_table, standardized
 from cpi_engine.score_models.protocol import FoldInputs
 from cpi_engine.score_models.terms import Factor, select_terms, term_values
+from cpi_engine.score_models.waves import fitted_wave
 
-# These three limits are empirical, and trade accuracy for time.
+# These limits are empirical, and trade accuracy for time.
 MOST_PREDICTORS = 14
+MOST_WAVES = 2
 MOST_SEARCHED_ROWS = 3000  # terms are chosen on this many rows, and then fitted on all
 N_BINS = 64  # for the trees, from 3 standard deviations below the mean to 3 above
 
 
 class NonlinearRefinement:
-    """This `ScoreModel` adds level means, selected terms and small boosted trees to the linear fit.
+    """This `ScoreModel` adds waves, level means, selected terms and small boosted trees to the linear fit.
 
     The linear fit stands if the screen found no candidates. The boosting kernel stores no trees, so `fit` takes the
     test rows' predictors through every step, and `predict` returns the result.
@@ -32,10 +34,16 @@ class NonlinearRefinement:
         target = target / scale
         linear = np.concatenate([linear_train, linear_test]) / scale
         residuals = target - linear[:n_train]
+        design_effect = design.design_effect(residuals, fold.train)
+        for column in candidates.columns[:MOST_WAVES]:
+            wave = fitted_wave(design.matrix[column].take(np.append(fold.train, fold.test)), residuals, design_effect)
+            if wave is not None:
+                linear = linear + wave
+                residuals = target - linear[:n_train]
         best_columns = candidates.columns[:MOST_PREDICTORS]
         predictors = predictor_table(design, fold, best_columns, candidates.level_features, residuals)
         columns = np.vstack([standardized(linear, n_train), predictors], dtype=np.float32)
-        fitted = _fit_terms(columns, target, design.design_effect(residuals, fold.train))
+        fitted = _fit_terms(columns, target, design_effect)
         # With the fit so far as a predictor, trees can bend it without relearning it.
         columns[0] = standardized(fitted, n_train)
         bins = np.ascontiguousarray(((columns.T / 6 + 0.5) * N_BINS).clip(0, N_BINS - 1), np.uint8)

@@ -1,6 +1,7 @@
 """Are these the model's training rows, in their order? Or are they new to it?"""
 
-from cpi_engine.verify.dependent_rows import signs_of_dependent_rows, signs_of_recognized_rows
+from cpi_engine.verify.dependent_rows import Suspicion, signs_of_recognized_rows, suspicions_of
+from cpi_engine.verify.duplicates import duplicate_sets
 from cpi_engine.verify.held_out import LIKELY_OVERLAP, overlap_with_training, require_new_rows
 from cpi_engine.verify.leaves import in_bag_rows
 from cpi_engine.verify.overlap import Overlap

@@ -5,50 +5,144 @@ other rows, and so have hidden it.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from cpi_engine.arrays import Floats
-from cpi_engine.data import Sample, mid_ranks
+from cpi_engine.arrays import Bools, Floats, Ints
+from cpi_engine.data import RowStructure, Sample, mid_ranks, row_structure
+from cpi_engine.notes import Note, warning
+from cpi_engine.text import listing
 
-MOST_ROWS, MOST_PREDICTORS, MOST_SEARCHED = 20_000, 30, 200
-FEWEST_SETS, N_BLOCKS = 20, 20
+# All these constants are empirical.
+MOST_ROWS, MOST_PREDICTORS, MOST_SEARCHED, MOST_MARKING = 20_000, 30, 200, 3
+FEWEST_SETS, N_BLOCKS, N_CURVES = 20, 20, 5
 # A sign must lie this many standard errors from 0, and explain at least this share of the residuals' variance.
 LEAST_Z, LEAST_SHARE = 3.5, 0.03
-CONSEQUENCE = "Pure noise can then pass for a needed feature."
+# A feature is at risk if its values in rows that belong together have this correlation.
+LEAST_CORRELATION = 0.1
+SIZES = "The loss and the importances do not, and may be too good."
 
 
-def signs_of_dependent_rows(sample: Sample, names: Sequence[str]) -> Iterator[str]:
-    """`names` are those of the sample's features."""
-    if sample.n_rows < 3 * FEWEST_SETS:
+@dataclass(frozen=True)
+class Suspicion:
+    """Rows may have this `structure`, and the model may so have seen relatives of the rows that it is scored on.
+
+    The features `at_risk` are then judged by the direct test alone, with errors over the sets of rows.
+    """
+
+    structure: RowStructure
+    at_risk: Bools
+    note: Note
+
+
+def suspicions_of(
+    sample: Sample, names: Sequence[str], seed: int = 0, duplicates: Ints | None = None, kept_apart: bool = False
+) -> list[Suspicion]:
+    """List the signs of dependent rows. `duplicates` are no danger if they were `kept_apart` from the training rows."""
+    # Copies would show every other sign as well.
+    rows = np.arange(sample.n_rows) if duplicates is None else np.sort(np.unique(duplicates, return_index=True)[1])
+    suspicions = list(_signs(sample, names, seed, rows[:MOST_ROWS]))
+    if duplicates is None or kept_apart:
+        return suspicions
+    note = warning(
+        "duplicate_rows",
+        f"{sample.n_rows - len(rows)} rows are copies of others, so the model may have been fitted on copies of the "
+        f"rows that it is scored on. The tests of need allow for that. {SIZES} Drop the copies, or pass a number of "
+        "folds to explain, as in cv=5 (--cv 5), which keeps them together.",
+    )
+    return [*suspicions, Suspicion(row_structure(sample, seed, duplicates), np.ones(len(names), bool), note)]
+
+
+def _signs(sample: Sample, names: Sequence[str], seed: int, rows: Ints) -> Iterator[Suspicion]:
+    if len(rows) < 3 * FEWEST_SETS:
         return
     searched = range(min(len(sample.features), MOST_SEARCHED))
-    ranks = np.nan_to_num([sample.columns.mid_ranks(each)[:MOST_ROWS] for each in searched], nan=0)
-    y = sample.y[0, :MOST_ROWS]
-    classes = sample.targets[0].classes is not None
-    residuals = _residuals(ranks, (y == np.bincount(y.astype(int)).argmax()) * 1.0 if classes else mid_ranks(y))
+    ranks = np.nan_to_num([sample.columns.mid_ranks(feature)[rows] for feature in searched], nan=0)
+    y = sample.y[0, rows]
+    has_classes = sample.targets[0].classes is not None
+    target = (y == np.bincount(y.astype(int)).argmax()) * 1.0 if has_classes else mid_ranks(y)
+    # A line through classes or ranks misses a curve in its own fit, which must not pass for a likeness of rows.
+    fitted = target - _residuals(ranks, target)
+    curves = np.cos(np.pi * np.arange(1, N_CURVES + 1)[:, None] * mid_ranks(fitted))
+    residuals = _residuals(np.vstack([fitted, curves]), target)
     if residuals.std() < 1e-9:
         return
     residuals /= residuals.std()
-    for feature in searched:
-        if _marks_clusters(sample, feature, ranks, residuals):
-            yield (
-                f"Rows with the same {names[feature]!r} resemble each other, as those of one patient or place do. "
-                f"{CONSEQUENCE} If they belong together, pass their labels as clusters= (--clusters) to explain."
+
+    marking = [feature for feature in searched if _marks_clusters(sample, feature, rows, ranks, residuals)]
+    companions = {feature: _n_constant_along(ranks, ranks[feature]) for feature in marking}
+    covered = np.zeros(len(names), bool)
+    for feature in sorted(marking, key=lambda feature: -companions[feature])[:MOST_MARKING]:
+        if not covered[feature]:
+            suspicion = _of_clusters(sample, names, seed, feature, rows, companions[feature] > 0)
+            covered |= suspicion.at_risk
+            yield suspicion
+    if any(companions.values()):
+        return
+    is_sorted_by_y = np.count_nonzero(np.diff(y)) < len(np.unique(y)) if has_classes else _is_sorted(y)
+    is_sorted_by_column = any(np.ptp(column) and _is_sorted(column) for column in ranks)
+    if not is_sorted_by_y and _follow_neighbours(residuals, is_sorted_by_column):
+        at_risk = _alike(sample, rows[:-1], rows[1:])
+        if at_risk.any():
+            note = warning(
+                "dependent_rows",
+                "Neighbouring rows resemble each other, as in a time series or in a table sorted by patient. The "
+                f"tests of need allow for that in {_named(names, at_risk)}. {SIZES} Pass their times as order= "
+                "(--order) to explain, or their labels as clusters= (--clusters).",
             )
-            return
-    sorted_by_y = np.count_nonzero(np.diff(y)) < len(np.unique(y)) if classes else _is_sorted(y)
-    if not sorted_by_y and _follow_neighbours(residuals, any(np.ptp(each) and _is_sorted(each) for each in ranks)):
-        yield (
-            "Neighbouring rows resemble each other, as in a time series or in a table sorted by patient. "
-            f"{CONSEQUENCE} Pass their times as order= (--order) to explain, or their labels as clusters= "
-            "(--clusters). If the rows are independent and were only sorted, the result holds as it is."
+            yield Suspicion(row_structure(sample, seed, order=np.arange(sample.n_rows)), at_risk, note)
+
+
+def _of_clusters(
+    sample: Sample, names: Sequence[str], seed: int, feature: int, rows: Ints, is_clear: bool
+) -> Suspicion:
+    """Suspect the rows that share a value of the feature. That `is_clear` if they share other columns too."""
+    sets = sample.columns.distinct(feature)[0]
+    in_order = rows[np.argsort(sets[rows], kind="stable")]
+    is_pair = np.diff(sets[in_order]) == 0
+    at_risk = _alike(sample, in_order[:-1][is_pair], in_order[1:][is_pair])
+    if is_clear:
+        note = warning(
+            "dependent_rows",
+            f"Rows with the same {names[feature]!r} resemble each other, as those of one patient or place do. The "
+            f"tests of need allow for that in {_named(names, at_risk)}. {SIZES} If the rows belong together, pass "
+            "their labels as clusters= (--clusters) to explain.",
         )
+    else:
+        text = f"Rows with the same {names[feature]!r} have a similar y, so in some tests of need they count as one."
+        note = Note("repeated_values", text)
+    return Suspicion(row_structure(sample, seed, sets), at_risk, note)
+
+
+def _alike(sample: Sample, rows: Ints, relatives: Ints) -> Bools:
+    """Mark the features whose values in these pairs of rows go together."""
+    least = max(LEAST_CORRELATION, 3 / np.sqrt(len(rows)))
+    alike = np.zeros(len(sample.features), bool)
+    for feature in range(len(alike)):
+        ranks = np.nan_to_num(sample.columns.mid_ranks(feature), nan=0)
+        pairs = np.array([ranks[rows], ranks[relatives]])
+        alike[feature] = np.mean((pairs[0] - pairs[1]) ** 2) < 2 * (1 - least) * pairs.var()
+    return alike
+
+
+def _named(names: Sequence[str], marked: Bools) -> str:
+    return listing(name for name, is_marked in zip(names, marked, strict=True) if is_marked)
+
+
+def _n_constant_along(ranks: Floats, marker: Floats) -> int:
+    """Count the columns that are fixed wherever the marker is, and are no mere copies of it."""
+    _, first, sets, counts = np.unique(marker, return_index=True, return_inverse=True, return_counts=True)
+    is_fixed = (ranks[:, first][:, sets] == ranks).all(axis=1)
+    is_copy = np.isclose(ranks, marker).all(axis=1) | np.isclose(1 - ranks, marker).all(axis=1)
+    # A column that is nearly constant can be fixed within small sets by chance.
+    varies = ranks[:, counts[sets] > 1].std(axis=1) > 0.1
+    return int((is_fixed & varies & ~is_copy).sum())
 
 
 def signs_of_recognized_rows(sample: Sample, stand_ins: Sequence[tuple[int, int]]) -> Iterator[str]:
-    """For pairs of a column and a stand-in: does the second predict the first only by telling which cluster it is?"""
+    """Warn if the stand-in in one of these pairs predicts its column only by telling which cluster a row is from."""
     for column, stand_in in stand_ins[:MOST_SEARCHED] if sample.n_rows >= 3 * FEWEST_SETS else ():
         # A square is a rough guide to its root, but that is no sign, since the other way round is smooth.
         is_curve = _has_sets(sample, column) and not _is_rough_guide(sample, column, stand_in)
@@ -61,18 +155,20 @@ def signs_of_recognized_rows(sample: Sample, stand_ins: Sequence[tuple[int, int]
 
 
 def _is_rough_guide(sample: Sample, feature: int, target: int) -> bool:
-    ranks = np.nan_to_num([sample.columns.mid_ranks(each)[:MOST_ROWS] for each in (target, feature)], nan=0)
+    rows = np.arange(min(sample.n_rows, MOST_ROWS))
+    ranks = np.nan_to_num([sample.columns.mid_ranks(column)[rows] for column in (target, feature)], nan=0)
     residuals = _residuals(ranks[1:], ranks[0])
-    return bool(residuals.std() > 1e-9) and _marks_clusters(sample, feature, ranks, residuals / residuals.std())
+    return bool(residuals.std() > 1e-9) and _marks_clusters(sample, feature, rows, ranks, residuals / residuals.std())
 
 
 def _has_sets(sample: Sample, feature: int) -> bool:
-    """Many values, which repeat."""
+    """Tell whether the feature has many values, which repeat."""
     return FEWEST_SETS <= len(sample.columns.distinct(feature)[1]) <= sample.n_rows / 1.5
 
 
 def _residuals(ranks: Floats, y: Floats) -> Floats:
-    centred, y = ranks - ranks.mean(axis=1, keepdims=True), y - y.mean()
+    centred = ranks - ranks.mean(axis=1, keepdims=True)
+    y = y - y.mean()
     strength = np.abs(centred @ y) / (np.linalg.norm(centred, axis=1) + 1e-12)
     chosen = centred[np.argsort(-strength)[: min(MOST_PREDICTORS, len(y) // 10)]]
     return y - np.linalg.lstsq(chosen @ chosen.T, chosen @ y, rcond=1e-9)[0] @ chosen
@@ -83,8 +179,8 @@ def _is_sorted(values: Floats) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
-def _marks_clusters(sample: Sample, feature: int, ranks: Floats, residuals: Floats) -> bool:
-    """Whether the residuals agree among rows with one value of the feature, and that is not just its own effect.
+def _marks_clusters(sample: Sample, feature: int, rows: Ints, ranks: Floats, residuals: Floats) -> bool:
+    """Tell whether the residuals agree among rows with one value of the feature, and that is not just its own effect.
 
     For a measured number, an effect would be smooth. A label can have any effect, so another column must be constant
     along with it.
@@ -92,7 +188,7 @@ def _marks_clusters(sample: Sample, feature: int, ranks: Floats, residuals: Floa
     if not _has_sets(sample, feature):
         return False
     kind = sample.columns.distinct(feature)[0]
-    _, first, sets, counts = np.unique(kind[:MOST_ROWS], return_index=True, return_inverse=True, return_counts=True)
+    _, first, sets, counts = np.unique(kind[rows], return_index=True, return_inverse=True, return_counts=True)
     if np.count_nonzero(counts > 1) < FEWEST_SETS:
         return False
     means = np.bincount(sets, residuals) / counts
@@ -103,14 +199,13 @@ def _marks_clusters(sample: Sample, feature: int, ranks: Floats, residuals: Floa
     is_rough = chi_squares.mean() > 1 + (LEAST_Z + 0.5) * np.sqrt(4 / len(chi_squares))
     if not is_rough or np.median(curvature) / (6 * 0.455) < LEAST_SHARE:
         return False
-    values = sample.columns.dense(feature)[first]
+    values = sample.columns.dense(feature)[rows[first]]
     is_label = sample.features[feature].is_categorical or bool((np.diff(values) == 1).mean() > 0.9)
-    constant = [other for other in ranks if np.ptp(other) and np.array_equal(other[first][sets], other)]
-    return not is_label or any(not np.array_equal(other, ranks[feature]) for other in constant)
+    return not is_label or _n_constant_along(ranks, np.nan_to_num(sample.columns.mid_ranks(feature)[rows])) > 0
 
 
 def _follow_neighbours(residuals: Floats, sorted_by_a_column: bool) -> bool:
-    """In a table that is sorted by a column, slow changes may be that column's own curved effect."""
+    """Tell whether neighbours' residuals agree. In a table sorted by a column, slow changes may be its own effect."""
     n_rows = len(residuals)
     blocks = np.arange(n_rows) * N_BLOCKS // n_rows
     means = np.bincount(blocks, residuals) / np.bincount(blocks)

@@ -94,6 +94,11 @@ def _noisy_copy(effect):
 step = _noisy_copy(lambda X: 1.0 * (X["x1"] > 0))
 three = _noisy_copy(lambda X: X["x1"] * X["x2"] * X["x4"])
 wave = _noisy_copy(lambda X: np.sin(2 * X["x1"] + X["x2"]))
+sine = _noisy_copy(lambda X: np.sin(2 * np.pi * X["x1"]))
+# A copy so noisy, of a product so hard to learn, that nothing built from the others predicts as well.
+faint_three = _with_null(
+    lambda X: X["x1"] * X["x2"] * X["x4"], lambda X, scatter: X["x1"] * X["x2"] * X["x4"] + scatter
+)
 largest = _noisy_copy(lambda X: X[["x1", "x2", "x4"]].max(axis=1))
 distance = _noisy_copy(lambda X: np.hypot(X["x1"], X["x2"]))
 bent = _noisy_copy(lambda X: X["x1"] + 0.15 * X["x2"] ** 2)

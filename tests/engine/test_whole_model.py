@@ -24,7 +24,7 @@ def donors_of(patch):
 
     def spy(self, rows):
         donors, sources = real(self, rows)
-        for tables in donors.tables:
+        for tables in (each for each in donors.tables if len(each) == 1):  # the others are for families
             for feature, table in tables.items():
                 found.setdefault(feature, {}).update(zip(rows.tolist(), donors.rows[table], strict=True))
         return donors, sources

@@ -23,12 +23,17 @@ def test_a_rows_contribution_is_its_mean_over_the_trees_that_scored_it(seed):
     assert result.per_row["x1"].tolist() == pytest.approx(pd.DataFrame(changes).mean(), nan_ok=True, abs=1e-12)
 
 
-def test_on_held_out_rows_it_is_students_test(regression):
+@pytest.mark.parametrize("method", ["marginal", "matched"])
+def test_on_held_out_rows_it_is_students_test_and_for_a_conditional_method_also_that_of_explain(regression, method):
     X, y = correlated(80, seed=1)
-    result = cpi.importance(regression.model, X, y, "matched", rows="held_out", per_row=True)
+    result = cpi.importance(regression.model, X, y, method, rows="held_out", per_row=True)
     found, rows = result.inference(alpha=0.2), result.per_row
     assert rows.mean().to_numpy() == pytest.approx(result.values)
-    assert found["p_value"].to_numpy() == pytest.approx(stats.ttest_1samp(rows, 0, alternative="greater").pvalue)
+    expected = stats.ttest_1samp(rows, 0, alternative="greater").pvalue
+    if method == "matched":
+        of_need = cpi.explain(regression.model, X, y, rows="held_out").to_frame()["p_value"][X.columns]
+        expected = np.maximum(expected, of_need.to_numpy())
+    assert found["p_value"].to_numpy() == pytest.approx(expected, rel=1e-6, abs=0)
     interval = stats.ttest_1samp(rows, 0).confidence_interval(0.8)
     assert pytest.approx(np.array(interval)) == found[["ci_low", "ci_high"]].to_numpy().T
 

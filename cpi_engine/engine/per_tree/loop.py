@@ -9,6 +9,7 @@ import pandas as pd
 
 from cpi_engine.data import default_names
 from cpi_engine.engine.per_tree.cautions import cautions
+from cpi_engine.engine.per_tree.need import p_needed
 from cpi_engine.engine.per_tree.scoring import TreeScorer
 from cpi_engine.engine.per_tree.totals import Totals
 from cpi_engine.engine.study import Study, versions
@@ -17,7 +18,7 @@ from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Importance
 from cpi_engine.sampling import Method, PreparedMethod, prepare_method
 from cpi_engine.schema import Forest
-from cpi_engine.verify import TrainingCheck, signs_of_dependent_rows
+from cpi_engine.verify import TrainingCheck, duplicate_sets, suspicions_of
 
 
 class NotedImportance(NamedTuple):
@@ -52,10 +53,16 @@ class TreeLoop:
             for position, total in enumerate(totals):
                 total.add(score, score.methods[position] if score.methods else None)
         checked = check.finish() if check else []
-        doubts = list(signs_of_dependent_rows(study.sample, self._feature_names())) if self.scorer.per_row else []
+        suspicions, p_values = [], None
+        if self.scorer.per_row:
+            suspicions = suspicions_of(study.sample, self._feature_names(), duplicates=duplicate_sets(study.sample))
+            if any(method.is_conditional for method in prepared):
+                p_values = p_needed(forest, study, suspicions, self.workers)
+        doubts = texts((suspicion.note for suspicion in suspicions), "warning")
         results = []
         for method, total in zip(prepared, totals, strict=True):
-            result = total.result(self._info(method, [*forest.notes, *method.sampler.notes, *checked]), self.row_labels)
+            info = self._info(method, [*forest.notes, *method.sampler.notes, *checked])
+            result = total.result(info, self.row_labels, p_values if method.is_conditional else None)
             warnings = [*self.warnings, *cautions(forest, study, method, result)]
             result.info["warnings"] = texts(warnings, "warning")
             if doubts:

@@ -46,7 +46,7 @@ class Totals:
         if self.rows:
             self.rows.add(score, moved.by_row)
 
-    def result(self, info: dict[str, Any], row_labels: pd.Index | None) -> Importance:
+    def result(self, info: dict[str, Any], row_labels: pd.Index | None, p_needed: pd.Series | None) -> Importance:
         groups = self.groups[self.scored]
         sizes = np.bincount(groups, minlength=len(self.part_sums))
         if not sizes.all():
@@ -74,6 +74,7 @@ class Totals:
             per_output=pd.DataFrame(per_part.T, pd.Index(self.parts, name="output"), names),
             per_row=per_row,
             row_error=row_error,
+            p_needed=p_needed,
             diagnostics=self.diagnosis.frame(names, len(trees)),
             conditioning=self.diagnosis.conditioning(len(trees)),
             info={**info, "trees_scored": len(trees), "trees_left_out": int((~self.scored).sum())},

@@ -13,17 +13,22 @@ from cpi_engine.inference import Baseline, variance_over_rows
 from cpi_engine.notes import Note, warning
 from cpi_engine.score_models import MOST_COLUMNS, MOST_INDICATORS, Design
 from cpi_engine.text import listing
-from cpi_engine.verify import signs_of_dependent_rows
 
 FEWEST_ROWS, FEWEST_CLUSTERS, FEWEST_BLOCKS = 50, 20, 10
 UNVARYING = "each has one value in these rows, so nothing can be exchanged, and `unused` says nothing of the model."
-NO_VERDICTS = "There are no verdicts: the gain test compares squared errors, which censored times do not have."
+NO_VERDICTS = "There are no verdicts: the tests of need are for numbers and classes, and not for censored times."
 
 
-def notes_on(problem: Problem, baseline: Baseline, model_loss: float, constant_loss: float) -> Iterator[Note]:
+def notes_on(
+    problem: Problem, baseline: Baseline, model_loss: float, constant_loss: float, missed: list[str]
+) -> Iterator[Note]:
     sample = baseline.sample
     if not baseline.responses:
         yield Note("no_verdicts", NO_VERDICTS)
+    if missed:
+        yield Note(
+            "missed", f"The model misses something: y goes with {listing(missed)} in a way that it makes no use of."
+        )
     if n_unscored := np.count_nonzero(baseline.n_predictions == 0):
         yield Note(
             "unscored_rows",
@@ -40,8 +45,7 @@ def notes_on(problem: Problem, baseline: Baseline, model_loss: float, constant_l
     yield from unscored_classes(sample, baseline.n_predictions > 0)
     yield from _y_among_features(sample)
     yield from _too_few(baseline)
-    if not baseline.structure.groupings:
-        yield from (warning("dependent_rows", sign) for sign in signs_of_dependent_rows(sample, sample.names))
+    yield from (suspicion.note for suspicion in problem.suspicions)
     if constant := constant_units(problem):
         if isinstance(problem.folds[0].predictor, ThroughPredict):
             yield Note("constant_features", f"The model may read {listing(constant)}, but {UNVARYING}")

@@ -7,6 +7,9 @@ from cpi_engine.data import RowStructure, Unit
 from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.predictor import ScoredRows
 from cpi_engine.parallel.workers import Workers
+from cpi_engine.verify import Suspicion
+
+DEFAULT_DONORS = 16
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,7 @@ class Problem:
 
     study: Study
     structure: RowStructure
+    suspicions: tuple[Suspicion, ...]
     folds: tuple[ScoredRows, ...]
     n_donors: int
     score_model: Any

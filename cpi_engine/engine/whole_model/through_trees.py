@@ -12,7 +12,7 @@ from cpi_engine.engine.whole_model.predictor import Donors
 from cpi_engine.kernels.side_paths import Offered
 from cpi_engine.kernels.vectors import LANES
 from cpi_engine.kernels.whole_forest import Trees, gather_bins, sum_trees
-from cpi_engine.schema import BinnedForest, Forest, from_sums, trees_per_sum
+from cpi_engine.schema import BinnedForest, Forest, from_sums, output_groups, trees_per_sum
 
 # A tree takes a row for every few of its nodes in one go. With fewer rows the processor's cache loses the tree, and
 # with more it loses the rows' sums.
@@ -75,6 +75,13 @@ class ThroughTrees:
         starts = ((np.cumsum(owner >= 0) - 1).clip(min=0) * LANES).astype(np.uint64)
         width = np.uint64(len(moved) * LANES)
         return Offered(bins, width, starts, owner.copy(), len(donors.tables), donors.rows.shape[2])
+
+
+def out_of_bag_rows(forest: Forest) -> Ints:
+    """List the rows that some tree of every output has left out."""
+    assert forest.in_bag is not None
+    groups = output_groups(forest)
+    return np.flatnonzero(~np.any([forest.in_bag[groups == group].all(axis=0) for group in np.unique(groups)], axis=0))
 
 
 def _sums(trees: Trees, counted: Bools, bins: Ints, offered: Offered, scale: Floats) -> tuple[Floats, Floats]:

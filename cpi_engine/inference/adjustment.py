@@ -1,0 +1,173 @@
+"""Clearing columns of the other features, by weighted regressions that all units share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import Sample, design_effect
+from cpi_engine.inference.directions import coded
+from cpi_engine.inference.outcomes import Response
+from cpi_engine.score_models import Design, is_among
+
+# These constants are empirical. The features most like y get cosines of their ranks, under this ridge penalty.
+N_COSINES, MOST_CURVED, CURVE_PENALTY = 6, 30, 100.0
+# With fewer rows for each linear column, those get a ridge too.
+FEWEST_ROWS_PER_COLUMN = 4
+# The fit that sets the rows' weights has at least this ridge, and more if it is wide, so that no classes are separated.
+SCORE_PENALTY, SCORE_PENALTY_PER_WIDTH = 2.0, 5.0
+MOST_STEPS = 25
+# Of a larger table, only the first rows of the design are used.
+MOST_CELLS = 1 << 24
+
+
+class Covariates(NamedTuple):
+    """Holds `columns` by rows: the constant, the other `n_linear` − 1 linear ones, and the curves.
+
+    `owner` is each column's feature. `used` picks the rows from the design's order, and `rows` from the sample's.
+    """
+
+    columns: Floats
+    owner: Ints
+    n_linear: int
+    used: Ints
+    rows: Ints
+    weight: Floats
+    groupings: list[Ints]
+
+
+def covariates_of(sample: Sample, design: Design, row_weight: Floats, y: Floats) -> Covariates:
+    used = np.flatnonzero(row_weight[design.rows] > 0)
+    used = used[: MOST_CELLS // (len(design.owner) + N_COSINES * min(len(design.features), MOST_CURVED) + 1)]
+    rows = design.rows[used]
+    linear: dict[int, Floats] = {-1: np.ones((1, len(rows)))}
+    ranks = {}
+    for feature in design.features.tolist():
+        columns = coded(sample, design, feature)
+        linear[feature] = columns.linear[:, used]
+        if len(columns.ranks):
+            ranks[feature] = columns.ranks[0, used]
+    centred = y[rows] - y[rows].mean()
+    frequencies = np.arange(1, N_COSINES + 1)[:, None]
+    likeness = {
+        feature: np.linalg.norm(np.cos(np.pi * frequencies[:2] * rank) @ centred) for feature, rank in ranks.items()
+    }
+    curved = sorted(sorted(likeness, key=likeness.__getitem__)[-MOST_CURVED:])
+    # Each cosine is smaller than the last, so that the ridge prefers smooth curves.
+    curves = {feature: np.cos(np.pi * frequencies * ranks[feature]) / frequencies for feature in curved}
+    parts = [*linear.items(), *curves.items()]
+    return Covariates(
+        columns=np.vstack([columns for _, columns in parts]),
+        owner=np.concatenate([np.full(len(columns), feature) for feature, columns in parts]),
+        n_linear=sum(map(len, linear.values())),
+        used=used,
+        rows=rows,
+        weight=row_weight[rows] / row_weight[rows].mean(),
+        groupings=[np.unique(sets[used], return_inverse=True)[1] for sets in design.groupings],
+    )
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Fits any target on the `columns` but those of one unit, from one `inverse` of their penalized cross-products."""
+
+    columns: Floats
+    owner: Ints
+    weight: Floats
+    inverse: Floats
+
+    def residuals(self, targets: Floats, members: Sequence[int]) -> Floats:
+        """Return the residuals of each target, as targets by rows, from a fit without the `members`."""
+        own = np.flatnonzero(is_among(self.owner, members))
+        cross = self.columns @ (targets * self.weight).T
+        cross[own] = 0
+        coefficients = self.inverse @ cross
+        # Taking the inverse's own columns from the fit, so that their coefficients are 0, leaves the fit without them.
+        coefficients -= self.inverse[:, own] @ np.linalg.solve(self.inverse[np.ix_(own, own)], coefficients[own])
+        return targets - coefficients.T @ self.columns
+
+    def leverage(self, sets: Ints | None = None) -> Floats:
+        """Return, by row, how closely the fit follows the row itself, or else the mean of the row's set."""
+        if sets is None:
+            return self.weight * np.einsum("ij,ij->j", self.inverse @ self.columns, self.columns)
+        sums = np.array([np.bincount(sets, self.weight * column) for column in self.columns])
+        return (np.einsum("ij,ij->j", self.inverse @ sums, sums) / np.bincount(sets, self.weight))[sets]
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """Holds one response's generalized linear model as a least squares problem, whose target is `working`.
+
+    A row counts with the outcome's weight, its `curvature`, times its `precision`. The leverages are those of the
+    flexible fit.
+    """
+
+    response: Response
+    working: Floats
+    curvature: Floats
+    precision: Floats
+    plain: Regression
+    flexible: Regression
+    leverage: Floats
+    set_leverage: Floats
+    is_wide: bool
+
+
+def adjustment_of(response: Response, covariates: Covariates, without: Sequence[int] = ()) -> Adjustment:
+    """Set the rows' weights by a linear fit `without` some features, and prepare the regressions."""
+    columns, owner, n_linear = covariates.columns, covariates.owner, covariates.n_linear
+    y = response.y[covariates.rows]
+    scores = _fitted_scores(response, y, columns[:n_linear][~is_among(owner[:n_linear], without)], covariates.weight)
+    curvature = response.weight(scores)
+    precision = response.precision(scores, response.residual(y, scores))
+    weight = covariates.weight * curvature * precision
+    gram = (columns * weight) @ columns.T
+    penalties = np.concatenate(
+        [
+            [1e-9 * weight.sum()],
+            np.full(n_linear - 1, _linear_penalty(gram[:n_linear, :n_linear], covariates.weight)),
+            [CURVE_PENALTY * design_effect(curve, covariates.groupings) for curve in columns[n_linear:]],
+        ]
+    )
+    gram += np.diag(penalties)
+    plain = Regression(columns[:n_linear], owner[:n_linear], weight, np.linalg.inv(gram[:n_linear, :n_linear]))
+    flexible = Regression(columns, owner, weight, np.linalg.inv(gram))
+    leverage = flexible.leverage()
+    set_leverage = np.max([leverage, *map(flexible.leverage, covariates.groupings)], axis=0)
+    is_wide = n_linear * FEWEST_ROWS_PER_COLUMN > len(y)
+    working = scores + response.residual(y, scores) / curvature
+    return Adjustment(response, working, curvature, precision, plain, flexible, leverage, set_leverage, is_wide)
+
+
+def _linear_penalty(gram: Floats, weight: Floats) -> float:
+    """Return the least penalty that leaves enough rows for each degree of freedom. The constant always has one."""
+    most_freedom = max(weight.sum() ** 2 / (weight @ weight) / FEWEST_ROWS_PER_COLUMN, 2)
+    spectrum = np.linalg.eigvalsh(gram).clip(min=0)
+    penalties = gram[0, 0] * np.logspace(-9, 4, 131)
+    freedom = (spectrum / (spectrum + penalties[:, None])).sum(axis=1)
+    return penalties[min(np.count_nonzero(freedom > most_freedom), len(penalties) - 1)]
+
+
+def _fitted_scores(response: Response, y: Floats, columns: Floats, weight: Floats) -> Floats:
+    """Fit the response's generalized linear model under a ridge, by Newton's method."""
+    coefficients = np.zeros(len(columns))
+    coefficients[0] = response.link(np.array([np.average(y, weights=weight)]))[0]
+    scores = coefficients @ columns
+    # Many columns for few rows would separate the classes by chance.
+    penalty = max(SCORE_PENALTY, SCORE_PENALTY_PER_WIDTH * len(columns) ** 2 / len(y))
+    penalties = np.append(1e-9, np.full(len(columns) - 1, penalty))
+    for _ in range(MOST_STEPS):
+        curvature = weight * response.weight(scores)
+        gradient = columns @ (weight * response.residual(y, scores)) - penalties * coefficients
+        step = np.linalg.solve((columns * curvature) @ columns.T + np.diag(penalties), gradient)
+        change = step @ columns
+        if np.array_equal(curvature, weight * response.weight(scores + change + 1)):  # one step solves least squares
+            return scores + change
+        size = np.sqrt(np.average(change**2, weights=curvature))
+        coefficients += step / max(size / 2, 1)  # far from the solution, a whole step can overshoot
+        scores = coefficients @ columns
+        if size < 1e-3:
+            break
+    return scores

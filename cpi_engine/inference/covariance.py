@@ -1,0 +1,90 @@
+"""The test of one covariance: between what is left of y, and what is left of some directions.
+
+No fit is exact. What the flexible fit took from the plain covariance is a sign of what it has missed, as in Oster
+(2019), so an *allowance* is taken off the statistic. It costs nothing where the dependence is linear.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.inference.standard_errors import variance_over_rows
+
+# These constants are empirical. The allowance is this many times the fall in slope that chance does not explain, but at
+# most this share of the fall in covariance.
+SLOPE_ALLOWANCE, COVARIANCE_ALLOWANCE = 2.0, 0.25
+# A direction that the others nearly determine keeps its slope, whatever the fit has missed. So it gets the whole of
+# that share, which sets in as the part of the direction that is left falls between these two.
+SHARES_LEFT = (0.2, 0.4)
+MOST_LEVERAGE = 0.8
+
+
+class Residuals(NamedTuple):
+    """Holds y's residuals from both fits, and what their variance needs.
+
+    `weight` is the user's, and `fit_weight` that of the regressions. `variance` is what the outcome's model expects of
+    a residual times that weight. `leverage` is that of the row's set, if rows come in `groupings`.
+    """
+
+    plain: Floats
+    flexible: Floats
+    weight: Floats
+    fit_weight: Floats
+    variance: Floats
+    leverage: Floats
+    groupings: list[Ints]
+
+
+class Covariance(NamedTuple):
+    """Holds the two-sided `p_value`, and the `blend` of the directions that y goes up with most."""
+
+    p_value: float
+    blend: Floats
+
+
+def covariance_test(y: Residuals, plain: Floats, flexible: Floats) -> Covariance:
+    """Test the directions together, given their residuals from both fits as directions by rows."""
+    to_z, n_independent = _to_z_scores(y, flexible)
+    z = to_z @ flexible @ (y.fit_weight * y.flexible)
+    size = float(np.linalg.norm(z))
+    if not size > 0:
+        return Covariance(1.0, np.zeros(len(plain)))
+    blend = z @ to_z / size
+    plain_size = blend @ plain @ (y.fit_weight * y.plain)
+    share_left = np.minimum(y.fit_weight @ (blend @ flexible) ** 2 / (y.fit_weight @ (blend @ plain) ** 2), 1)
+    # If y goes with the direction itself, the covariance falls only in step with the direction's variance.
+    fall_in_slope = plain_size * share_left - size - np.sqrt(1 - share_left)
+    fall = plain_size - size
+    least = np.interp(share_left, SHARES_LEFT, (COVARIANCE_ALLOWANCE, 0)) * fall
+    allowance = max(min(SLOPE_ALLOWANCE * fall_in_slope, COVARIANCE_ALLOWANCE * fall), least, 0)
+    statistic = max(size - allowance, 0)
+    freedom = max(n_independent * (1 - y.leverage.mean()) - 1, 1)
+    return Covariance(float(fdtrc(len(z), freedom, statistic**2 / len(z))), blend)
+
+
+def _to_z_scores(y: Residuals, directions: Floats) -> tuple[Floats, float]:
+    """Return the matrix that turns covariances into uncorrelated z-scores, and the number of independent rows.
+
+    Each gets the larger of two variances. The model's is too small where y's spread follows the direction or rows
+    depend on each other, and the sandwich where few rows carry the sum, as with rare events.
+    """
+    spreads, vectors = np.linalg.eigh((directions * y.variance) @ directions.T)
+    varies = spreads > 1e-8 * y.variance.sum()  # the others determine the rest, to within rounding
+    if not varies.any():
+        return np.empty((0, len(directions))), 1.0
+    by_model = (vectors[:, varies] / np.sqrt(spreads[varies])).T
+    scaled = by_model @ directions
+
+    # The sandwich is built from what the directions leave of y, with each row left out of that fit (HC3).
+    solved = np.linalg.solve((scaled * y.fit_weight) @ scaled.T, scaled)
+    own_leverage = y.fit_weight * np.einsum("ij,ij->j", solved, scaled)
+    left = y.flexible - (solved @ (y.fit_weight * y.flexible)) @ scaled
+    inflation = (1 - own_leverage).clip(min=0.05) * np.sqrt(1 - y.leverage.clip(max=MOST_LEVERAGE))
+    products = scaled * (y.fit_weight * left / inflation)
+    sums = np.array([np.bincount(y.groupings[0], row) for row in products]) if y.groupings else products
+    rotation = np.linalg.eigh(sums @ sums.T)[1].T
+    of_means, n_independent = variance_over_rows(rotation @ products / y.weight, y.weight, True, y.groupings)
+    by_sandwich = of_means * y.weight.sum() ** 2
+    return rotation / np.sqrt(by_sandwich.clip(min=1))[:, None] @ by_model, n_independent

@@ -1,0 +1,63 @@
+"""The test of need, which joins the direct test and the gain test. A new test gets its share of the level here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cpi_engine.data import Unit
+from cpi_engine.inference.direct import DirectTest, direct_test
+from cpi_engine.inference.evidence import Baseline, Evidence
+from cpi_engine.inference.gain import gain_test
+from cpi_engine.score_models import CrossFitting, Design
+from cpi_engine.verify import Suspicion
+
+# The gain test gets this share of a unit's level, and the direct test the rest. It is empirical.
+GAIN_SHARE = 0.1
+
+
+class Need(NamedTuple):
+    """`p_adds` is the direct test's alone, whether or not the model takes from the unit."""
+
+    gain: float = 0.0
+    p_need: float = 1.0
+    p_adds: float = 1.0
+    is_at_risk: bool = False
+
+
+@dataclass(frozen=True)
+class NeedTest:
+    """`cautious` pairs each suspicion about the rows with a direct test that holds if it is true."""
+
+    baseline: Baseline
+    direct: DirectTest
+    cautious: list[tuple[Suspicion, DirectTest]]
+
+    def run(self, unit: Unit, evidence: Evidence | None) -> Need:
+        """Test a unit. There is no `evidence` if it moves no prediction."""
+        members = list(unit.features)
+        cautious = [test for suspicion, test in self.cautious if suspicion.at_risk[members].any()]
+        direct = cautious[0] if cautious else self.direct
+        if evidence is None:
+            return Need(p_adds=direct.run(members, None).p_adds)
+        baseline = self.baseline
+        gain = gain_test(baseline, evidence)
+        predicted = [baseline.by_row(baseline.predictions[:, response.output]) for response in baseline.responses]
+        if cautious:  # a row's relatives fool the gain test, and as donors they hide what the model takes
+            result = direct.run(members, predicted)
+            return Need(gain.gain, result.p_value, result.p_adds, is_at_risk=True)
+        result = direct.run(members, list(predicted - evidence.half_means.mean(axis=1)))
+        return Need(gain.gain, min(result.p_value / (1 - GAIN_SHARE), gain.p_value / GAIN_SHARE, 1), result.p_adds)
+
+
+def need_test(baseline: Baseline, suspicions: Sequence[Suspicion]) -> NeedTest | None:
+    """Prepare the test, or return None for an outcome that has none."""
+    if not baseline.responses:
+        return None
+    models = baseline.score_models
+
+    def with_score_models(models: CrossFitting) -> DirectTest:
+        return direct_test(baseline.sample, models, baseline.responses, baseline.row_weight)
+
+    designs = [Design(baseline.sample, suspicion.structure, models.design.features) for suspicion in suspicions]
+    cautious = [with_score_models(CrossFitting(design, models.regressor)) for design in designs]
+    return NeedTest(baseline, with_score_models(models), list(zip(suspicions, cautious, strict=True)))

@@ -1,0 +1,205 @@
+"""The direct test against a slow twin and a regression table, and on data that makes tests go wrong."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from scipy import stats
+from scipy.special import expit
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+import cpi_engine as cpi
+from cpi_engine.inference.adjustment import adjustment_of, covariates_of
+from cpi_engine.inference.covariance import Residuals, covariance_test
+from tests.benchmarks import designs
+from tests.support import correlated, evidence_of, grow, seeds
+
+
+def normal(n_rows, seed=0, names="abcd"):
+    rng = np.random.default_rng(seed)
+    return rng, pd.DataFrame(rng.normal(size=(n_rows, len(names))), columns=list(names))
+
+
+def verdicts(model, X, y, **options):
+    options = options if "cv" in options else {"rows": "held_out", **options}
+    return cpi.explain(model, X, y, **options).to_frame()["verdict"].to_dict()
+
+
+def slow_p_value(y, plain, flexible):
+    """For one direction."""
+    weight = y.fit_weight
+    covariance, plain_covariance = weight @ (flexible * y.flexible), weight @ (plain * y.plain)
+    slope = covariance / (weight @ flexible**2)
+    own_leverage = weight * flexible**2 / (weight @ flexible**2)
+    products = weight * flexible * (y.flexible - slope * flexible) / (1 - own_leverage) / np.sqrt(1 - y.leverage)
+    products -= y.weight * products.sum() / y.weight.sum()
+    sets = y.groupings[0] if y.groupings else np.arange(len(weight))
+    n_sets = 1 / ((np.bincount(sets, y.weight) / y.weight.sum()) ** 2).sum()
+    sandwich = (np.bincount(sets, products) ** 2).sum() * (n_sets / (n_sets - 1) if y.groupings else 1)
+    error = np.sqrt(max(sandwich, y.variance @ flexible**2)) * np.sign(covariance)
+    z, plain_z, left = covariance / error, plain_covariance / error, min(weight @ flexible**2 / (weight @ plain**2), 1)
+    by_slope = min(2 * (plain_z * left - z - np.sqrt(1 - left)), 0.25 * (plain_z - z))
+    by_covariance = 0.25 * np.clip((0.4 - left) / 0.2, 0, 1) * (plain_z - z)
+    return 2 * stats.t.sf(max(z - max(by_slope, by_covariance, 0), 0), n_sets * (1 - y.leverage.mean()) - 1)
+
+
+@given(seeds)
+@settings(max_examples=200)
+def test_the_covariance_test_is_its_twin(seed):
+    rng = np.random.default_rng(seed)
+    direction, removed, noise = rng.normal(size=(3, 90))
+    removed *= rng.uniform(0, 3)
+    flexible_y = rng.uniform(-0.6, 0.6) * direction + noise * (1 + rng.integers(2) * abs(direction))
+    weight, curvature = rng.uniform(0.5, 1.5, (2, 90))
+    y = Residuals(
+        plain=flexible_y + rng.uniform(-1, 1) * removed,
+        flexible=flexible_y,
+        weight=weight,
+        fit_weight=weight * curvature,
+        variance=weight**2 * curvature * rng.uniform(0.5, 2),
+        leverage=rng.uniform(0, 0.2, 90),
+        groupings=[np.arange(90) // 3] * rng.integers(2),
+    )
+    found = covariance_test(y, (direction + removed)[None], direction[None])
+    assert found.p_value == pytest.approx(slow_p_value(y, direction + removed, direction), rel=1e-6)
+
+
+@pytest.mark.parametrize("as_classes", [False, True])
+@pytest.mark.parametrize("members", [[0], [1, 3]])
+def test_leaving_out_a_unit_is_fitting_without_it(members, as_classes):
+    (X, y), weight = correlated(200), 1 + np.arange(200) % 3
+    y, model = (y > 0, LogisticRegression()) if as_classes else (y, LinearRegression())
+    baseline, _ = evidence_of(model, X, y, cv=2, sample_weight=weight, features="a")
+    covariates = covariates_of(baseline.sample, baseline.score_models.design, baseline.row_weight, baseline.sample.y[0])
+    adjustment = adjustment_of(baseline.responses[0], covariates)
+    for regression, curve_penalty in ((adjustment.plain, 0), (adjustment.flexible, 100)):
+        kept = np.flatnonzero(~np.isin(regression.owner, members))
+        columns, root = regression.columns[kept].T, np.sqrt(regression.weight)
+        ridge = np.diag(np.sqrt(curve_penalty) * (kept >= covariates.n_linear))
+        left, right = np.vstack([columns * root[:, None], ridge]), np.append(adjustment.working * root, 0 * kept)
+        expected = adjustment.working - columns @ np.linalg.lstsq(left, right, rcond=None)[0]
+        assert regression.residuals(adjustment.working[None], members)[0] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("as_classes", [False, True])
+def test_it_is_about_as_strong_as_a_regression_table(as_classes):
+    statsmodels, ratios = pytest.importorskip("statsmodels.api"), []
+    for seed in range(5):
+        rng, X = normal(2000, seed)
+        X["b"] += X["a"]
+        score = X["a"] + 0.2 * X["b"]
+        y = rng.random(2000) < expit(score) if as_classes else score + 2 * rng.normal(size=2000)
+        table = (statsmodels.Logit if as_classes else statsmodels.OLS)(1.0 * y, statsmodels.add_constant(X))
+        model = LogisticRegression() if as_classes else LinearRegression()
+        ours = cpi.explain(model, X, y, cv=2, features="b").to_frame()["p_value"]["b"]
+        ratios.append(stats.norm.isf(ours / 2) / table.fit(disp=0).tvalues["b"])
+    assert 0.87 < np.mean(ratios) < 1
+
+
+def test_each_kind_of_direction_finds_its_effect():
+    """The model takes a tenth of each effect, under much noise of its own, so that the gain test cannot."""
+    rng, X = normal(1500, names=["line", "skewed", "valley", "gaps", "noise"])
+    X = X.assign(skewed=np.exp(3 * X["skewed"]), gaps=X["gaps"].mask(rng.random(1500) < 0.3))
+    X["kind"] = pd.Categorical(rng.choice(list("pqrs"), 1500))
+
+    def effects(rows):
+        parts = [rows["line"], np.log(rows["skewed"]) / 3, 2 * abs(rows["valley"]), 2 * rows["gaps"].isna()]
+        return 0.2 * sum(parts) + 0.5 * (rows["kind"] == "r")
+
+    def model(rows):
+        numbers = rows.drop(columns="kind").fillna(0).sum(axis=1) + rows["kind"].cat.codes
+        return effects(rows) + 0.3 * np.sin(1e4 * numbers)
+
+    found = verdicts(model, X, effects(X) + rng.normal(size=1500))
+    assert found == dict.fromkeys(X, "needed") | {"noise": "used"}
+
+
+def test_a_feature_that_the_model_ignores_or_gets_wrong_is_a_finding_and_no_verdict():
+    rng, X = normal(500)
+    y = 2 * X["a"] + X["b"] + X["c"] + rng.normal(size=500)
+    result = cpi.explain(lambda rows: 2 * rows["a"] - 0.2 * rows["b"], X, y, rows="held_out")
+    assert result.to_frame()["verdict"][["a", "b", "c"]].tolist() == ["needed", "used", "unused"]
+    assert result.info["missed"] == ["b", "c"] and "misses something" in str(result)
+    rng, old = normal(500, 1)
+    forest = grow("sklearn", old.assign(c=0), 2 * old["a"] + old["b"] + rng.normal(size=500), 10)
+    assert cpi.explain(forest, X, y, rows="held_out").info["missed"] == ["c"]
+
+
+@pytest.mark.filterwarnings("ignore:.*no better than a constant")
+def test_a_rare_class_under_balanced_weights():
+    rng, X = normal(5000)
+    score = 2 * X["a"] + X["b"] + rng.normal(size=5000)
+    found = verdicts(LogisticRegression(class_weight="balanced"), X, score > score.quantile(0.99), cv=3)
+    assert found == {"a": "needed", "b": "needed", "c": "used", "d": "used"}
+
+
+@pytest.mark.parametrize("n_rows", [300, 5000])
+def test_a_log_normal_signal(n_rows):
+    rng, X = normal(n_rows, 1)
+    X = np.exp(2 * X)
+    found = verdicts(LinearRegression(), X, X["a"] + rng.normal(size=n_rows), cv=3)
+    assert [name for name, word in found.items() if word == "needed"] == ["a"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("wild", [999, -1e9])
+@pytest.mark.parametrize("where", ["y", "c"])
+def test_one_wild_value_takes_no_verdict_away(where, wild):
+    rng, X = normal(500)
+    table = X.assign(y=2 * X["a"] + 0.4 * X["b"] + rng.normal(size=500))
+    table.loc[3, where] = wild
+    found = verdicts(lambda rows: 2 * rows["a"] + 0.4 * rows["b"] + 0.1 * rows["d"], table[X.columns], table["y"])
+    assert (found["a"], found["b"], found["d"]) == ("needed", "needed", "used")
+
+
+def test_a_difference_is_not_replaceable():
+    rng, X = normal(500, names=["revenue", "cost"])
+    X["revenue"] = np.exp(5 + X["revenue"])
+    X["cost"] = X["revenue"] * rng.uniform(0.9, 1.1, 500)
+    y = X["revenue"] - X["cost"]
+    assert set(verdicts(LinearRegression(), X, y + 0.2 * y.std() * rng.normal(size=500), cv=5).values()) == {"needed"}
+
+
+def test_the_weights_decide_whose_effect_counts():
+    rng, X = normal(1000)
+    counted = np.arange(1000) % 2 == 0
+    y = X["a"] + np.where(counted, X["b"], X["c"]) + rng.normal(size=1000)
+    found = verdicts(lambda rows: rows["a"] + (rows["b"] + rows["c"]) / 2, X, y, sample_weight=counted + 1e-3)
+    assert (found["b"], found["c"]) == ("needed", "used")
+
+
+def test_a_feature_that_tells_two_of_several_classes_apart():
+    rng, X = normal(900)
+    y = np.where(
+        X["a"] + rng.normal(size=900) > 0.5, "x", np.where(0.6 * X["b"] + rng.logistic(size=900) > 0, "y", "z")
+    )
+    assert verdicts(LogisticRegression(), X, y, cv=3) == {"a": "needed", "b": "needed", "c": "used", "d": "used"}
+
+
+def test_more_columns_than_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 160))
+    found = verdicts(
+        lambda rows: rows[:, :2].sum(axis=1) + 0.05 * rows[:, 2:20].sum(axis=1),
+        X,
+        X[:, :2].sum(axis=1) + 0.7 * rng.normal(size=150),
+        features=range(20),
+    )
+    assert [name for name, word in found.items() if word == "needed"] in (["x0", "x1"], ["x1", "x0"])
+
+
+@pytest.mark.parametrize("scatter", [0.02, 0.3, 1])
+def test_a_null_that_follows_a_wave_is_spared(scatter):
+    rng, X = normal(500, 1)
+    wave = np.sin(2 * np.pi * X["a"])
+    X["d"], y = wave + scatter * X["d"], 2 * wave + X["b"] + 0.5 * rng.normal(size=500)
+    assert cpi.explain(grow("sklearn", X, y, depth=None), X, y, features="d").to_frame()["p_value"]["d"] > 0.05
+
+
+@pytest.mark.parametrize("method", ["matched", "grid", "party"])
+@pytest.mark.filterwarnings("ignore:A grid leaves")
+def test_the_p_value_of_importance_spares_a_noisy_copy(method):
+    X, y, *_ = designs.square(500, 0)
+    model = grow("sklearn", X, y, depth=4, features=0.4)
+    p_values = cpi.importance(model, X, y, method, per_row=True, features=["x3", "x8"]).inference()["p_value"]
+    assert p_values["x8"] > 0.05 > p_values["x3"]
