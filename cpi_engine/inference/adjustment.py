@@ -111,7 +111,7 @@ class Adjustment:
     plain: Regression
     flexible: Regression
     leverage: Floats
-    set_leverage: Floats
+    set_leverage: list[Floats]
     is_wide: bool
 
 
@@ -135,7 +135,7 @@ def adjustment_of(response: Response, covariates: Covariates, without: Sequence[
     plain = Regression(columns[:n_linear], owner[:n_linear], weight, np.linalg.inv(gram[:n_linear, :n_linear]))
     flexible = Regression(columns, owner, weight, np.linalg.inv(gram))
     leverage = flexible.leverage()
-    set_leverage = np.max([leverage, *map(flexible.leverage, covariates.groupings)], axis=0)
+    set_leverage = [flexible.leverage(sets) for sets in covariates.groupings]
     is_wide = n_linear * FEWEST_ROWS_PER_COLUMN > len(y)
     working = scores + response.residual(y, scores) / curvature
     return Adjustment(response, working, curvature, precision, plain, flexible, leverage, set_leverage, is_wide)

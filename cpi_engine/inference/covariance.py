@@ -25,7 +25,8 @@ class Residuals(NamedTuple):
     """Holds y's residuals from both fits, and what their variance needs.
 
     `weight` is the user's, and `fit_weight` that of the regressions. `variance` is what the outcome's model expects of
-    a residual times that weight. `leverage` is that of the row's set, if rows come in `groupings`.
+    a residual times that weight. `leverage` is the row's own, and `set_leverage` that of its set in each of the
+    `groupings`.
     """
 
     plain: Floats
@@ -34,6 +35,7 @@ class Residuals(NamedTuple):
     fit_weight: Floats
     variance: Floats
     leverage: Floats
+    set_leverage: list[Floats]
     groupings: list[Ints]
 
 
@@ -46,7 +48,8 @@ class Covariance(NamedTuple):
 
 def covariance_test(y: Residuals, plain: Floats, flexible: Floats) -> Covariance:
     """Test the directions together, given their residuals from both fits as directions by rows."""
-    to_z, n_independent = _to_z_scores(y, flexible)
+    leverage = _leverage_along(y, flexible)
+    to_z, n_independent = _to_z_scores(y, flexible, leverage)
     z = to_z @ flexible @ (y.fit_weight * y.flexible)
     size = float(np.linalg.norm(z))
     if not size > 0:
@@ -60,11 +63,22 @@ def covariance_test(y: Residuals, plain: Floats, flexible: Floats) -> Covariance
     least = np.interp(share_left, SHARES_LEFT, (COVARIANCE_ALLOWANCE, 0)) * fall
     allowance = max(min(SLOPE_ALLOWANCE * fall_in_slope, COVARIANCE_ALLOWANCE * fall), least, 0)
     statistic = max(size - allowance, 0)
-    freedom = max(n_independent * (1 - y.leverage.mean()) - 1, 1)
+    freedom = max(n_independent * (1 - leverage.mean()) - 1, 1)
     return Covariance(float(fdtrc(len(z), freedom, statistic**2 / len(z))), blend)
 
 
-def _to_z_scores(y: Residuals, directions: Floats) -> tuple[Floats, float]:
+def _leverage_along(y: Residuals, directions: Floats) -> Floats:
+    """Return each row's leverage. That of its set counts as far as the directions vary between the sets."""
+    leverage = y.leverage
+    total = np.sum(directions**2 @ y.fit_weight) + 1e-300
+    for sets, of_sets in zip(y.groupings, y.set_leverage, strict=True):
+        sums = np.array([np.bincount(sets, y.fit_weight * direction) for direction in directions])
+        between = np.sum(sums**2 / np.bincount(sets, y.fit_weight)) / total
+        leverage = np.maximum(leverage, y.leverage + between * (of_sets - y.leverage))
+    return leverage
+
+
+def _to_z_scores(y: Residuals, directions: Floats, leverage: Floats) -> tuple[Floats, float]:
     """Return the matrix that turns covariances into uncorrelated z-scores, and the number of independent rows.
 
     Each gets the larger of two variances. The model's is too small where y's spread follows the direction or rows
@@ -81,7 +95,7 @@ def _to_z_scores(y: Residuals, directions: Floats) -> tuple[Floats, float]:
     solved = np.linalg.solve((scaled * y.fit_weight) @ scaled.T, scaled)
     own_leverage = y.fit_weight * np.einsum("ij,ij->j", solved, scaled)
     left = y.flexible - (solved @ (y.fit_weight * y.flexible)) @ scaled
-    inflation = (1 - own_leverage).clip(min=0.05) * np.sqrt(1 - y.leverage.clip(max=MOST_LEVERAGE))
+    inflation = (1 - own_leverage).clip(min=0.05) * np.sqrt(1 - leverage.clip(max=MOST_LEVERAGE))
     products = scaled * (y.fit_weight * left / inflation)
     sums = np.array([np.bincount(y.groupings[0], row) for row in products]) if y.groupings else products
     rotation = np.linalg.eigh(sums @ sums.T)[1].T

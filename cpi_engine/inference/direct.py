@@ -160,7 +160,8 @@ def _clear_and_test(
         weight=covariates.weight,
         fit_weight=weight,
         variance=dispersion * covariates.weight * weight,
-        leverage=adjustment.set_leverage + extra_leverage,
+        leverage=adjustment.leverage + extra_leverage,
+        set_leverage=[of_sets + extra_leverage for of_sets in adjustment.set_leverage],
         groupings=covariates.groupings,
     )
 

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
-from scipy.special import expit
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -90,7 +89,7 @@ def awkward_data(kind, seed):
         rows = np.append(rows, rng.choice(n_rows, n_rows // 20, replace=False))
     y = (X["a"] + 0.5 * X["b"] + noise).to_numpy()
     if kind == "rare events":
-        X, y = X.assign(d=X["d"] > 1.3, e=np.exp(X["e"])), rng.random(n_rows) < expit(X["a"].to_numpy() - 5)
+        X, y = X.assign(d=X["d"] > 1.3, e=np.exp(X["e"])), X["a"].to_numpy() + rng.logistic(size=n_rows) > 5
     return X.iloc[rows], y[rows]
 
 
@@ -123,9 +122,9 @@ def weak_slope_found(seed):
 
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(2000, 5))
-    y = rng.random(2000) < expit(X @ [1, 0.5, 0.215, 0, 0])
+    y = X @ [1, 0.5, 0.215, 0, 0] + rng.logistic(size=2000) > 0
     ours = cpi.explain(LogisticRegression(), X, y, cv=5).to_frame()["verdict"]["x2"] == "needed"
-    return ours, sm.Logit(1.0 * y, sm.add_constant(X)).fit(disp=0).pvalues[3] < 0.05 / 3
+    return ours, sm.Logit(1.0 * y, sm.add_constant(X)).fit(disp=0).pvalues[3] < 0.05 / 5
 
 
 def logit():

@@ -30,17 +30,20 @@ def slow_p_value(y, plain, flexible):
     weight = y.fit_weight
     covariance, plain_covariance = weight @ (flexible * y.flexible), weight @ (plain * y.plain)
     slope = covariance / (weight @ flexible**2)
-    own_leverage = weight * flexible**2 / (weight @ flexible**2)
-    products = weight * flexible * (y.flexible - slope * flexible) / (1 - own_leverage) / np.sqrt(1 - y.leverage)
-    products -= y.weight * products.sum() / y.weight.sum()
     sets = y.groupings[0] if y.groupings else np.arange(len(weight))
+    set_means = (np.bincount(sets, weight * flexible) / np.bincount(sets, weight))[sets]
+    between = weight @ set_means**2 / (weight @ flexible**2)
+    leverage = (1 - between) * y.leverage + between * y.set_leverage[0] if y.groupings else y.leverage
+    own_leverage = weight * flexible**2 / (weight @ flexible**2)
+    products = weight * flexible * (y.flexible - slope * flexible) / (1 - own_leverage) / np.sqrt(1 - leverage)
+    products -= y.weight * products.sum() / y.weight.sum()
     n_sets = 1 / ((np.bincount(sets, y.weight) / y.weight.sum()) ** 2).sum()
     sandwich = (np.bincount(sets, products) ** 2).sum() * (n_sets / (n_sets - 1) if y.groupings else 1)
     error = np.sqrt(max(sandwich, y.variance @ flexible**2)) * np.sign(covariance)
     z, plain_z, left = covariance / error, plain_covariance / error, min(weight @ flexible**2 / (weight @ plain**2), 1)
     by_slope = min(2 * (plain_z * left - z - np.sqrt(1 - left)), 0.25 * (plain_z - z))
     by_covariance = 0.25 * np.clip((0.4 - left) / 0.2, 0, 1) * (plain_z - z)
-    return 2 * stats.t.sf(max(z - max(by_slope, by_covariance, 0), 0), n_sets * (1 - y.leverage.mean()) - 1)
+    return 2 * stats.t.sf(max(z - max(by_slope, by_covariance, 0), 0), n_sets * (1 - leverage.mean()) - 1)
 
 
 @given(seeds)
@@ -58,7 +61,8 @@ def test_the_covariance_test_is_its_twin(seed):
         fit_weight=weight * curvature,
         variance=weight**2 * curvature * rng.uniform(0.5, 2),
         leverage=rng.uniform(0, 0.2, 90),
-        groupings=[np.arange(90) // 3] * rng.integers(2),
+        set_leverage=[rng.uniform(0.2, 0.6, 90)] * (seed % 2),
+        groupings=[np.arange(90) // 3] * (seed % 2),
     )
     found = covariance_test(y, (direction + removed)[None], direction[None])
     assert found.p_value == pytest.approx(slow_p_value(y, direction + removed, direction), rel=1e-6)
@@ -174,6 +178,19 @@ def test_a_feature_that_tells_two_of_several_classes_apart():
         X["a"] + rng.normal(size=900) > 0.5, "x", np.where(0.6 * X["b"] + rng.logistic(size=900) > 0, "y", "z")
     )
     assert verdicts(LogisticRegression(), X, y, cv=3) == {"a": "needed", "b": "needed", "c": "used", "d": "used"}
+
+
+def test_clusters_that_are_also_a_feature_leave_the_others_their_power():
+    rng, X = normal(900)
+    X["shop"] = pd.Categorical(np.arange(900) // 30)
+    level = rng.normal(size=30)
+    y = 0.15 * X["a"] + level[X["shop"].cat.codes] + rng.normal(size=900) / 2
+
+    def model(rows):
+        return 0.15 * rows["a"] + level[rows["shop"].cat.codes] + np.sin(1e4 * (rows["a"] + rows["b"]))
+
+    noisy = verdicts(model, X, y, clusters=X["shop"])
+    assert (noisy["a"], noisy["b"]) == ("needed", "used")
 
 
 def test_more_columns_than_rows():
