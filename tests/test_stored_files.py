@@ -75,5 +75,26 @@ def test_an_explanation_and_a_dependence_of_format_1_open():
     )
     assert stored.to_frame().to_dict("index") == content["features"] and stored.per_row.shape == (111, 4)
     assert stored.groups == {"date": ["Month", "Day"]} and stored.effects("Temp")["effect"].iloc[-1] > 0
-    assert stored.methods() and stored.to_sklearn().importances.shape == (4, 16)
+    assert stored.families.empty and "lowered the squared error" in stored.methods() and "Oster" not in stored.methods()
+    assert stored.to_sklearn().importances.shape == (4, 16)
     assert str(cpi.load_result(SAMPLES / "dependence.v1.json")) == str(stored.dependence)
+
+
+def test_an_explanation_of_format_1_is_saved_again_with_its_old_text(tmp_path):
+    stored = cpi.load_result(SAMPLES / "explanation.v1.json")
+    stored.save(tmp_path / "again.json")
+    assert cpi.load_result(tmp_path / "again.json").methods() == stored.methods()
+
+
+def test_an_explanation_of_format_2_opens():
+    stored, content = cpi.load_result(path := SAMPLES / "explanation.v2.json"), json.loads(path.read_text())
+    assert content["format_version"] == 2 and stored.to_frame().to_dict("index") == content["features"]
+    assert stored.families.to_dict("records") == content["families"] and "Oster" in stored.methods()
+    assert stored.families["members"].tolist() == [["a", "b"]] and stored.info["missed"] == ["d"]
+
+
+def test_a_result_of_format_2_keeps_its_test_of_need():
+    stored, content = cpi.load_result(path := SAMPLES / "result.v2.json"), json.loads(path.read_text())
+    p_values = stored.inference()["p_value"]
+    assert content["format_version"] == 2 and (p_values >= content["p_needed"]).all() and p_values["Day"] > 0.05
+    assert p_values["Temp"] < 0.05

@@ -9,13 +9,14 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Sample, design_effect
 from cpi_engine.inference.directions import coded
+from cpi_engine.inference.fixed_effects import FixedEffects, has_many_levels
 from cpi_engine.inference.outcomes import Response
 from cpi_engine.score_models import Design, is_among
 
 # These constants are empirical. The features most like y get cosines of their ranks, under this ridge penalty.
 N_COSINES, MOST_CURVED, CURVE_PENALTY = 6, 30, 100.0
-# With fewer rows for each linear column, those get a ridge too.
-FEWEST_ROWS_PER_COLUMN = 4
+# A ridge leaves part of a confounder in. So linear columns get one only past this many degrees of freedom for each row.
+MOST_FREEDOM = 0.75
 # The fit that sets the rows' weights has at least this ridge, and more if it is wide, so that no classes are separated.
 SCORE_PENALTY, SCORE_PENALTY_PER_WIDTH = 2.0, 5.0
 MOST_STEPS = 25
@@ -27,11 +28,13 @@ class Covariates(NamedTuple):
     """Holds `columns` by rows: the constant, the other `n_linear` − 1 linear ones, and the curves.
 
     `owner` is each column's feature. `used` picks the rows from the design's order, and `rows` from the sample's.
+    A category with many levels has no columns, but its `levels`.
     """
 
     columns: Floats
     owner: Ints
     n_linear: int
+    levels: dict[int, Ints]
     used: Ints
     rows: Ints
     weight: Floats
@@ -43,8 +46,12 @@ def covariates_of(sample: Sample, design: Design, row_weight: Floats, y: Floats)
     used = used[: MOST_CELLS // (len(design.owner) + N_COSINES * min(len(design.features), MOST_CURVED) + 1)]
     rows = design.rows[used]
     linear: dict[int, Floats] = {-1: np.ones((1, len(rows)))}
+    levels: dict[int, Ints] = {}
     ranks = {}
     for feature in design.features.tolist():
+        if has_many_levels(design, feature):
+            levels[feature] = np.unique(design.levels[feature][used], return_inverse=True)[1]
+            continue
         columns = coded(sample, design, feature)
         linear[feature] = columns.linear[:, used]
         if len(columns.ranks):
@@ -62,6 +69,7 @@ def covariates_of(sample: Sample, design: Design, row_weight: Floats, y: Floats)
         columns=np.vstack([columns for _, columns in parts]),
         owner=np.concatenate([np.full(len(columns), feature) for feature, columns in parts]),
         n_linear=sum(map(len, linear.values())),
+        levels=levels,
         used=used,
         rows=rows,
         weight=row_weight[rows] / row_weight[rows].mean(),
@@ -71,16 +79,21 @@ def covariates_of(sample: Sample, design: Design, row_weight: Floats, y: Floats)
 
 @dataclass(frozen=True)
 class Regression:
-    """Fits any target on the `columns` but those of one unit, from one `inverse` of their penalized cross-products."""
+    """Fits any target on the `columns` but those of one unit, from one `inverse` of their penalized cross-products.
+
+    The columns are already cleared of the `fixed_effects`.
+    """
 
     columns: Floats
     owner: Ints
     weight: Floats
     inverse: Floats
+    fixed_effects: FixedEffects
 
     def residuals(self, targets: Floats, members: Sequence[int]) -> Floats:
         """Return the residuals of each target, as targets by rows, from a fit without the `members`."""
         own = np.flatnonzero(is_among(self.owner, members))
+        targets = self.fixed_effects.residuals(targets)
         cross = self.columns @ (targets * self.weight).T
         cross[own] = 0
         coefficients = self.inverse @ cross
@@ -91,9 +104,11 @@ class Regression:
     def leverage(self, sets: Ints | None = None) -> Floats:
         """Return, by row, how closely the fit follows the row itself, or else the mean of the row's set."""
         if sets is None:
-            return self.weight * np.einsum("ij,ij->j", self.inverse @ self.columns, self.columns)
-        sums = np.array([np.bincount(sets, self.weight * column) for column in self.columns])
-        return (np.einsum("ij,ij->j", self.inverse @ sums, sums) / np.bincount(sets, self.weight))[sets]
+            of_columns = self.weight * np.einsum("ij,ij->j", self.inverse @ self.columns, self.columns)
+        else:
+            sums = np.array([np.bincount(sets, self.weight * column) for column in self.columns])
+            of_columns = (np.einsum("ij,ij->j", self.inverse @ sums, sums) / np.bincount(sets, self.weight))[sets]
+        return of_columns + self.fixed_effects.leverage(sets)
 
 
 @dataclass(frozen=True)
@@ -116,38 +131,43 @@ class Adjustment:
 
 
 def adjustment_of(response: Response, covariates: Covariates, without: Sequence[int] = ()) -> Adjustment:
-    """Set the rows' weights by a linear fit `without` some features, and prepare the regressions."""
+    """Prepare the regressions. The rows' weights and the fixed effects are those of a fit `without` some features."""
     columns, owner, n_linear = covariates.columns, covariates.owner, covariates.n_linear
     y = response.y[covariates.rows]
     scores = _fitted_scores(response, y, columns[:n_linear][~is_among(owner[:n_linear], without)], covariates.weight)
     curvature = response.weight(scores)
     precision = response.precision(scores, response.residual(y, scores))
     weight = covariates.weight * curvature * precision
+    categories = [levels for feature, levels in covariates.levels.items() if feature not in without]
+    fixed_effects = FixedEffects(categories, weight)
+    columns = fixed_effects.residuals(columns)
     gram = (columns * weight) @ columns.T
+    n_effective = covariates.weight.sum() ** 2 / (covariates.weight @ covariates.weight)
+    most_freedom = max(MOST_FREEDOM * n_effective * (1 - fixed_effects.leverage().mean()), 2)
     penalties = np.concatenate(
         [
             [1e-9 * weight.sum()],
-            np.full(n_linear - 1, _linear_penalty(gram[:n_linear, :n_linear], covariates.weight)),
+            np.full(n_linear - 1, _linear_penalty(gram[:n_linear, :n_linear], weight.sum(), most_freedom)),
             [CURVE_PENALTY * design_effect(curve, covariates.groupings) for curve in columns[n_linear:]],
         ]
     )
     gram += np.diag(penalties)
-    plain = Regression(columns[:n_linear], owner[:n_linear], weight, np.linalg.inv(gram[:n_linear, :n_linear]))
-    flexible = Regression(columns, owner, weight, np.linalg.inv(gram))
+    plain_inverse = np.linalg.inv(gram[:n_linear, :n_linear])
+    plain = Regression(columns[:n_linear], owner[:n_linear], weight, plain_inverse, fixed_effects)
+    flexible = Regression(columns, owner, weight, np.linalg.inv(gram), fixed_effects)
     leverage = flexible.leverage()
     set_leverage = [flexible.leverage(sets) for sets in covariates.groupings]
-    is_wide = n_linear * FEWEST_ROWS_PER_COLUMN > len(y)
+    is_wide = n_linear > most_freedom
     working = scores + response.residual(y, scores) / curvature
     return Adjustment(response, working, curvature, precision, plain, flexible, leverage, set_leverage, is_wide)
 
 
-def _linear_penalty(gram: Floats, weight: Floats) -> float:
-    """Return the least penalty that leaves enough rows for each degree of freedom. The constant always has one."""
-    most_freedom = max(weight.sum() ** 2 / (weight @ weight) / FEWEST_ROWS_PER_COLUMN, 2)
+def _linear_penalty(gram: Floats, total_weight: float, most_freedom: float) -> float:
+    """Return the least penalty that leaves the fit no more degrees of freedom than that."""
     spectrum = np.linalg.eigvalsh(gram).clip(min=0)
-    penalties = gram[0, 0] * np.logspace(-9, 4, 131)
+    penalties = total_weight * np.logspace(-9, 4, 131)
     freedom = (spectrum / (spectrum + penalties[:, None])).sum(axis=1)
-    return penalties[min(np.count_nonzero(freedom > most_freedom), len(penalties) - 1)]
+    return penalties[min(int(np.count_nonzero(freedom > most_freedom)), len(penalties) - 1)]
 
 
 def _fitted_scores(response: Response, y: Floats, columns: Floats, weight: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.inference.standard_errors import variance_over_rows
+from cpi_engine.inference.standard_errors import degrees_of_freedom, variance_over_rows
 
 # These constants are empirical. The allowance is this many times the fall in slope that chance does not explain, but at
 # most this share of the fall in covariance.
@@ -63,7 +63,7 @@ def covariance_test(y: Residuals, plain: Floats, flexible: Floats) -> Covariance
     least = np.interp(share_left, SHARES_LEFT, (COVARIANCE_ALLOWANCE, 0)) * fall
     allowance = max(min(SLOPE_ALLOWANCE * fall_in_slope, COVARIANCE_ALLOWANCE * fall), least, 0)
     statistic = max(size - allowance, 0)
-    freedom = max(n_independent * (1 - leverage.mean()) - 1, 1)
+    freedom = degrees_of_freedom(n_independent * (1 - leverage.mean()))
     return Covariance(float(fdtrc(len(z), freedom, statistic**2 / len(z))), blend)
 
 

@@ -78,6 +78,8 @@ class DirectTest:
     ) -> list[Finding]:
         """Take a quick look with the shared regressions, and a full one in the directions that are promising."""
         covariates = self.covariates
+        if covariates.levels.keys() & members:  # the shared fixed effects hold the unit itself
+            adjustment = adjustment_of(adjustment.response, covariates, without=members)
         blocks = [block._replace(columns=block.columns[:, covariates.used]) for block in directions]
         predictors = _curves_of_linear_fit(adjustment, members, blocks) if is_number else []
         findings = _clear_and_test(covariates, adjustment, members, blocks, predictors)
@@ -149,18 +151,21 @@ def _clear_and_test(
     extra_leverage = weight * np.einsum("ij,ij->j", solved, extra)
 
     curvature = adjustment.curvature
-    left_out = 1 - (adjustment.leverage + extra_leverage).clip(max=MOST_LEVERAGE)
+    leverage = adjustment.leverage + extra_leverage
+    left_out = 1 - leverage.clip(max=MOST_LEVERAGE)
+    # A row that the fit follows all the way, such as the only one of its level, says nothing about the noise.
+    counts = curvature * (1 - leverage).clip(min=1e-9) / left_out
     squares = adjustment.precision * (curvature * flexible[0]) ** 2 / left_out
     # A y that the others determine leaves only rounding, which must not pass for a signal.
     rounding = 1e-10 * np.var(curvature * targets[0]) + 1e-300
-    dispersion = max(covariates.weight @ squares / (covariates.weight @ curvature), rounding)
+    dispersion = max(covariates.weight @ squares / (covariates.weight @ counts), rounding)
     y = Residuals(
         plain=plain[0],
         flexible=flexible[0],
         weight=covariates.weight,
         fit_weight=weight,
         variance=dispersion * covariates.weight * weight,
-        leverage=adjustment.leverage + extra_leverage,
+        leverage=leverage,
         set_leverage=[of_sets + extra_leverage for of_sets in adjustment.set_leverage],
         groupings=covariates.groupings,
     )

@@ -10,7 +10,8 @@ import numpy as np
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data import Sample, is_two_valued, without_far_values
-from cpi_engine.score_models import Design
+from cpi_engine.inference.fixed_effects import has_many_levels
+from cpi_engine.score_models import MOST_INDICATORS, Design
 
 # These constants are empirical. A unit's directions share the level of its test in these proportions.
 VALUE_SHARE, RANK_SHARE, BEND_SHARE, MISSING_SHARE = 0.5, 0.35, 0.15, 0.15
@@ -56,6 +57,9 @@ def standardized(columns: Floats) -> Floats:
 
 def coded(sample: Sample, design: Design, feature: int) -> Coded:
     nothing = np.empty((0, len(design.rows)))
+    if has_many_levels(design, feature):
+        most_frequent = design.by_frequency(feature) == np.arange(MOST_INDICATORS)[:, None]
+        return Coded(standardized(1.0 * most_frequent), nothing, nothing, nothing)
     if design.is_nominal(feature):
         return Coded(standardized(design.coded(feature)), nothing, nothing, nothing)
     values = sample.columns.dense(feature)[design.rows]

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import fdtrc
 
 from cpi_engine.arrays import Floats
 from cpi_engine.inference.evidence import Baseline, Evidence
@@ -21,6 +22,9 @@ from cpi_engine.score_models import CrossFitting, Design
 # The margins are empirical. The first is for a unit that the others do not predict. The second is added per share of
 # its variance that they do, and the third per share that only the nonlinear models explain, which leave larger errors.
 LEAST_MARGIN, LINEAR_MARGIN, NONLINEAR_MARGIN = 0.25, 0.1, 1.5
+# Both are empirical too. A category's levels are small below this many rows each, and a feature follows them below
+# this p-value.
+FEWEST_ROWS_PER_LEVEL, FOLLOWS = 30, 0.01
 
 
 class GainTest(NamedTuple):
@@ -46,7 +50,29 @@ def gain_test(baseline: Baseline, evidence: Evidence) -> GainTest:
     with_margin, bare = gains
     estimates = np.array([baseline.mean(with_margin), baseline.mean(bare)])
     errors = np.array([baseline.standard_error(with_margin, widened=False), baseline.standard_error(bare)])
+    if _follows_small_levels(baseline, evidence.unit.features):
+        return GainTest(estimates[0], 1.0)
     return GainTest(estimates[0], p_above_zero(estimates, errors, baseline.n_independent).max())
+
+
+def _follows_small_levels(baseline: Baseline, members: Sequence[int]) -> bool:
+    """Test whether the unit differs between the levels of a category that has few rows for each.
+
+    No rival can learn such levels well, so a feature that only sums them up would gain.
+    """
+    design = baseline.score_models.design
+    for feature, levels in design.levels.items():
+        counts = np.bincount(levels)
+        if feature in members or not design.is_nominal(feature) or counts.mean() >= FEWEST_ROWS_PER_LEVEL:
+            continue
+        n_between, n_within = len(counts) - 1, len(levels) - len(counts)
+        for member in members:
+            scores = np.nan_to_num(design.normal_scores(member))
+            means = (np.bincount(levels, scores) / counts)[levels]
+            ratio = means.var() / n_between / ((scores - means).var() / n_within + 1e-12)
+            if fdtrc(n_between, n_within, ratio) < FOLLOWS:
+                return True
+    return False
 
 
 def _gains(

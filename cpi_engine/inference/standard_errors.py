@@ -14,6 +14,8 @@ from cpi_engine.inference.corrections import holm
 
 # Rows that train one another's models vary together more than their spread shows. The factor is empirical.
 SHARED_TRAINING = 2.0
+# With fewer degrees of freedom, Student's quantiles overflow.
+LEAST_FREEDOM = 0.05
 # The standard error by feature, and the effective number of rows behind it.
 RowError = tuple[pd.Series, float]
 
@@ -55,10 +57,15 @@ def variance_over_trees(per_tree: Floats, groups: Ints) -> Floats:
     return np.sum(spreads, axis=0) / len(groups) ** 2
 
 
+def degrees_of_freedom(n_independent: float) -> float:
+    """Return those of a mean. They fall below 1 where one row or cluster has nearly all the weight."""
+    return max(n_independent - 1, LEAST_FREEDOM)
+
+
 def p_above_zero(estimate: Any, standard_error: Any, n_independent: float) -> Any:
     """Return the one-sided p-value of Student's test. It is 1 for an estimate of exactly 0 without an error."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        p_value = stdtr(max(n_independent - 1, 1), -np.divide(estimate, standard_error))
+        p_value = stdtr(degrees_of_freedom(n_independent), -np.divide(estimate, standard_error))
     return np.where((estimate == 0) & (standard_error == 0), 1.0, p_value)
 
 
@@ -66,7 +73,7 @@ def inference_table(values: pd.Series, error: RowError, alpha: float) -> pd.Data
     """Return each value's two-sided interval, and its one-sided p-value before and after Holm's correction."""
     require_level(alpha)
     standard_error, n_independent = error
-    margin = stdtrit(max(n_independent - 1, 1), 1 - alpha / 2) * standard_error
+    margin = stdtrit(degrees_of_freedom(n_independent), 1 - alpha / 2) * standard_error
     p_value = p_above_zero(values, standard_error, n_independent)
     table = pd.DataFrame({"ci_low": values - margin, "ci_high": values + margin})
     return table.assign(p_value=p_value, p_adjusted=holm(p_value))

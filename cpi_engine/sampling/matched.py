@@ -1,7 +1,7 @@
 """Cells of rows for which the other features predict the same distribution."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -64,7 +64,8 @@ class Matched(Method):
 
     def _prepare(self, forest: Forest, sample: Sample, units: Sequence[Unit], workers: Workers) -> Sampler:
         n_splits = split_counts(forest)
-        design = Design(sample, row_structure(sample), np.argsort(-n_splits, kind="stable"))
+        unweighted = replace(sample, weight=np.ones(sample.n_rows))  # weights never change the cells
+        design = Design(unweighted, row_structure(sample), np.argsort(-n_splits, kind="stable"))
         used = [at for at, unit in enumerate(units) if np.take(n_splits, unit.features).any()]
         size = max(self.cell_size * min(sample.n_rows / AMPLE_ROWS, 1) ** 0.5, 2)
         size /= 1 if sample.held_out else _out_of_bag_share(forest)

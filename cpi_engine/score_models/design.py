@@ -118,6 +118,7 @@ class Design:
 
     def _fold(self, train: Ints, test: Ints) -> Fold:
         train = train[train < MOST_FITTED]
+        train = train[self._sample.weight[self.rows[train]] > 0]  # a row that does not count may hold anything
         held_back = self.parts[train] == self.parts[train[:1]]
         return Fold(np.concatenate([train[~held_back], train[held_back]]), int((~held_back).sum()), test)
 

@@ -73,7 +73,7 @@ class Screen:
         columns = columns[usable[columns]]
         # A target of two values has a spread that follows its mean, and so is no sign of anything else.
         if p_values[: 1 if is_two_valued(target[rows]) else 2, usable].min() >= alpha / 2:
-            centred = residuals.astype(np.float32)
+            centred = (residuals / spread).astype(np.float32)
             terms = interaction_terms(fit / (fit_spread or 1), design.matrix, columns[:MOST_PAIRED], rows, centred)
             if not _has_interaction(*terms, inflation):
                 return None

@@ -7,10 +7,12 @@ from hypothesis import given, settings
 from scipy import stats
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import PredefinedSplit
 
 import cpi_engine as cpi
 from cpi_engine.inference.adjustment import adjustment_of, covariates_of
 from cpi_engine.inference.covariance import Residuals, covariance_test
+from cpi_engine.inference.fixed_effects import FixedEffects
 from tests.benchmarks import designs
 from tests.support import correlated, evidence_of, grow, seeds
 
@@ -220,3 +222,74 @@ def test_the_p_value_of_importance_spares_a_noisy_copy(method):
     model = grow("sklearn", X, y, depth=4, features=0.4)
     p_values = cpi.importance(model, X, y, method, per_row=True, features=["x3", "x8"]).inference()["p_value"]
     assert p_values["x8"] > 0.05 > p_values["x3"]
+
+
+def category_and_summary(n_rows, n_levels, seed, noise=1.0):
+    """y follows the level of `kind`, of which `summary` is a noisy copy, and `real`. The model leans on the copy."""
+    rng, X = normal(n_rows, seed, ["summary", "real"])
+    kind = rng.integers(n_levels, size=n_rows)
+    effect = rng.normal(size=n_levels)[kind]
+    X = X.assign(summary=effect + 0.5 * X["summary"], real=X["real"] + effect, kind=pd.Categorical(kind))
+    y = effect + X["real"] / 2 + noise * rng.normal(size=n_rows)
+    return lambda rows: 0.8 * rows["summary"] + rows["real"] / 2 + rows["kind"].cat.codes / 1e4, X, y
+
+
+@pytest.mark.parametrize(("n_rows", "n_levels", "noise"), [(80, 30, 0.3), (500, 33, 1), (400, 150, 1)])
+def test_a_summary_of_a_category_is_spared(n_rows, n_levels, noise):
+    for seed in range(4):
+        found = verdicts(*category_and_summary(n_rows, n_levels, seed, noise))
+        assert found["summary"] != "needed" and found["real"] == "needed"
+
+
+def test_a_category_of_many_levels_is_found_like_any_other():
+    model, X, y = category_and_summary(600, 60, 0)
+    assert "kind" in cpi.explain(model, X.assign(summary=0.0), y, rows="held_out").info["missed"]
+
+
+@given(seeds)
+def test_fixed_effects_are_a_regression_on_indicators(seed):
+    rng = np.random.default_rng(seed)
+    categories = [rng.permutation(np.arange(60) % n_levels) for n_levels in (12, 7)[: 1 + seed % 2]]
+    weight, target, sets = rng.uniform(0.5, 2, 60), rng.normal(size=60), np.arange(60) // 4
+    indicators = np.hstack([np.eye(levels.max() + 1)[levels] for levels in categories])
+    hat = (
+        indicators
+        @ np.linalg.pinv(indicators.T * weight @ indicators, hermitian=True, rcond=1e-9)
+        @ indicators.T
+        * weight
+    )
+    effects = FixedEffects(categories, weight)
+    assert effects.residuals(target[None])[0] == pytest.approx(target - hat @ target, abs=1e-6)
+    if len(categories) == 1:
+        assert effects.leverage() == pytest.approx(np.diag(hat))
+        first = sets == 0
+        assert effects.leverage(sets)[0] == pytest.approx(np.average((hat @ first)[first], weights=weight[first]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_one_row_or_cluster_proves_nothing():
+    rng, X = normal(200)
+    y = X["a"] + rng.normal(size=200)
+    for seed in range(4):
+        weight = np.where(np.arange(200) == seed, 1e6, 1)
+        assert "needed" not in verdicts(lambda rows: rows.sum(axis=1), X, y, sample_weight=weight).values()
+    one_cluster = PredefinedSplit(np.where(np.arange(200) < 40, 0, -1))
+    with pytest.raises(cpi.DataMismatchError, match="one cluster"):
+        cpi.explain(LinearRegression(), X, y, cv=one_cluster, clusters=np.arange(200) // 40)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_rows_without_weight_may_hold_anything():
+    for seed in range(3):
+        rng, X = normal(330, seed)
+        X["b"] = X["a"] * X["c"] + X["b"] / 2
+        y = X["a"] * X["c"] + rng.normal(size=330)
+        X.iloc[:30] = y.iloc[:30] = -999
+        assert verdicts(lambda rows: rows["b"], X, y, sample_weight=np.arange(330) >= 30)["b"] != "needed"
+
+
+def test_a_constant_target_and_huge_units_change_nothing():
+    rng, X = normal(300)
+    y = 1e25 * np.column_stack([X["a"] + rng.normal(size=300), np.zeros(300)])
+    table = cpi.explain(LinearRegression(), X, y, cv=2).to_frame()
+    assert table["gain"].notna().all() and table.index[table["verdict"] == "needed"].tolist() == ["a"]

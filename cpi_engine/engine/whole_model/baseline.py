@@ -37,8 +37,13 @@ def blocks_of(folds: Sequence[ScoredRows], size: int) -> list[Block]:
 def predict_baseline(problem: Problem) -> Baseline:
     sample, loss = problem.study.sample, problem.study.loss
     rows = np.concatenate([fold.rows for fold in problem.folds])
-    if np.count_nonzero(sample.weight[np.unique(rows)]) < 2:
+    counted = rows[sample.weight[rows] > 0]
+    if len(np.unique(counted)) < 2:
         raise DataMismatchError("Fewer than two rows can be scored. Pass more rows, with weights above 0.")
+    if any(np.ptp(sets[counted]) == 0 for sets in problem.structure.groupings):
+        raise DataMismatchError(
+            "All scored rows belong to one cluster or block of time, which gives no standard error. Score more of them."
+        )
     parts = [(block.fold, rows[block.span]) for block in blocks_of(problem.folds, BLOCK_ROWS)]
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         predictions = np.concatenate(list(workers.map(partial(_predict, predictors), parts, "predictions")))

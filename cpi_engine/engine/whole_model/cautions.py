@@ -67,7 +67,7 @@ def _limits_of_conditioning(sample: Sample, design: Design) -> Iterator[Note]:
             yield Note(
                 "many_levels",
                 f"{sample.names[feature]!r} has {n_levels} levels, with too few rows each to learn much of them. A "
-                "feature that only sums up the level can therefore be needed.",
+                "feature that only sums up the level can therefore seem important.",
             )
     if (n_given := len(design.features)) < len(sample.features):
         yield Note("many_columns", f"Features were conditioned on only the {n_given} that go most with the prediction.")

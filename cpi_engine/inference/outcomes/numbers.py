@@ -36,6 +36,7 @@ class Mean(Response):
 
 def number_responses(sample: Sample) -> list[Response]:
     """Return one response for each target. They count alike, whatever their units."""
-    variances = sample.y.var(axis=1) + 1e-300
+    variances = sample.y.var(axis=1)
+    variances[np.ptp(sample.y, axis=1) == 0] = variances.max() or 1
     scales = variances.mean() / variances / len(variances)
     return [Mean(output, y, scale) for output, (y, scale) in enumerate(zip(sample.y, scales, strict=True))]
