@@ -10,6 +10,7 @@ from cpi_engine.plots.single import draw_verdicts
 from cpi_engine.results.effects import Curves, effects_frame
 from cpi_engine.results.explanation_text import change_in_loss
 from cpi_engine.results.plotting import leading
+from cpi_engine.text import listing
 
 EXPLANATION_KINDS = ("bar", "dot", "marginal", "effects", "dependence")
 
@@ -23,10 +24,7 @@ def plot_explanation(
     notes = [shown_of(len(shown), len(table)), f"Lines: {100 * (1 - info['alpha']):g}% intervals"]
     title = ". ".join(filter(None, notes))
     if not families.empty:
-        names = [
-            f"{members[0]} or {members[1] if len(members) == 2 else f'{len(members) - 1} others'}"
-            for members in families["members"]
-        ]
+        names = [listing(members, 3, str) for members in families["members"]]
         shown = pd.concat([shown, families[["importance"]].set_axis(names).assign(verdict="family")[:top]])
         title += "\nFamily: at least one of these is needed"
     return draw_verdicts(shown, kind, canvas, quantity=f"{change_in_loss(info)}, given the other features", title=title)
