@@ -20,6 +20,7 @@ def docstrings(value):
         yield from (member.__doc__ for member in members if inspect.isroutine(member) and member.__doc__)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_each_example_gives_what_it_shows(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

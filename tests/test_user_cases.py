@@ -182,6 +182,7 @@ def test_a_bad_cell_is_named_by_its_row():
         marginal(fit("sklearn"), sample_weight=np.where(X.index == 41, -1, 1))
 
 
+@pytest.mark.slow
 def test_joblibs_processes_give_the_same_values():
     model = fit("sklearn")
     with joblib.parallel_config(backend="multiprocessing"):

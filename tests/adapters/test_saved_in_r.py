@@ -70,6 +70,7 @@ def test_a_factors_dummies_move_together_and_never_condition_on_each_other():
     assert not np.diag(result.conditioning).any() and result.info["notes"][0].startswith("The bags were drawn again")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["importance", "explain"])
 @pytest.mark.parametrize("name", ["ranger", "caret", "parsnip_rf"])
 def test_the_commands_take_a_saved_model_and_a_table_with_dates(run_cpi, command, name):

@@ -34,17 +34,20 @@ def test_libraries_grown_alike_agree():
     assert comparison.disagreements.empty
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"n_repeats": 1}])
 def test_a_forest_agrees_with_itself(model, options):
     comparison = cpi.compare({"a": model, "b": model}, X, y, **options)
     assert (comparison.agreement == 1).all(axis=None) and comparison.disagreements.empty
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_two_seeds_are_not_flagged(model, seed):
     assert cpi.compare({"a": model, "b": alike(seed=seed)}, X, y).disagreements.empty
 
 
+@pytest.mark.slow
 def test_a_leaked_target_is_named_first(model):
     leaky = X.assign(leak=y + np.random.default_rng(0).normal(size=len(y)))
     comparison = cpi.compare({"clean": model, "leaky": alike(leaky)}, leaky, y)
@@ -52,6 +55,7 @@ def test_a_leaked_target_is_named_first(model):
     assert comparison.values["clean"]["leak"] == 0 and comparison.agreement["clean"]["leaky"] < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("feature", ["x1", "x5", "x7"])
 def test_a_dropped_feature_is_named_first(model, feature):
     comparison = cpi.compare({"all": model, "less": alike(X.drop(columns=feature))}, X, y)
@@ -59,10 +63,12 @@ def test_a_dropped_feature_is_named_first(model, feature):
     assert f"not given {feature!r}" in repr(comparison).replace("\n ", "")
 
 
+@pytest.mark.slow
 def test_dropping_noise_is_not_flagged(model):
     assert cpi.compare({"all": model, "less": alike(X.drop(columns="x12"))}, X, y).disagreements.empty
 
 
+@pytest.mark.slow
 def test_the_grid_is_blamed_where_depth_alone_makes_the_difference():
     with pytest.warns(UserWarning, match="The grid itself sets 'deep' and 'shallow' apart"):
         comparison = cpi.compare({"deep": grow("sklearn", X, y, 50, None, 1), "shallow": alike(depth=6)}, X, y, "grid")
@@ -130,6 +136,7 @@ def test_what_cannot_be_compared_is_refused(model):
         cpi.compare({"a": model, "b": Ridge().fit(X, y)}, X, y)
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_mixes_columns_is_compared_as_a_whole(model):
     comparison = cpi.compare({"a": model, "b": make_pipeline(PCA(), alike()).fit(X, y)}, X, y)
     assert comparison.values["a"].tolist() == cpi.explain(model, X, y).values.tolist()
@@ -146,12 +153,14 @@ def test_any_models_are_compared_and_their_verdicts_set_side_by_side(loss):
     assert "Verdicts" in str(comparison) and comparison.plot("values", ax=new_figure()).get_xlabel()
 
 
+@pytest.mark.slow
 def test_a_stand_in_for_an_omitted_feature_is_blamed_on_the_inputs():
     twins = X.assign(twin=X["x5"] + np.random.default_rng(0).normal(0, 0.02, len(X)))
     found = cpi.compare({"both": alike(twins), "one": alike(twins.drop(columns="x5"))}, twins, y).disagreements
     assert found.iloc[0][["feature", "cause"]].tolist() == ["twin", "inputs"]
 
 
+@pytest.mark.slow
 def test_differences_between_classes_trees_are_no_noise():
     classes = np.select([X["x5"] > 0.5, X["x6"] > 0], [0, 1], 2)
     models = {

@@ -31,6 +31,7 @@ def test_a_proxy_of_a_column_that_the_model_never_saw_is_named(tmp_path):
     assert "“town”" in finding(page, "No proxy found") and "tree by tree" not in page.read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_dependent_rows_are_the_first_thing_said(tmp_path):
     table, outcome, *_ = designs.clustered(480, 0)
     with pytest.warns(UserWarning, match="clusters="):
@@ -38,16 +39,19 @@ def test_dependent_rows_are_the_first_thing_said(tmp_path):
     assert len(re.findall('class="caution">[^<]*clusters=', page.read_text(encoding="utf-8"))) == 1
 
 
+@pytest.mark.slow
 def test_what_collapsed_is_among_the_findings(deep, tmp_path):
     assert "“x1”" in finding(cpi.report(*deep, tmp_path / "report.html"), "Collapsed")
 
 
+@pytest.mark.slow
 def test_a_disagreement_is_among_the_findings(tmp_path):
     models = {"all": grow("sklearn", X, y), "less": grow("lightgbm", X.drop(columns="c"), y)}
     page = cpi.report(models, X, y, tmp_path / "report.html")
     assert re.match("“c” has .* in “all”, but 0% in “less”", finding(page, "Disagreement"))
 
 
+@pytest.mark.slow
 def test_the_fingerprint_follows_the_values_and_nothing_else(regression, tmp_path):
     def fingerprint(X, y):
         page = cpi.report(regression.model, X, y, tmp_path / "report.html", rows="held_out")

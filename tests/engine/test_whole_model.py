@@ -112,6 +112,7 @@ def test_a_linear_model_meets_the_closed_form():
     assert table["verdict"].tolist() == ["needed" if square else "unused" for square in squares]
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_truth():
     covered = []
     for seed in range(60):
@@ -145,9 +146,13 @@ def test_nothing_but_the_data_and_the_seed_decides_the_numbers(regression, monke
     pd.testing.assert_frame_equal(cpi.explain(model, X, y, cv=3).to_frame(), expected)
 
 
-def test_weights_weight_the_rows_losses(regression):
-    weight = np.arange(200) % 3
-    plain, weighted = (cpi.explain(*regression, sample_weight=each) for each in (None, weight))
+@pytest.mark.parametrize("least", [0, 1])
+def test_weights_weight_the_rows_losses(regression, least):
+    weight = least + np.arange(200) % 3
+    # Rows of weight 0 train no score model. No other weight changes a donor.
+    plain, weighted = (
+        cpi.explain(*regression, sample_weight=each) for each in (weight > 0 if least == 0 else None, weight)
+    )
     assert weighted.per_row.equals(plain.per_row)
     scored = plain.per_row.dropna()
     assert weighted.values.to_numpy() == pytest.approx(np.average(scored, axis=0, weights=weight[scored.index]))

@@ -38,6 +38,7 @@ def test_copies_are_replaceable_and_their_group_is_needed():
     assert verdict_of(grouped)["both"] == "needed" and grouped.groups == {"both": ["a", "b"]}
 
 
+@pytest.mark.slow
 def test_noisy_copies_of_the_signal_pass_no_more_often_than_chance():
     """One of these nulls has p = 0.017 in the exact F test of the true model."""
     p_values = []
