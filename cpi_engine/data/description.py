@@ -38,25 +38,27 @@ def described_sample(
 ) -> Sample:
     """Code a table of just the model's input columns, which are reported under `names`.
 
-    Where the model's `inputs` have labels, text is a label even if it reads as a number.
+    Where the model's `inputs` have labels, text is a label even if it reads as a number. Where they have lost their
+    labels, so is a number.
     """
-    labelled = {position for position, feature in enumerate(inputs) if feature.categories}
+    inputs = inputs or [Feature()] * len(names)
     features = [Feature()] * len(names)
     if not is_sparse(table) and (isinstance(table, pd.DataFrame) or table.dtype.kind not in "biuf"):
         frame = pd.DataFrame(table, copy=False)
-        described = [_described(column, at in labelled) for at, (_, column) in enumerate(frame.items())]
+        described = [_described(column, taken) for (_, column), taken in zip(frame.items(), inputs, strict=True)]
         features = [feature for feature, _ in described]
         table = pd.DataFrame(dict(enumerate(values for _, values in described)), frame.index, copy=False)
     sample = make_sample(Description(tuple(features), tuple(targets)), table, y, weight, held_out=held_out)
     return replace(sample, names=names)
 
 
-def _described(column: pd.Series, labelled: bool) -> tuple[Feature, Floats]:
+def _described(column: pd.Series, taken_as: Feature) -> tuple[Feature, Floats]:
     if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
         return Feature(), np.where(column.isna(), np.nan, column.cat.codes)
     if column.dtype.kind in "mM":
         return Feature(), ((column - column.min()) / pd.Timedelta(seconds=1)).to_numpy(np.float64, na_value=np.nan)
-    if not (isinstance(column.dtype, pd.CategoricalDtype) or (labelled and infer_dtype(column) == "string")):
+    holds_labels = taken_as.labels_lost or (taken_as.categories and infer_dtype(column) == "string")
+    if not (isinstance(column.dtype, pd.CategoricalDtype) or holds_labels):
         with suppress(DataMismatchError):
             return Feature(), as_numbers(column, "X")
     # Numbered in the order of their text, so that neither the order of the rows nor the dtype plays a part.

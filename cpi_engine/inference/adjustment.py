@@ -39,6 +39,7 @@ class Covariates(NamedTuple):
     rows: Ints
     weight: Floats
     groupings: list[Ints]
+    block_size: float
 
 
 def covariates_of(sample: Sample, design: Design, row_weight: Floats, y: Floats) -> Covariates:
@@ -65,6 +66,7 @@ def covariates_of(sample: Sample, design: Design, row_weight: Floats, y: Floats)
     # Each cosine is smaller than the last, so that the ridge prefers smooth curves.
     curves = {feature: np.cos(np.pi * frequencies * ranks[feature]) / frequencies for feature in curved}
     parts = [*linear.items(), *curves.items()]
+    groupings: list[Ints] = [np.unique(sets[used], return_inverse=True)[1] for sets in design.groupings]
     return Covariates(
         columns=np.vstack([columns for _, columns in parts]),
         owner=np.concatenate([np.full(len(columns), feature) for feature, columns in parts]),
@@ -73,7 +75,8 @@ def covariates_of(sample: Sample, design: Design, row_weight: Floats, y: Floats)
         used=used,
         rows=rows,
         weight=row_weight[rows] / row_weight[rows].mean(),
-        groupings=[np.unique(sets[used], return_inverse=True)[1] for sets in design.groupings],
+        groupings=groupings,
+        block_size=np.bincount(groupings[-1]).mean() if design.is_ordered else np.inf,
     )
 
 

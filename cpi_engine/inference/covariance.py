@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import design_effect
 from cpi_engine.inference.standard_errors import degrees_of_freedom, variance_over_rows
 
 # These constants are empirical. The allowance is this many times the fall in slope that chance does not explain, but at
@@ -19,6 +20,7 @@ SLOPE_ALLOWANCE, COVARIANCE_ALLOWANCE = 2.0, 0.25
 # that share, which sets in as the part of the direction that is left falls between these two.
 SHARES_LEFT = (0.2, 0.4)
 MOST_LEVERAGE = 0.8
+BORDER_SHARE = 2.0
 
 
 class Residuals(NamedTuple):
@@ -26,7 +28,7 @@ class Residuals(NamedTuple):
 
     `weight` is the user's, and `fit_weight` that of the regressions. `variance` is what the outcome's model expects of
     a residual times that weight. `leverage` is the row's own, and `set_leverage` that of its set in each of the
-    `groupings`.
+    `groupings`. A block of time has `block_size` rows, which is infinite for rows without an order.
     """
 
     plain: Floats
@@ -37,6 +39,7 @@ class Residuals(NamedTuple):
     leverage: Floats
     set_leverage: list[Floats]
     groupings: list[Ints]
+    block_size: float
 
 
 class Covariance(NamedTuple):
@@ -100,5 +103,20 @@ def _to_z_scores(y: Residuals, directions: Floats, leverage: Floats) -> tuple[Fl
     sums = np.array([np.bincount(y.groupings[0], row) for row in products]) if y.groupings else products
     rotation = np.linalg.eigh(sums @ sums.T)[1].T
     of_means, n_independent = variance_over_rows(rotation @ products / y.weight, y.weight, True, y.groupings)
-    by_sandwich = of_means * y.weight.sum() ** 2
-    return rotation / np.sqrt(by_sandwich.clip(min=1))[:, None] @ by_model, n_independent
+    variances = (of_means * y.weight.sum() ** 2).clip(min=1)
+    if np.isfinite(y.block_size):
+        variances = _over_time(variances, rotation @ scaled, y.fit_weight * left, y.groupings[-1], y.block_size)
+    return rotation / np.sqrt(variances)[:, None] @ by_model, n_independent
+
+
+def _over_time(variances: Floats, directions: Floats, residuals: Floats, blocks: Ints, block_size: float) -> Floats:
+    """Widen the variances, given as multiples of the model's, since a sandwich over a few blocks is often too small.
+
+    Each is at least what the likeness of rows within a block predicts (Moulton 1986). Its excess over 1 is about the
+    number of rows that the dependence reaches, and so tells how much the blocks miss across their borders.
+    """
+    of_y = design_effect(residuals, [blocks]) - 1
+    of_directions = np.array([design_effect(direction, [blocks]) - 1 for direction in directions])
+    variances = np.maximum(variances, 1 + of_y * of_directions / max(block_size - 1, 1))
+    missed = BORDER_SHARE * (variances - 1) / block_size
+    return variances * (1 + missed.clip(max=1))

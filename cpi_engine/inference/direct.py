@@ -168,6 +168,7 @@ def _clear_and_test(
         leverage=leverage,
         set_leverage=[of_sets + extra_leverage for of_sets in adjustment.set_leverage],
         groupings=covariates.groupings,
+        block_size=covariates.block_size,
     )
 
     findings, start = [], 1

@@ -48,6 +48,8 @@ class Design:
         The folds, and the one that tests each row.
     parts, groupings
         As in `RowStructure`.
+    is_ordered
+        Whether the rows have times. The last grouping is then blocks of time.
     """
 
     def __init__(self, sample: Sample, structure: RowStructure, candidates: Ints) -> None:
@@ -55,6 +57,7 @@ class Design:
         self.rows = structure.shuffled
         self.parts = structure.parts(N_FOLDS)[self.rows]
         self.groupings = [sets[self.rows] for sets in structure.groupings]
+        self.is_ordered = structure.times is not None
         design_index = np.argsort(self.rows)
         self.folds = [self._fold(design_index[train], design_index[test]) for train, test in structure.splits(N_FOLDS)]
         self.fold_of = np.empty(len(design_index), np.uint8)

@@ -41,7 +41,15 @@ def slow_p_value(y, plain, flexible):
     products -= y.weight * products.sum() / y.weight.sum()
     n_sets = 1 / ((np.bincount(sets, y.weight) / y.weight.sum()) ** 2).sum()
     sandwich = (np.bincount(sets, products) ** 2).sum() * (n_sets / (n_sets - 1) if y.groupings else 1)
-    error = np.sqrt(max(sandwich, y.variance @ flexible**2)) * np.sign(covariance)
+    variance = max(sandwich, y.variance @ flexible**2)
+    if y.block_size == 3:
+        sides = flexible, weight * (y.flexible - slope * flexible)
+        effects = [(np.bincount(sets, side - side.mean()) ** 2).sum() / side.var() / len(side) for side in sides]
+        correlations = (np.maximum(effects, 1) - 1) / 2
+        of_model = y.variance @ flexible**2
+        variance = max(variance, of_model * (1 + 2 * correlations.prod()))
+        variance *= 1 + min(2 * (variance / of_model - 1) / 3, 1)
+    error = np.sqrt(variance) * np.sign(covariance)
     z, plain_z, left = covariance / error, plain_covariance / error, min(weight @ flexible**2 / (weight @ plain**2), 1)
     by_slope = min(2 * (plain_z * left - z - np.sqrt(1 - left)), 0.25 * (plain_z - z))
     by_covariance = 0.25 * np.clip((0.4 - left) / 0.2, 0, 1) * (plain_z - z)
@@ -65,6 +73,7 @@ def test_the_covariance_test_is_its_twin(seed):
         leverage=rng.uniform(0, 0.2, 90),
         set_leverage=[rng.uniform(0.2, 0.6, 90)] * (seed % 2),
         groupings=[np.arange(90) // 3] * (seed % 2),
+        block_size=3 if seed % 4 == 1 else np.inf,
     )
     found = covariance_test(y, (direction + removed)[None], direction[None])
     assert found.p_value == pytest.approx(slow_p_value(y, direction + removed, direction), rel=1e-6)
@@ -293,3 +302,14 @@ def test_a_constant_target_and_huge_units_change_nothing():
     y = 1e25 * np.column_stack([X["a"] + rng.normal(size=300), np.zeros(300)])
     table = cpi.explain(LinearRegression(), X, y, cv=2).to_frame()
     assert table["gain"].notna().all() and table.index[table["verdict"] == "needed"].tolist() == ["a"]
+
+
+@pytest.mark.slow
+def test_slow_drift_does_not_pass_for_a_signal():
+    """A sandwich over the blocks of time alone rejects in about an eighth of these."""
+    rejected = 0
+    for seed in range(2000, 2150):
+        X, y, *_ = designs.drifting(500, seed)
+        result = cpi.explain(LinearRegression(), X, y, cv=3, n_donors=4, features="x4", order=np.arange(500))
+        rejected += result.to_frame()["p_value"]["x4"] < 0.05
+    assert rejected <= 10

@@ -32,6 +32,8 @@ import cpi_engine as cpi
 pytestmark = pytest.mark.filterwarnings("ignore")
 N_ROWS, FOLDS = 120, model_selection.KFold(2)
 QUICK = {"n_donors": 2, "features": 0}
+# Old releases of scikit-learn take a new polars frame for an array, so no model knows its columns by name.
+READS_POLARS = hasattr(preprocessing.StandardScaler().fit(pl.DataFrame({"a": [1.0, 2.0]})), "feature_names_in_")
 
 
 def catboost(kind="CatBoostRegressor", **settings):
@@ -149,6 +151,8 @@ def require_own_loss(model, contain, old, new, change):
     (X, y), (X_new, y_new) = old, new
     y, y_new = y_for(model, y), y_for(model, y_new)
     or_skip(lambda: model.fit(contain(X), y))
+    if change == "reordered" and contain is pl.from_pandas and not READS_POLARS:
+        change = ""
     try:
         expected = loss(getattr(model, method_of(model))(contain(X_new)), y_new)
     except Exception:
@@ -212,6 +216,7 @@ def test_a_library_that_dies_on_the_categories_of_polars_gets_those_of_pandas(na
     assert our_loss(getattr(model, method_of(model)), pl.from_pandas(X), y, rows="held_out") == pytest.approx(expected)
 
 
+@pytest.mark.skipif(not READS_POLARS, reason="scikit-learn cannot pick a column of polars")
 def test_an_encoder_before_such_a_library_gets_the_nulls_of_polars():
     X, y = table(0, "words")
     X = pl.from_pandas(X.assign(kind=X["kind"].cat.remove_categories("x")))
