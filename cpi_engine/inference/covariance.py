@@ -112,7 +112,7 @@ def _to_z_scores(y: Residuals, directions: Floats, leverage: Floats) -> tuple[Fl
 def _over_time(variances: Floats, directions: Floats, residuals: Floats, blocks: Ints, block_size: float) -> Floats:
     """Widen the variances, given as multiples of the model's, since a sandwich over a few blocks is often too small.
 
-    Each is at least what the likeness of rows within a block predicts (Moulton 1986). Its excess over 1 is about the
+    Each is at least what the likeness of rows within a block predicts. Its excess over 1 is about the
     number of rows that the dependence reaches, and so tells how much the blocks miss across their borders.
     """
     of_y = design_effect(residuals, [blocks]) - 1
