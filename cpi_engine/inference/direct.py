@@ -78,7 +78,8 @@ class DirectTest:
     ) -> list[Finding]:
         """Take a quick look with the shared regressions, and a full one in the directions that are promising."""
         covariates = self.covariates
-        if covariates.levels.keys() & members:  # the shared fixed effects hold the unit itself
+        is_among_fixed_effects = bool(covariates.levels.keys() & members)
+        if is_among_fixed_effects:  # the shared regressions would clear the unit of itself
             adjustment = adjustment_of(adjustment.response, covariates, without=members)
         blocks = [block._replace(columns=block.columns[:, covariates.used]) for block in directions]
         predictors = _curves_of_linear_fit(adjustment, members, blocks) if is_number else []
@@ -87,7 +88,7 @@ class DirectTest:
         if not promising:
             return findings
 
-        if np.ptp(adjustment.curvature * adjustment.precision):
+        if not is_among_fixed_effects and np.ptp(adjustment.curvature * adjustment.precision):
             # Weights that follow the unit itself would feed its chance effects back into the test.
             adjustment = adjustment_of(adjustment.response, covariates, without=members)
         predictions = [self._predictions_of_y(adjustment.response, members)]

@@ -49,9 +49,9 @@ def gain_test(baseline: Baseline, evidence: Evidence) -> GainTest:
         )
     with_margin, bare = gains
     estimates = np.array([baseline.mean(with_margin), baseline.mean(bare)])
-    errors = np.array([baseline.standard_error(with_margin, widened=False), baseline.standard_error(bare)])
     if _follows_small_levels(baseline, evidence.unit.features):
         return GainTest(estimates[0], 1.0)
+    errors = np.array([baseline.standard_error(with_margin, widened=False), baseline.standard_error(bare)])
     return GainTest(estimates[0], p_above_zero(estimates, errors, baseline.n_independent).max())
 
 
