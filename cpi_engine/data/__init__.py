@@ -22,6 +22,6 @@ from cpi_engine.data.tables import (
     tried_rows,
     with_donors,
 )
-from cpi_engine.data.target import Target
+from cpi_engine.data.target import Target, decisions
 from cpi_engine.data.transform import Transform
 from cpi_engine.data.units import Groups, Names, Unit, arrange_units, input_units, is_auto, unit_positions

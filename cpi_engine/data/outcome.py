@@ -91,7 +91,7 @@ def _code_columns(targets: Sequence[Target], y: Any) -> tuple[Floats, tuple[Targ
     for index, (target, (label, column)) in enumerate(zip(targets, frame.items(), strict=True)):
         coded.append(target.encode(column))
         fallback = label if isinstance(label, str) else "y" if frame.shape[1] == 1 else f"y{index}"
-        named.append(Target(name=target.name or fallback, classes=target.classes))
+        named.append(replace(target, name=target.name or fallback))
     return np.array(coded), tuple(named)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data.feature import as_numbers
 from cpi_engine.data.labels import UNKNOWN, Label, encode_labels, plain_labels
 from cpi_engine.errors import DataMismatchError, InvalidModelError
@@ -30,6 +30,11 @@ class Target:
         first, and constant between them. y then has two columns, and `name` is that of the time.
     event
         For survival: the name of the column that says whether the event was seen.
+    cutoffs
+        A number above 0 for each class, if the model does not decide for the largest share. It then decides for the
+        class whose share is the largest multiple of its cutoff.
+    quantile
+        The level, between 0 and 1, if the number is a quantile of y and not its mean.
 
     Examples
     --------
@@ -41,6 +46,8 @@ class Target:
     classes: tuple[Label, ...] | None = None
     times: tuple[float, ...] | None = None
     event: str | None = None
+    cutoffs: tuple[float, ...] | None = None
+    quantile: float | None = None
 
     def __post_init__(self) -> None:
         if self.name is not None:
@@ -54,6 +61,15 @@ class Target:
             if self.classes or not (len(times) and np.isfinite(times).all() and (np.diff(times) > 0).all()):
                 raise InvalidModelError("A survival target needs finite, rising times, and no classes.")
             object.__setattr__(self, "times", tuple(times.tolist()))
+        if self.cutoffs is not None:
+            cutoffs = tuple(map(float, self.cutoffs))
+            if len(cutoffs) != len(self.classes or ()) or not all(0 < cutoff < np.inf for cutoff in cutoffs):
+                raise InvalidModelError(f"cutoffs needs a number above 0 for each class, not {listing(cutoffs)}.")
+            object.__setattr__(self, "cutoffs", cutoffs)
+        if self.quantile is not None:
+            if self.classes or self.times or not 0 < self.quantile < 1:
+                raise InvalidModelError(f"A quantile is of a number, at a level between 0 and 1, not {self.quantile}.")
+            object.__setattr__(self, "quantile", float(self.quantile))
 
     @classmethod
     def numbered(cls, n_classes: int, y: Any = None) -> "Target":
@@ -103,3 +119,8 @@ class Target:
                 f"{bad[0] + 1}. No model was fitted on such rows: leave them out of X and y."
             )
         return values
+
+
+def decisions(target: Target, shares: Floats) -> Ints:
+    """Return the position of the class that the model decides for. The classes are the last axis of `shares`."""
+    return (shares if target.cutoffs is None else shares / target.cutoffs).argmax(axis=-1)

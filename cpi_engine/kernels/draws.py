@@ -8,15 +8,17 @@ import numpy as np
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.kernels.jit import inlined, kernel, reordering
 
+ROUNDING = 1e-13  # of a sum in float64, relative to its size
+
 
 @reordering
 def summarize_draws(
-    before: Floats, replaced: Floats, tested: Ints, n_classes: Ints, least_move: Floats
+    before: Floats, replaced: Floats, tested: Ints, n_classes: Ints, cutoffs: Floats, least_move: Floats
 ) -> tuple[Floats, Bools, Floats]:
     """Return each row's influence, whether anything moved, and the mean over each half of the conditional draws.
 
     `replaced` is rows by draws by outputs, and the means are rows by `tested` outputs by two. `n_classes` is by target,
-    and empty for numbers.
+    and empty for numbers. `cutoffs` is by output, as in `Target`.
     """
     n_rows, n_draws, n_outputs = replaced.shape
     n_donors = n_draws // 2
@@ -29,10 +31,11 @@ def summarize_draws(
         for output in range(n_outputs):
             first = row * n_draws * n_outputs + output
             unchanged = before[row, output]
+            rounding = max(least_move[output], ROUNDING * abs(unchanged))
             n_moves = 0
             for draw in range(n_draws):
                 changes[output, draw] = change = flat[np.uint64(first + draw * n_outputs)] - unchanged
-                n_moves += abs(change) > least_move[output]
+                n_moves += abs(change) > rounding
             if n_moves:
                 moved[row] = True
                 influence[row] += _sums(changes, output, n_donors, n_draws)[1] / (n_donors * n_outputs)
@@ -43,7 +46,7 @@ def summarize_draws(
                 half_means[row, slot, 0] += _sums(changes, output, 0, n_donors // 2)[0] * 2 / n_donors
                 half_means[row, slot, 1] += _sums(changes, output, n_donors // 2, n_donors)[0] * 2 / n_donors
         if len(n_classes) and moved[row]:
-            influence[row] = _changed_decisions(before[row], replaced[row, n_donors:], n_classes)
+            influence[row] = _changed_decisions(before[row], replaced[row, n_donors:], n_classes, cutoffs)
     return influence, moved, half_means
 
 
@@ -58,22 +61,22 @@ def _sums(changes: Floats, output: int, start: int, end: int) -> tuple[float, fl
 
 
 @inlined
-def _changed_decisions(before: Floats, replaced: Floats, n_classes: Ints) -> float:
+def _changed_decisions(before: Floats, replaced: Floats, n_classes: Ints, cutoffs: Floats) -> float:
     changed = start = 0
     for size in n_classes:
-        decision = _first_largest(before, start, start + size)
+        decision = _decision(before, cutoffs, start, start + size)
         for draw in range(len(replaced)):
-            changed += _first_largest(replaced[draw], start, start + size) != decision
+            changed += _decision(replaced[draw], cutoffs, start, start + size) != decision
         start += size
     return changed / (len(replaced) * len(n_classes))
 
 
 @inlined
-def _first_largest(shares: Floats, start: int, end: int) -> int:
-    """Find the largest share. Shares that differ by rounding alone are a tie."""
+def _decision(shares: Floats, cutoffs: Floats, start: int, end: int) -> int:
+    """Find the share that is the largest multiple of its cutoff. The first wins if they differ by rounding alone."""
     best = start
     for index in range(start + 1, end):
-        if shares[index] > shares[best] + 1e-12:
+        if shares[index] * cutoffs[best] > shares[best] * cutoffs[index] + 1e-12:
             best = index
     return best
 

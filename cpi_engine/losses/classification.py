@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import Sample, Target
+from cpi_engine.data import Sample, Target, decisions
 from cpi_engine.kernels.losses import look_up
 from cpi_engine.losses.loss import Loss, RowLosses, UserLoss, call_user_loss
 
@@ -38,7 +38,7 @@ class ErrorRate(ClassLoss):
     name, reads_labels = "error_rate", True
 
     def _table(self, shares: Floats, target: Target) -> Floats:
-        return 1 - np.eye(target.n_outputs)[shares.argmax(axis=1)]
+        return 1 - np.eye(target.n_outputs)[decisions(target, shares)]
 
 
 class Brier(ClassLoss):

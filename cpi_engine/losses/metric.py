@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import Sample, Target
+from cpi_engine.data import Sample, Target, decisions
 from cpi_engine.errors import CPIError
 from cpi_engine.losses.loss import Loss, RowLosses, function_name
 
@@ -115,13 +115,13 @@ def _examples(target: Target) -> tuple[Floats, Floats, Floats]:
     return codes.astype(np.float64), good, bad
 
 
-def _as_given(target: Target, y: Floats) -> Any:
+def _as_given(target: Target, y: Floats | Ints) -> Any:
     return y if target.classes is None else np.array(target.classes)[y.astype(np.intp)]
 
 
 def _in_form(form: Form, target: Target, predictions: Floats) -> Any:
     if form == "labels":
-        return _as_given(target, predictions.argmax(axis=1))
+        return _as_given(target, decisions(target, predictions))
     # scikit-learn expects the classes in sorted order, and R's factors need not have it.
     ordered = predictions if target.classes is None else predictions[:, np.argsort(np.array(target.classes))]
     return ordered if form == "shares" else ordered[:, -1]

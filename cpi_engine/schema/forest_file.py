@@ -16,7 +16,7 @@ from cpi_engine.limits import room_to_expand
 from cpi_engine.schema.record import Record
 from cpi_engine.schema.tree import Tree
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HEADER = "cpi_forest"
 TREE_ARRAYS = (
     "left", "right", "feature", "threshold", "value", "missing_left", "in_bag", "row_count", "weight", "node_ids",
@@ -87,7 +87,7 @@ def read_forest(path: Path) -> dict[str, Any]:
     """The arguments of the `Forest` in the file."""
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         header = json.loads(archive[HEADER].tobytes())
-        if header["format_version"] not in (1, FORMAT_VERSION):
+        if header["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise InvalidModelError(
                 f"{path} has forest format {header['format_version']!r}, and this release reads formats "
                 f"up to {FORMAT_VERSION}. Upgrade cpi-engine."

@@ -85,8 +85,9 @@ class Exchange:
         rows, before = baseline.rows[span], baseline.predictions[span]
         tested = np.array([response.output for response in baseline.responses], np.int64)
         n_classes = np.array([target.n_outputs for target in baseline.sample.targets if target.classes], np.int64)
+        cutoffs = np.concatenate([target.cutoffs or np.ones(target.n_outputs) for target in baseline.sample.targets])
         influence, moved, half_means = summarize_draws(
-            before, np.ascontiguousarray(replaced), tested, n_classes, self.least_move
+            before, np.ascontiguousarray(replaced), tested, n_classes, cutoffs, self.least_move
         )
 
         def rises(loss: Loss) -> tuple[Floats, Floats, Floats]:

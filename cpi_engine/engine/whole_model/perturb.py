@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from cpi_engine.data import Unit
+from cpi_engine.data import Unit, without_far_values
 from cpi_engine.engine.whole_model.baseline import blocks_of
 from cpi_engine.engine.whole_model.exchange import Changes, Exchange, Summands
 from cpi_engine.engine.whole_model.predictor import hosted
@@ -40,7 +40,7 @@ def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[E
     free = Neighbourhoods(problem.structure.shuffled)
     default_loss = choose_model_loss(None, baseline.sample.targets)
     predictions = baseline.predictions
-    least_move = LEAST_MOVE * np.maximum(predictions.std(axis=0), 1e-6 * np.abs(predictions).max(axis=0))
+    least_move = LEAST_MOVE * np.array([without_far_values(output).std() for output in predictions.T])
 
     width = len(units) * predictions.shape[1] + problem.folds[0].predictor.width(units)
     blocks = blocks_of(problem.folds, min(max(BLOCK_NUMBERS // (2 * problem.n_donors * width), 1), MOST_BLOCK_ROWS))
