@@ -33,7 +33,7 @@ class Preprocessing:
 
     @classmethod
     def of_caret(cls, methods: Sequence[str]) -> "Preprocessing":
-        name = f"caret's preProcess ({', '.join(methods)})" if methods else "caret's preProcess"
+        name = f"caret's preProcess ({', '.join(methods)})"
         return cls(name, "model$finalModel", "predict(model$preProcess, your_x), y = your_y")
 
     @classmethod

@@ -3,7 +3,8 @@
 import json
 import re
 
-from cpi_adapters.r.rds import RValue
+from cpi_adapters.r.number_text import number_text
+from cpi_adapters.r.values import Kind, RValue
 
 TIGHT_OPERATORS = ("::", ":::", "$", "@", ":", "^", "/")
 SPACED_OPERATORS = ("+", "-", "*", "~", "==", "!=", "<", ">", "<=", ">=", "&", "|")
@@ -12,20 +13,21 @@ TOO_LONG = "..."
 
 
 def as_text(code: RValue) -> str:
-    if code.kind == "LANG":
+    if code.kind is Kind.CALL:
         return _call_as_text(code)
     if name := code.symbol:
         return name if re.fullmatch(r"[\w.]+", name) else f"`{name}`"
-    if code.kind == "LGL":
+    if code.kind is Kind.LOGICAL:
         values = ["TRUE" if each == 1 else "FALSE" if each == 0 else "NA" for each in code.numbers().ravel()]
     else:
         values = [json.dumps(each, ensure_ascii=False) for each in code.texts()]
-        values += [f"{each:.15g}" for each in code.numbers().ravel()[:11]]
+        write = "{:.0f}L".format if code.kind is Kind.INTEGER else number_text
+        values += [write(each) for each in code.numbers().ravel()[:11]]
     if len(values) == 1:
         return values[0]
     if 1 < len(values) <= 10:
         return f"c({', '.join(values)})"
-    return {"NILVALUE": "NULL", "MISSINGARG": ""}.get(code.kind, TOO_LONG)
+    return {Kind.NULL: "NULL", Kind.MISSING_ARGUMENT: ""}.get(code.kind, TOO_LONG)
 
 
 def arguments_as_text(call: RValue, but: str | None = None) -> list[str]:

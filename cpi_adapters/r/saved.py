@@ -10,7 +10,7 @@ import pandas as pd
 from cpi_adapters.r.advice import ENGINE, Preprocessing
 from cpi_adapters.r.code import arguments_as_text, as_text
 from cpi_adapters.r.expressions import plain_column
-from cpi_adapters.r.rds import RValue
+from cpi_adapters.r.values import Kind, RValue
 
 DEEPEST_LIST = 4
 NO_STEP = ("ignore", "remove")
@@ -39,7 +39,7 @@ def forests_in(value: RValue, name: str = "", depth: int = DEEPEST_LIST) -> Iter
     unwrap = next((unwrap for kind, unwrap in UNWRAPPERS.items() if value.inherits(kind)), None)
     if unwrap and (found := unwrap(value)):
         yield name, found
-    elif not unwrap and depth and value.kind in ("VEC", "LIST") and not value.inherits("data.frame"):
+    elif not unwrap and depth and value.kind in (Kind.LIST, Kind.PAIRLIST) and not value.inherits("data.frame"):
         for position, (key, part) in enumerate(value.parts(), 1):
             yield from forests_in(part, f"{name}${key or position}" if name else str(key or position), depth - 1)
 
@@ -49,7 +49,7 @@ def _bare(fit: RValue) -> SavedForest | None:
         return None
     call, terms = fit["call"], fit["terms"]
     # tidymodels leaves one-sided formulas in the call.
-    formulas = [each.members() for each in call.members()[1:] if each.kind == "LANG"]
+    formulas = [each.members() for each in call.members()[1:] if each.kind is Kind.CALL]
     response = next((each[1] for each in formulas if each[0].symbol == "~" and len(each) == 3), None)
     return SavedForest(
         fit,
@@ -140,7 +140,7 @@ def _with_bags(function: str, call: RValue) -> str:
 
 def _unquoted(argument: RValue) -> RValue:
     parts = argument.members()
-    return parts[1] if argument.kind == "LANG" and len(parts) == 2 and parts[0].symbol == "~" else argument
+    return parts[1] if argument.kind is Kind.CALL and len(parts) == 2 and parts[0].symbol == "~" else argument
 
 
 def _recipe(recipe: RValue, in_caret: bool) -> Preprocessing | None:

@@ -10,9 +10,10 @@ from cpi_adapters.r.contrast_ties import with_ties_settled
 from cpi_adapters.r.exported import random_forest
 from cpi_adapters.r.formula import NotReproduced, levels_by_name
 from cpi_adapters.r.ranger import Levels, categories_of, ranger_forest
-from cpi_adapters.r.rds import RValue, is_r_file, read_r_file
+from cpi_adapters.r.rds import is_r_file, read_r_file
 from cpi_adapters.r.saved import SavedForest, as_frame, forests_in
 from cpi_adapters.r.saved_random_forest import as_export
+from cpi_adapters.r.values import RValue
 from cpi_adapters.r.wrapped import as_the_user_fitted_it
 
 UNREPLAYABLE = ("case.weights", "inbag")

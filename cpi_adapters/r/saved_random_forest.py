@@ -7,7 +7,7 @@ import numpy as np
 
 import cpi_engine as cpi
 from cpi_adapters.r.jsonlite import set_bits
-from cpi_adapters.r.rds import RValue
+from cpi_adapters.r.values import RValue
 
 LEAF = -1
 
