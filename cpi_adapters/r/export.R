@@ -102,7 +102,8 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
     .cpi_unwrap(model$learner)
   } else if (inherits(model, "Learner")) {
     fit <- model$state$model
-    list(fit = if (is.object(fit)) fit else fit$model, response = as.name(model$state$train_task$target_names), arguments = model$state$param_vals)
+    list(fit = if (is.object(fit)) fit else fit$model, response = as.name(model$state$train_task$target_names), arguments = model$state$param_vals,
+         quantile = if (model$predict_type == "quantiles") c(model$quantile_response, NA_real_)[1])
   }
   if (!is.null(found) && !inherits(found$fit, c("ranger", "randomForest"))) {
     stop("cpi_export takes a model around ranger or randomForest, not around a ", class(found$fit)[1], ".", call. = FALSE)
@@ -117,6 +118,7 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
   is_ranger <- inherits(fit, "ranger")
   features <- if (is_ranger) fit$forest$independent.variable.names else rownames(fit$importance)
   used <- if (!is.null(wrapper$terms)) all.vars(delete.response(wrapper$terms)) else features
+  used <- setdiff(used, setdiff("pi", names(data)))
   n_rows <- if (is_ranger) fit$num.samples else length(fit$y)
   if (nrow(data) > n_rows) data <- data[complete.cases(data[names(data) %in% c(used, all.vars(wrapper$response))]), ]
   seen <- if (is.null(wrapper$made)) data else as.data.frame(wrapper$made(data), check.names = FALSE)
@@ -131,6 +133,7 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
   names(outcome)[names(outcome) == ".outcome"] <- make.unique(c(used, "y"))[length(used) + 1]
   if (is_ranger) found$forest$dependent.variable.name <- names(outcome)[1] else found$forest$target$names <- names(outcome)
   columns <- if (raw) data[intersect(c(names(wrapper$columns), used), used)] else found$data[seq_along(features)]
+  found$forest$cpi_quantile <- wrapper$quantile
   if (raw) found$forest$cpi_formula <- .cpi_formula(wrapper, columns)
   list(forest = found$forest, data = cbind(columns, outcome))
 }
@@ -203,7 +206,7 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
 .cpi_forest <- function(package, inputs, outcome, trees, ...) {
   describe <- function(name, x) list(name = name, levels = levels(x), ordered = is.ordered(x))
   list(
-    format = "cpi-r-forest", format_version = 1, package = package,
+    format = "cpi-r-forest", format_version = 2, package = package,
     features = unname(Map(describe, names(inputs), inputs)),
     target = list(names = names(outcome), classes = levels(outcome[[1]])),
     y = unname(lapply(outcome, as.numeric)), trees = trees, ...
@@ -295,7 +298,8 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
   }
   list(
     forest = .cpi_forest("randomForest", inputs, outcome, lapply(seq_len(forest$ntree), tree),
-                         oob_prediction = predicted, refuses_missing = TRUE, bias_corrected = !is.null(model$coefs)),
+                         oob_prediction = predicted, refuses_missing = TRUE, bias_corrected = !is.null(model$coefs),
+                         bias_line = unname(model$coefs), cutoffs = unname(forest$cutoff)),
     data = if (!is.null(data)) cbind(data.frame(inputs, check.names = FALSE), outcome)
   )
 }

@@ -16,12 +16,14 @@ from cpi_adapters.r.jsonlite import TIME_UNITS, factor_levels, file_mentions, nu
 from cpi_adapters.r.wrapped import as_exported
 from cpi_adapters.time_units import with_time_units
 
-FORMAT_VERSION = 1
+# Format 2 added randomForest's cutoffs and bias_line.
+FORMAT_VERSION = 2
 EXPORT = f'{GET_SCRIPT}\n  source("export.R"); cpi_export(forest, "forest.json", data)'
 ABSENT_LEVELS = (
     "partykit sends a row to a random side of a split that never saw its level. Here it takes the likelier side."
 )
 BIAS_CORRECTED = "corr.bias rescales the forest's prediction but not its trees', so it plays no part here."
+TREES_UNCORRECTED = "corr.bias rescales the forest's prediction, and plays no part where single trees are scored."
 POOLED_CURVE = "party estimates one curve from the rows of all trees' leaves. This is the mean of the trees' curves."
 
 
@@ -53,6 +55,10 @@ def random_forest(content: dict[str, Any], training: cpi.Training | None) -> cpi
         oob_prediction=predicted if len(predicted) else None,
         y=export.y if classes else _exact_y(export.y, export.target, training),
     )
+    if len(line := numbers(content.get("bias_line"))):
+        intercept, slope = line
+        trees = [tree.replace(raw_value=slope * tree.value / len(trees)) for tree in trees]
+        return export.forest(trees, record, notes=[TREES_UNCORRECTED], link="identity", base_score=[intercept])
     if content["bias_corrected"]:
         return export.forest(trees, record, notes=[BIAS_CORRECTED], prediction_note=BIAS_CORRECTED)
     return export.forest(trees, record)
@@ -110,7 +116,7 @@ def _read(path: Path, as_forest: Callable[[dict[str, Any]], cpi.Forest]) -> cpi.
     content = json.loads(text)
     if content.get("format") != "cpi-r-forest":
         raise cpi.InvalidModelError(f"jsonlite alone loses the names in a randomForest. {EXPORT}")
-    if content["format_version"] != FORMAT_VERSION:
+    if content["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise cpi.InvalidModelError(f"{path} has the format {content['format_version']!r}. Upgrade cpi-engine.")
     forest = as_forest(content)
     values = [tree.threshold[~tree.is_leaf] for tree in forest.trees] + [numbers(column) for column in content["y"]]
@@ -136,7 +142,14 @@ class _Export:
         )
         self.y = np.array([numbers(column) for column in content["y"]]) - bool(classes)
         times = tuple(np.unique(self.y[0])) if event else None
-        self.target = cpi.Target(name=name, classes=classes or None, times=times, event=event[0] if event else None)
+        cutoffs = tuple(numbers(content.get("cutoffs")))
+        self.target = cpi.Target(
+            name=name,
+            classes=classes or None,
+            times=times,
+            event=event[0] if event else None,
+            cutoffs=cutoffs if len(set(cutoffs)) > 1 else None,
+        )
 
     def tree(self, tree: dict[str, Any], value: np.ndarray | None, **more: Any) -> cpi.Tree:
         left, right, feature = (numbers(tree[key]) - 1 for key in ("left", "right", "feature"))

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 NAME = re.compile(r"`([^`]+)`|(?<![\w.])(?:base::)?((?:[^\W\d_]|\.(?!\d))[\w.]*)")
+INTEGER_SUFFIX = re.compile(r"(?<=\d)L\b")
+CONSTANTS = {"pi": np.pi}
 # A number that becomes a factor is matched with the factor's labels later.
 AS_FACTOR = ("factor", "as.factor", "ordered", "as.ordered")
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -22,6 +24,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Div: np.divide,
     ast.Pow: np.power,
     ast.USub: np.negative,
+    ast.UAdd: np.positive,
 }
 
 
@@ -47,6 +50,16 @@ class Expression:
             return self.operation(*map(value, self.operands))
 
 
+@dataclass(frozen=True)
+class ByLevel:
+    """An operation that gives each level's code the number for that level."""
+
+    numbers: tuple[float, ...]
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        return np.append(self.numbers, np.nan)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+
+
 def plain_column(label: str) -> str | None:
     """The column that a variable is, perhaps as a factor."""
     inner = re.fullmatch(rf"(?:{'|'.join(map(re.escape, AS_FACTOR))})\((.*)\)", label)
@@ -54,8 +67,8 @@ def plain_column(label: str) -> str | None:
     return found[1] or found[2] if found else None
 
 
-def parse(label: str) -> Expression | None:
-    """None for anything beyond the listed operations."""
+def parse(label: str, meaning: Callable[[str], Expression | float | str]) -> Expression | None:
+    """Return None for anything beyond the listed operations. `meaning` gives the operand that a name stands for."""
     names: list[str] = []
 
     def numbered(found: re.Match[str]) -> str:
@@ -65,20 +78,21 @@ def parse(label: str) -> Expression | None:
     def operand(node: ast.expr) -> Expression | float | str:
         match node:
             case ast.Name(id=name):
-                return names[int(name[1:])]
+                return meaning(names[int(name[1:])])
             case ast.Constant(value=int(number) | float(number)):
                 return float(number)
             case ast.BinOp(left=left, op=operator, right=right):
                 return Expression(OPERATORS[type(operator)], (operand(left), operand(right)))
             case ast.UnaryOp(op=operator, operand=inner):
                 return Expression(OPERATORS[type(operator)], (operand(inner),))
-            case ast.Call(func=ast.Name() as function, args=[inner], keywords=[]):
-                return Expression(FUNCTIONS[str(operand(function))], (operand(inner),))
+            case ast.Call(func=ast.Name(id=name), args=[inner], keywords=[]):
+                return Expression(FUNCTIONS[names[int(name[1:])]], (operand(inner),))
         raise KeyError(node)
 
     # With its names replaced, R's arithmetic has Python's grammar. The tree is only read, never run.
+    code = INTEGER_SUFFIX.sub("", NAME.sub(numbered, label)).replace("^", "**")
     try:
-        found = operand(ast.parse(NAME.sub(numbered, label).replace("^", "**"), mode="eval").body)
+        found = operand(ast.parse(code, mode="eval").body)
     except (SyntaxError, KeyError, ValueError, IndexError):
         return None
     return found if isinstance(found, Expression) else None

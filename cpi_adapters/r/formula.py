@@ -7,19 +7,25 @@ variables  by label, such as "soil" or "log(size)": its levels, if it is a facto
 contrasts  by label: the name of R's function, or from an export the matrix of levels by columns
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import cpi_engine as cpi
-from cpi_adapters.r.expressions import Expression, parse, plain_column
+from cpi_adapters.r.expressions import CONSTANTS, ByLevel, Expression, parse, plain_column
 from cpi_adapters.r.jsonlite import factor_levels, numbers
 
 POLYNOMIAL_NAMES = {1: ".L", 2: ".Q", 3: ".C"}
 REPRODUCED_CONTRASTS = ("contr.treatment", "contr.poly")
+TRUTH = {"FALSE": 0, "TRUE": 1}
+
+Levels = Mapping[str, tuple[Any, ...]]
+Meaning = Callable[[str], Expression | float | str]
 
 
 class NotReproduced(Exception):
@@ -40,9 +46,7 @@ class Part:
 
     def evaluate(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
         values = columns[self.source] if isinstance(self.source, str) else self.source.evaluate(columns)
-        if self.by_level is None:
-            return values
-        return np.append(self.by_level, np.nan)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        return values if self.by_level is None else ByLevel(self.by_level)(values)
 
 
 @dataclass(frozen=True)
@@ -79,11 +83,12 @@ def by_raw_columns(forest: cpi.Forest, formula: Mapping[str, Any]) -> cpi.Forest
     if set(names) <= set(columns):
         return _reordered(forest, sorted(names, key=columns.index))
     own = dict(zip(names, forest.features, strict=True))
-    levels = {name: each.categories for name, each in own.items() if each.categories} | _column_levels(formula)
+    levels = _column_levels(formula, own)
+    number = partial(_number, formula=formula, levels=levels, factors=_raw_factors(formula, own))
     known: dict[str, set[Part]] = {}
-    for name, part in _parts(formula, own, levels):
+    for name, part in _parts(formula, own, levels, number):
         known.setdefault(name, set()).add(part)
-    products = tuple(_product(name, known) for name in names)
+    products = tuple(_product(name, partial(_named, known=known, number=number)) for name in names)
     used = dict.fromkeys(column for parts in products for part in parts for column in part.columns)
     inputs = tuple(
         cpi.Feature(name=name, categories=levels.get(name), time_unit=own[name].time_unit if name in own else None)
@@ -102,25 +107,52 @@ def _reordered(forest: cpi.Forest, names: list[str]) -> cpi.Forest:
     return forest.replace(features=[forest.features[at] for at in order], trees=trees)
 
 
-def _column_levels(formula: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:
+def _raw_factors(formula: Mapping[str, Any], features: Mapping[str, cpi.Feature]) -> set[str]:
+    """Return the names of what has labels without the formula's help. A made factor is there as factor(dose)."""
+    return {*levels_by_name(formula), *(name.strip("`") for name, each in features.items() if each.categories)}
+
+
+def _column_levels(formula: Mapping[str, Any], features: Mapping[str, cpi.Feature]) -> dict[str, tuple[Any, ...]]:
     """A variable's own levels count, since a formula drops those that are unused."""
     by_variable = {plain_column(label): given for label, given in formula["variables"].items() if factor_levels(given)}
-    both = {**formula["columns"], **by_variable}
-    return {name: levels for name, given in both.items() if name and (levels := factor_levels(given))}
+    by_feature = {
+        plain_column(name.strip("`")) or name: each.categories for name, each in features.items() if each.categories
+    }
+    sources = (by_feature, formula["columns"], by_variable)
+    return {
+        name: levels for each in sources for name, given in each.items() if name and (levels := factor_levels(given))
+    }
+
+
+def _number(
+    name: str, formula: Mapping[str, Any], levels: Levels, factors: Collection[str]
+) -> Expression | float | str:
+    """Return what a name stands for in arithmetic. Where the formula also makes a factor of it, its labels say that."""
+    if name in factors:
+        raise NotReproduced(f"a number of the factor {name}")
+    if name not in levels:
+        return name if name in formula["columns"] else CONSTANTS.get(name, name)
+    try:
+        return Expression(ByLevel(tuple(map(_number_of_label, levels[name]))), (name,))
+    except ValueError as error:
+        raise NotReproduced(f"both a number and a factor of {name}") from error
 
 
 def _parts(
-    formula: Mapping[str, Any], features: Mapping[str, cpi.Feature], column_levels: Mapping[str, tuple[Any, ...]]
+    formula: Mapping[str, Any], features: Mapping[str, cpi.Feature], column_levels: Levels, number: Meaning
 ) -> Iterator[tuple[str, Part]]:
-    """Whatever the formula can have made of each variable, under the name that R gives it."""
+    """Yield whatever the formula can have made of each variable, under the name that R gives it."""
+    factors = _raw_factors(formula, features)
     for label in formula["variables"]:
         column = label if label in formula["columns"] else plain_column(label)
-        source = column or parse(label)
-        if source is None or (column is None and set(Part(source).columns) & set(column_levels)):
+        is_factor = column is not None and (column in factors or column != label.strip("`"))
+        levels = column_levels.get(column or "", ()) if is_factor else ()
+        source = parse(label, number) if column is None else column if is_factor else number(column)
+        if not isinstance(source, str | Expression):
             raise NotReproduced(f"the term {label}")
-        levels = column_levels.get(column or "", ())
-        if column and column != label.strip("`") and not levels:
-            raise NotReproduced(f"the term {label}")
+        if is_factor and not levels:
+            yield from _dummies_of_number(label, source, features)
+            continue
         for name in {label, label.strip("`"), f"`{label}`"}:
             own = features[name].categories if name in features else None
             if own is None:
@@ -129,6 +161,22 @@ def _parts(
                 yield name, Part(source, tuple(map(own.index, levels)))
             contrast = formula["contrasts"].get(label.strip("`"), "contr.treatment")
             yield from ((name + ending, part) for ending, part in _codings(source, levels, contrast))
+
+
+def _dummies_of_number(label: str, source: str | Expression, names: Iterable[str]) -> Iterator[tuple[str, Part]]:
+    """A workflow keeps no levels of a factor that its formula made. The name of each dummy ends with its level."""
+    for name in (piece for each in names for piece in each.split(":") if piece.startswith(label)):
+        with suppress(ValueError):
+            yield name, Part(Expression(_has_level, (source, _number_of_label(name.removeprefix(label)))))
+
+
+def _has_level(values: np.ndarray, level: float) -> np.ndarray:
+    """R's labels keep 15 digits."""
+    return np.where(np.isnan(values), np.nan, np.isclose(values, level, rtol=1e-14, atol=0))
+
+
+def _number_of_label(label: str) -> float:
+    return float(TRUTH.get(label, label))
 
 
 def _codings(source: str | Expression, levels: tuple[Any, ...], contrast: Any) -> Iterator[tuple[str, Part]]:
@@ -153,19 +201,29 @@ def _orthogonal_polynomials(n_levels: int) -> np.ndarray:
     return (basis * np.sign(np.diag(triangle))).T[1:]
 
 
-def _product(name: str, known: Mapping[str, set[Part]]) -> tuple[Part, ...]:
-    readings = list(_readings(name, known))
+def _named(name: str, known: Mapping[str, set[Part]], number: Meaning) -> set[Part]:
+    """Return the parts of this name. Arithmetic is also found by its meaning, since R spells constants in many ways."""
+    if name in known:
+        return known[name]
+    with suppress(NotReproduced):
+        if expression := parse(name.strip("`"), number):
+            return {Part(expression)} & set().union(*known.values())
+    return set()
+
+
+def _product(name: str, named: Callable[[str], set[Part]]) -> tuple[Part, ...]:
+    readings = list(_readings(name, named))
     if len(readings) != 1 or (len(readings[0]) > 1 and any(part.is_approximate for part in readings[0])):
         raise NotReproduced(f"the column {name}")
     return readings[0]
 
 
-def _readings(name: str, known: Mapping[str, set[Part]]) -> Iterator[tuple[Part, ...]]:
+def _readings(name: str, named: Callable[[str], set[Part]]) -> Iterator[tuple[Part, ...]]:
     """A colon joins the parts of a product, but may also stand in a level."""
-    yield from ((part,) for part in known.get(name, ()))
+    yield from ((part,) for part in named(name))
     for at in (at for at, letter in enumerate(name) if letter == ":"):
-        for part in known.get(name[:at], ()):
-            yield from ((part, *rest) for rest in _readings(name[at + 1 :], known))
+        for part in named(name[:at]):
+            yield from ((part, *rest) for rest in _readings(name[at + 1 :], named))
 
 
 def with_part(matrix: ModelMatrix, feature: int, by_level: np.ndarray) -> ModelMatrix:

@@ -22,6 +22,7 @@ class SavedForest:
     """`fit` is ranger's or randomForest's own object. `refit` is R code that grows it again, with its bags.
 
     `arguments` were given to the fit, and `r_seed` to set.seed just before it. `rows` is the training data.
+    `quantile` is the level of the quantile that the model gives in place of the forest's mean.
     """
 
     fit: RValue
@@ -32,6 +33,7 @@ class SavedForest:
     r_seed: float | None = None
     rows: RValue | None = None
     preprocessing: Preprocessing | None = None
+    quantile: float | None = None
 
 
 def forests_in(value: RValue, name: str = "", depth: int = DEEPEST_LIST) -> Iterator[tuple[str, SavedForest]]:
@@ -121,7 +123,16 @@ def _mlr3(learner: RValue) -> SavedForest | None:
         refit="your_learner$param_set$set_values(keep.inbag = TRUE); your_learner$train(your_task)",
         formula=found.formula or _formula(state["terms"], columns),
         arguments=found.arguments | dict(state["param_vals"].parts()),
+        quantile=_mlr3_quantile(learner[".__enclos_env__"]["private"]),
     )
+
+
+def _mlr3_quantile(settings: RValue) -> float | None:
+    """Return NaN for a learner that predicts quantiles, but has not been told which of them is its response."""
+    if settings[".predict_type"].texts() != ["quantiles"]:
+        return None
+    level = settings[".quantile_response"].number()
+    return np.nan if level is None else level
 
 
 UNWRAPPERS = {

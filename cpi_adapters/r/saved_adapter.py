@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import cpi_engine as cpi
 from cpi_adapters.r.advice import export_line, refit_line
 from cpi_adapters.r.bags import Sampling, with_replayed_bags
 from cpi_adapters.r.contrast_ties import with_ties_settled
 from cpi_adapters.r.exported import random_forest
+from cpi_adapters.r.expressions import CONSTANTS
 from cpi_adapters.r.formula import NotReproduced, levels_by_name
+from cpi_adapters.r.quantiles import Quantile, QuantilePredictor
 from cpi_adapters.r.ranger import Levels, categories_of, ranger_forest
 from cpi_adapters.r.rds import is_r_file, read_r_file
 from cpi_adapters.r.saved import SavedForest, as_frame, forests_in
@@ -40,25 +44,56 @@ class SavedAdapter:
     ) -> cpi.Forest:
         """`forest` names one of several in the file. The other options are those of the adapter for ranger."""
         saved = _chosen(model, read_r_file(model), forest)
-        if saved.preprocessing:
-            raise saved.preprocessing.refusal(model)
-        known = {**(levels_by_name(saved.formula) if saved.formula else {}), **(levels or {})}
-        is_ranger = saved.fit.inherits("ranger")
-        if is_ranger:
-            fit = {name: part.plain() for name, part in saved.fit.parts() if name and name not in RANGER_FIELDS_UNREAD}
-            made = ranger_forest(model, fit, training, known)
-        elif seed is not None:
+        fit = _ranger_fields(saved)
+        made = _forest(model, saved, fit, training, levels)
+        if fit is None and seed is not None:
             raise cpi.InBagError(f"randomForest's bags do not follow from a seed. {refit_line(saved.refit)}")
-        else:
-            made = random_forest(as_export(saved.fit, {**categories_of(training), **known}), training)
-            _require_labels(model, made, saved, training)
-        made = _by_raw_columns(model, made, saved, training)
         if made.trees[0].in_bag is not None:
             return made
         made = made.replace(bag_advice=refit_line(saved.refit))
-        if not is_ranger or in_bag is not None:
+        if fit is None or in_bag is not None:
             return made
         return with_replayed_bags(made, fit, training, _sampling(saved), seed, sample_fraction)
+
+    def native_predict(
+        self, model: Path, X: Any, forest: str | int | None = None, levels: Levels | None = None
+    ) -> np.ndarray | None:
+        """Predict as a model does whose response is a quantile. Any other model could be asked only in R."""
+        return _predict_quantile(model, X, forest=forest, levels=levels)
+
+
+def _read(path: Path, forest: str | int | None, levels: Levels | None) -> tuple[cpi.Forest, Quantile | None]:
+    saved = _chosen(path, read_r_file(path), forest)
+    return _forest(path, saved, _ranger_fields(saved), None, levels), _quantile(saved)
+
+
+_predict_quantile = QuantilePredictor(_read)
+
+
+def _ranger_fields(saved: SavedForest) -> dict[str, Any] | None:
+    if not saved.fit.inherits("ranger"):
+        return None
+    return {name: part.plain() for name, part in saved.fit.parts() if name and name not in RANGER_FIELDS_UNREAD}
+
+
+def _forest(
+    path: Path, saved: SavedForest, fit: dict[str, Any] | None, training: cpi.Training | None, levels: Levels | None
+) -> cpi.Forest:
+    """Return the forest with only the bags that the file holds. `fit` has ranger's fields, if it is ranger's."""
+    if saved.preprocessing:
+        raise saved.preprocessing.refusal(path)
+    known = {**(levels_by_name(saved.formula) if saved.formula else {}), **(levels or {})}
+    if fit is None:
+        forest = random_forest(as_export(saved.fit, {**categories_of(training), **known}), training)
+        _require_labels(path, forest, saved, training)
+    else:
+        forest = ranger_forest(path, fit, training, known)
+    forest = _by_raw_columns(path, forest, saved, training)
+    return quantile.noted_in(forest) if (quantile := _quantile(saved)) else forest
+
+
+def _quantile(saved: SavedForest) -> Quantile | None:
+    return None if saved.quantile is None else Quantile(saved.quantile, saved.fit["random.node.values"].numbers())
 
 
 def _chosen(path: Path, content: RValue, wanted: str | int | None) -> SavedForest:
@@ -97,7 +132,8 @@ def _require_labels(path: Path, forest: cpi.Forest, saved: SavedForest, training
 
 def _by_raw_columns(path: Path, forest: cpi.Forest, saved: SavedForest, training: cpi.Training | None) -> cpi.Forest:
     try:
-        forest = as_the_user_fitted_it(forest, saved.formula, saved.target, bool(saved.fit["xNames"]))
+        formula = saved.formula and _with_constants_hidden(saved.formula, training)
+        forest = as_the_user_fitted_it(forest, formula, saved.target, bool(saved.fit["xNames"]))
         if forest.transform is None:
             return forest
         return with_ties_settled(forest, as_frame(saved.rows) if saved.rows else training and training.X)
@@ -106,6 +142,13 @@ def _by_raw_columns(path: Path, forest: cpi.Forest, saved: SavedForest, training
             f"The formula of the model in {path} makes {error}, which only R can compute. "
             f"{export_line(path, raw=False)}"
         ) from error
+
+
+def _with_constants_hidden(formula: dict[str, Any], training: cpi.Training | None) -> dict[str, Any]:
+    """Add a column such as pi, which hides R's constant. Not every model lists its columns."""
+    given = getattr(training and training.X, "columns", ())
+    names = [*formula["columns"], *(name for name in CONSTANTS if name in given)]
+    return formula | {"columns": {name: formula["columns"].get(name, []) for name in names}}
 
 
 def _sampling(saved: SavedForest) -> Sampling:

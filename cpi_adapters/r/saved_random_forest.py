@@ -32,6 +32,8 @@ def as_export(fit: RValue, levels: Mapping[str, Sequence[Any]]) -> dict[str, Any
         "oob_prediction": _oob_prediction(fit),
         "refuses_missing": True,
         "bias_corrected": bool(fit["coefs"]),
+        "bias_line": fit["coefs"].numbers(),
+        "cutoffs": forest["cutoff"].numbers(),
     }
 
 

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -104,6 +105,16 @@ def test_labels_that_random_forest_lost_are_asked_for():
     with pytest.raises(cpi.DataMismatchError, match=r"no labels.*grade.*levels="):
         cpi.load_forest(SAVED / "labels_lost.rds", X, y)
     assert cpi.load_forest(SAVED / "labels_lost.rds", X, y, levels={"grade": ["low", "mid", "high"]}).in_bag.any()
+
+
+def test_equal_cutoffs_are_none_as_are_those_of_an_export_of_format_1():
+    for suffix in (".rds", ".json"):
+        assert cpi.load_forest(SAVED / f"randomForest_classes{suffix}").targets[0].cutoffs is None
+
+
+def test_an_export_of_format_2_opens_with_its_cutoffs():
+    forest = cpi.load_forest(Path(__file__).with_name("samples") / "randomForest.v2.json")
+    assert forest.targets[0].cutoffs == (0.2, 0.3, 0.5)
 
 
 def test_without_bags_the_error_has_the_call_that_keeps_them():
