@@ -1,5 +1,6 @@
 """Outputs are written whole or not at all."""
 
+import errno
 import io
 import os
 import shutil
@@ -25,6 +26,8 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             yield whole
             Path(path).write_bytes(whole.getvalue())
             return
+        if is_write_protected(target):  # renaming over it would ask only the folder
+            raise PermissionError(errno.EACCES, "The file is write-protected")
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
@@ -37,12 +40,19 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
+def is_write_protected(path: Path) -> bool:
+    """Tell whether the file exists and must not change. Its mode counts for the superuser too."""
+    return path.is_file() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK))
+
+
 def require_writable(output: Path | None, *inputs: Path | None) -> None:
     """Fail before the work, not after it."""
     if output is None:
         return
     if output.is_dir() or not output.resolve().parent.is_dir():
         raise CPIError(f"{output} cannot be written. Name a file in a folder that exists.")
+    if is_write_protected(output):
+        raise CPIError(f"{output} is write-protected. Name another file, or allow writing to it.")
     for path in filter(None, inputs):
         if output.resolve() == path.resolve() or (output.exists() and path.exists() and output.samefile(path)):
             raise CPIError(f"{output} is one of the inputs, or another output. Name another file.")

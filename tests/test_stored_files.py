@@ -17,7 +17,9 @@ def test_a_forest_of_format_1_opens(name):
     assert np.array_equal(stored.predict_trees(X), fresh.predict_trees(X))
     assert (stored.features, stored.targets, stored.adapter) == (fresh.features, fresh.targets, "ranger")
     assert stored.link is None and "format 1" in stored.prediction_note
-    assert cpi.importance(stored, X, y).values.tolist() == pytest.approx(expected["importance"]["0.95"]["exact_in_bag"])
+    assert cpi.importance(stored, X, y, "grid").values.tolist() == pytest.approx(
+        expected["importance"]["0.95"]["exact_in_bag"]
+    )
 
 
 def test_a_result_of_format_1_opens():

@@ -5,6 +5,14 @@ from typing import Any
 import cpi_engine as cpi
 from cpi_adapters.lightgbm.adapter import LightGBMAdapter
 from cpi_adapters.lightgbm.features import recorded_features
+from cpi_adapters.lineage import descends_from
+
+# LightGBM's names for one setting each.
+PATIENCE = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
+ROUNDS = (
+    "n_estimators", "num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds",
+    "nrounds", "num_boost_round", "max_iter",
+)  # fmt: skip
 
 
 @cpi.hookimpl
@@ -15,3 +23,19 @@ def cpi_register_adapters() -> list[cpi.Adapter]:
 @cpi.hookimpl
 def cpi_model_inputs(model: Any) -> list[cpi.Feature] | None:
     return recorded_features(model) if LightGBMAdapter().accepts(model) else None
+
+
+@cpi.hookimpl
+def cpi_estimator_to_fit(model: Any) -> Any:
+    """Give the copies of a model that stopped early its number of rounds. Those of an unfitted one find their own."""
+    if not descends_from(model, "lightgbm", "LGBMModel"):
+        return None
+    settings = model.get_params()
+    if model.__sklearn_is_fitted__() and model.best_iteration_:
+        kept = {name: value for name, value in settings.items() if name not in (*PATIENCE, *ROUNDS)}
+        return type(model)(**kept, n_estimators=model.best_iteration_)
+    if any(settings.get(name) for name in PATIENCE):
+        from cpi_adapters.gradient_trees.early_stopping import EarlyStopped
+
+        return EarlyStopped(type(model)(**settings))
+    return None

@@ -3,6 +3,7 @@
 from typing import Any
 
 import cpi_engine as cpi
+from cpi_adapters.lineage import descends_from
 from cpi_adapters.xgboost.adapter import XGBoostAdapter
 from cpi_adapters.xgboost.native import recorded_features
 
@@ -15,3 +16,21 @@ def cpi_register_adapters() -> list[cpi.Adapter]:
 @cpi.hookimpl
 def cpi_model_inputs(model: Any) -> list[cpi.Feature] | None:
     return recorded_features(model) if XGBoostAdapter().accepts(model) else None
+
+
+@cpi.hookimpl
+def cpi_estimator_to_fit(model: Any) -> Any:
+    """Give the copies of a model that stopped early its number of rounds. Those of an unfitted one find their own."""
+    if not descends_from(model, "xgboost", "XGBModel"):
+        return None
+    from sklearn.base import clone
+
+    if hasattr(model, "best_iteration"):
+        callbacks = [each for each in model.callbacks or () if not descends_from(each, "xgboost", "EarlyStopping")]
+        settings = {"early_stopping_rounds": None, "callbacks": callbacks or None}
+        return clone(model).set_params(n_estimators=model.best_iteration + 1, **settings)
+    if model.early_stopping_rounds:
+        from cpi_adapters.gradient_trees.early_stopping import EarlyStopped
+
+        return EarlyStopped(clone(model))
+    return None

@@ -13,11 +13,9 @@ def explanation_checks(explanation: NotedExplanation) -> list[Finding]:
     rows = {
         "oob": "they match the model's record of its training data, and each is predicted by trees that left it out",
         "cv": "each is predicted by a copy of the model that was fitted without it",
-        "held_out": "no sign that the model has seen them. Only tree models keep a record that can show it",
+        "held_out": "no sign that the model has seen them. Only tree models keep a record that can prove it",
     }[info["rows"]]
-    seen = next(
-        (note.text for note in explanation.notes if note.code in ("training_rows", "likely_training_rows")), None
-    )
+    seen = next((note.text for note in explanation.notes if note.code == "likely_training_rows"), None)
     better = info["constant_loss"] is None or info["model_loss"] < info["constant_loss"]
     return [
         Finding("rows", "FAILED" if seen else "ok", seen or rows),

@@ -105,9 +105,10 @@ def comparison_of(
 
 def _whole_models(model_set: ModelSet, explained: Explained) -> _Scored:
     results = {name: result for name, (result, _) in explained.results.items()}
-    problem = next(iter(explained.problems.values()))
+    prepared = next(iter(explained.prepared.values()))
+    problem = prepared.problem
     return _Scored(
-        Shares(model_set, results, problem.study.sample, problem.structure.groupings),
+        Shares(model_set, results, problem.study.sample, problem.structure.groupings, prepared.counted),
         [model_facts(result.info) for result in results.values()],
         {name: notes for name, (_, notes) in explained.results.items()},
     )

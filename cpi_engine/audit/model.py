@@ -77,7 +77,7 @@ def _resolve_with_dummies(
             dummies = {
                 str(name): pd.get_dummies(column.to_frame()).drop(columns=table.columns, errors="ignore")
                 for name, column in table.items()
-                if column.dtype.kind == "O" and column.nunique() <= MOST_DUMMIES
+                if column.dtype.kind == "O" and column.astype(str).nunique() <= MOST_DUMMIES
             }
             with suppress(MissingColumnsError):
                 model = resolve(source, pd.concat([table, *dummies.values()], axis=1), y, rows, labels.columns)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from cpi_engine.audit.model import AuditedModel, blaming, load_audited
 from cpi_engine.audit.options import AuditOptions
 from cpi_engine.data import UNKNOWN, Feature, RowLabels, Target, as_table, has_names, meaning, name_finder, row_labels
-from cpi_engine.engine import NotedImportance, Problem, TreeLoop
+from cpi_engine.engine import NotedImportance, TreeLoop
 from cpi_engine.errors import CPIError, DataMismatchError
 from cpi_engine.losses import LOSSES, choose_model_loss, loss_for_decisions
 from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.explanation import NotedExplanation, explanation_of
-from cpi_engine.measures.problem import prepare
+from cpi_engine.measures.problem import Prepared, prepare
 from cpi_engine.measures.tree_loop import prepare_trees
 from cpi_engine.models import as_source
 from cpi_engine.notes import Note
@@ -28,7 +28,7 @@ class Explained(NamedTuple):
     """Holds each model's explanation and the problem behind it, and the `refusals` of those that have none."""
 
     results: dict[str, NotedExplanation]
-    problems: dict[str, Problem]
+    prepared: dict[str, Prepared]
     refusals: list[Note]
 
 
@@ -75,12 +75,12 @@ class ModelSet:
                     options = replace(self.options.whole, **self.units_in(audited))
                     prepared = prepare(audited.model, self.y, self.labels, options)
                     explained.results[name] = explanation_of(prepared)
-                    explained.problems[name] = prepared.problem
+                    explained.prepared[name] = prepared
             except CPIError as error:
                 if not self.are_all_forests:
                     raise
                 explained.refusals.append(Note("no_verdicts", f"There are no verdicts. {error}"))
-        _require_one_task({name: problem.study.sample.targets for name, problem in explained.problems.items()})
+        _require_one_task({name: each.problem.study.sample.targets for name, each in explained.prepared.items()})
         return explained
 
     def units_in(self, audited: AuditedModel) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions)
         raise CPIError(f"The models' names must differ as text, but are {listing(given)}.")
     if X is None or y is None:
         raise CPIError("Both X and y are needed.")
-    labels = row_labels(X, options.whole.clusters, options.whole.order)
+    labels = row_labels(X, options.whole.clusters, options.whole.order, y)
     models = {}
     for name, model in given.items():
         with blaming(str(name) if len(given) > 1 else None):

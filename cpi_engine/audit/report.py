@@ -184,7 +184,7 @@ def _dependence(found: Dependence) -> dict[str, Any]:
 
 def _settings(model_set: ModelSet, explained: Explained, per_tree: list[Importance]) -> dict[str, str]:
     samples = [
-        *(problem.study.sample for problem in explained.problems.values()),
+        *(prepared.problem.study.sample for prepared in explained.prepared.values()),
         *(each.study.sample for each in model_set.loops.values()),
     ]
     sample, groups = samples[0], {name: own for name, own in model_set.members.items() if own != [name]}

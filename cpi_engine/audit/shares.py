@@ -23,9 +23,20 @@ COLUMNS = ["feature", "model_a", "model_b", "share_a", "share_b", "difference", 
 
 
 class Shares:
-    """Holds tables of features by models. A model that lacks a feature does not need it, so its value there is 0."""
+    """Holds tables of features by models. A model that lacks a feature does not need it, so its value there is 0.
 
-    def __init__(self, model_set: ModelSet, results: Results, sample: Sample, groupings: Sequence[Ints] = ()) -> None:
+    The `sample` may have only the `counted` ones of the results' rows.
+    """
+
+    def __init__(
+        self,
+        model_set: ModelSet,
+        results: Results,
+        sample: Sample,
+        groupings: Sequence[Ints] = (),
+        counted: Ints | None = None,
+    ) -> None:
+        self.counted = slice(None) if counted is None else counted
         self.results, self.loops, self.sample, self.groupings = results, model_set.loops, sample, groupings
         names = model_set.features if model_set.several else results[next(iter(results))].values.index
         index = pd.Index(names, name="feature")
@@ -61,7 +72,7 @@ class Shares:
         one, other = self.results[a].per_row, self.results[b].per_row
         if one is None or other is None:  # a metric has only its intervals, and those are not paired
             return np.sqrt(self._variance_from_interval(a) + self._variance_from_interval(b))
-        gaps = self._influence(a, one) - self._influence(b, other)
+        gaps = (self._influence(a, one) - self._influence(b, other))[self.counted]
         weight = np.where(np.isnan(gaps).any(axis=1), 0, self.sample.weight)
         from_rows = (
             variance_over_rows(gaps.T, weight, self.sample.held_out, self.groupings)[0] if weight.any() else np.nan

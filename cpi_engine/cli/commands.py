@@ -13,14 +13,16 @@ from cpi_engine.cli.messages import CHECK_FAILED, announcing_compilation, say
 from cpi_engine.cli.options import (
     CLUSTERS_HELP,
     ORDER_HELP,
+    Command,
+    Commands,
     DataFile,
     DataFlags,
     ExplainFlags,
     FileFlags,
     MethodFlags,
-    MethodName,
     ModelFile,
     ModelFlags,
+    OptionalMethodName,
     OutputFile,
     OutputFormat,
     PlotFile,
@@ -32,7 +34,7 @@ from cpi_engine.cli.outputs import Format, as_csv, as_json, emit, require_plotta
 from cpi_engine.files import require_writable
 from cpi_engine.text import printable
 
-app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = Typer(cls=Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 def _print_version(asked: bool) -> None:
@@ -48,7 +50,7 @@ def _root(
     """Which features does a model need, when features are correlated?"""
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flag_groups
 def explain(
     model_file: ModelFile,
@@ -88,7 +90,7 @@ def explain(
         emit(as_csv(result.to_frame()) if form is Format.csv else explanation_json(result), output)
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flag_groups
 def importance(
     model_file: ModelFile,
@@ -97,7 +99,7 @@ def importance(
     loading: ModelFlags,
     settings: MethodFlags,
     scoring: ScoringFlags,
-    method: MethodName = "grid",
+    method: OptionalMethodName = None,
     inference: Annotated[bool, Option("--inference", help="Add intervals and p-values.")] = False,
     alpha: Annotated[float, Option(help="The intervals' level is 1 - alpha.")] = 0.05,
     per_row: Annotated[bool, Option("--per-row", help="Keep each row's contribution, for --format json.")] = False,
@@ -117,14 +119,17 @@ def importance(
     require_plottable(plot, output, model_file, data_file, loading.in_bag)
     require_kind(plot_kind)
     require_level(alpha)
-    if (measure := method.replace("-", "_")) in ("structure", *MEASURES):
+    if method is None and any(value is not None for value in vars(settings).values()):
+        method = "grid"
+    if method and (measure := method.replace("-", "_")) in ("structure", *MEASURES):
         unused = {"inference": inference, "per_row": per_row, "plot": plot, **vars(settings), **vars(scoring)}
         refuse_flags(method, unused, but=("features", "group", "n_jobs", "progress"))
         model = Model.of_separate_trees(model_file, loading)
         table = Table(data_file, data, model.known, [loading.fit_weight])
         emit(_structure(model.trained_on(table), table, scoring, measure, form), output)
         return
-    chosen, model = configured_method(method, settings), Model.of_separate_trees(model_file, loading)
+    chosen = None if method is None else configured_method(method, settings)
+    model = Model.of_separate_trees(model_file, loading)
     table = Table(data_file, data, model.known, [scoring.weight, loading.fit_weight])
     with announcing_compilation():
         forest = model.for_rows(table, scoring.held_out)
@@ -145,7 +150,7 @@ def importance(
         emit(as_csv(ranked) if form is Format.csv else importance_json(result, tests), output)
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flag_groups
 def dependence(
     data_file: DataFile,
@@ -207,10 +212,10 @@ def _structure(forest: Any, table: Any, scoring: ScoringFlags, measure: str, for
 
 
 for command in (audits.sweep, audits.compare, audits.report):
-    app.command()(with_flag_groups(command))
+    app.command(cls=Command)(with_flag_groups(command))
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flag_groups
 def convert(
     model_file: ModelFile,
@@ -245,7 +250,7 @@ def convert(
     say(f"Wrote {output}: {len(forest.trees)} {trees}.")
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flag_groups
 def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: ModelFlags) -> None:
     """Compare our leaves and predictions with the library's own on DATA, the training data, and verify any bags."""
@@ -264,7 +269,7 @@ def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: 
         raise Exit(CHECK_FAILED)
 
 
-@app.command()
+@app.command(cls=Command)
 def adapters() -> None:
     """List the installed adapters, and any plugin that failed to load."""
     from cpi_engine.models import registry

@@ -9,17 +9,20 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand, TyperGroup
 
 from cpi_engine.cli.outputs import Format
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model or a forest file.", show_default=False)]
 DataFile = Annotated[Path, Argument(metavar="DATA", help="A CSV, Parquet or Excel table.", show_default=False)]
-MethodName = Annotated[
-    str,
+METHODS_HELP = "grid (published), matched (holds for deep trees and many rows), party, marginal or noising."
+MethodName = Annotated[str, Option(metavar="NAME", help=METHODS_HELP, rich_help_panel="Method")]
+OptionalMethodName = Annotated[
+    str | None,
     Option(
         metavar="NAME",
-        help="grid (published), matched (holds for deep trees and many rows), party, marginal or noising. For cpi "
-        "importance also mdi, minimal_depth, ipm or split_count.",
+        help=f"{METHODS_HELP} Also mdi, minimal_depth, ipm or split_count. Default: the grid where it works, and "
+        "otherwise matched.",
         rich_help_panel="Method",
     ),
 ]
@@ -128,6 +131,25 @@ class ExplainFlags:
     order: Annotated[str | None, _scoring(ORDER_HELP, metavar="COLUMN")] = None
     alpha: Annotated[float | None, _scoring("The level of the verdicts. Default: 0.05.")] = None
     n_donors: Annotated[int | None, _scoring("How many other values each row is given. Default: 16.")] = None
+
+
+class _PlainFlags:
+    """Shows no type beside a flag, since it takes no value."""
+
+    def get_params(self, context: Any) -> list[Any]:
+        parameters = super().get_params(context)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class Command(_PlainFlags, TyperCommand):
+    pass
+
+
+class Commands(_PlainFlags, TyperGroup):
+    pass
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

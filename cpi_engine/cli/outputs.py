@@ -1,5 +1,6 @@
 """Results as text, and where they go."""
 
+import io
 import json
 import sys
 from collections.abc import Callable
@@ -50,10 +51,16 @@ def as_json(kind: str, **parts: Any) -> str:
 
 def require_plottable(plot: Path | None, *others: Path | None) -> None:
     require_writable(plot, *others)
-    if plot is not None:
-        formats = new_figure().canvas.get_supported_filetypes()
-        if plot.suffix.lower()[1:] not in formats:
-            raise CPIError(f"--plot tells the format from the ending, such as .png, .svg or .pdf, not from {plot}.")
+    if plot is None:
+        return
+    figure, ending = new_figure(), plot.suffix.lower()[1:]
+    if ending not in figure.canvas.get_supported_filetypes():
+        raise CPIError(f"--plot tells the format from the ending, such as .png, .svg or .pdf, not from {plot}.")
+    figure.text(0, 0, "trial")
+    try:
+        figure.savefig(io.BytesIO(), format=ending, dpi=10)
+    except Exception as error:  # some formats need another program, as PGF needs TeX
+        raise CPIError(f"{plot} cannot be drawn here ({error}). Use .png, .svg or .pdf.") from error
 
 
 def save_plot(draw: Callable[..., Any], plot: Path | None) -> None:

@@ -1,6 +1,14 @@
 """From the user's X and y to a `Sample`, for any model: it needs the columns' description, and no trees."""
 
-from cpi_engine.data.alignment import align, as_table, columns_of, default_names, is_foreign_frame, is_sparse
+from cpi_engine.data.alignment import (
+    align,
+    as_table,
+    columns_of,
+    default_names,
+    is_foreign_frame,
+    is_sparse,
+    name_of_column,
+)
 from cpi_engine.data.columns import Columns
 from cpi_engine.data.copies import copies, has_outside_copies
 from cpi_engine.data.dates import as_dates, holds_dates
@@ -11,7 +19,7 @@ from cpi_engine.data.outcome import Outcome
 from cpi_engine.data.pipeline_inputs import dependence_on_inputs
 from cpi_engine.data.ranks import is_two_valued, mid_ranks, without_far_values
 from cpi_engine.data.row_structure import RowLabels, RowStructure, Split, design_effect, row_labels, row_structure
-from cpi_engine.data.sample import Sample, code_columns, make_sample, row_weights
+from cpi_engine.data.sample import Sample, code_columns, make_sample, require_same_order, row_weights
 from cpi_engine.data.tables import (
     column_at,
     has_names,
@@ -21,6 +29,7 @@ from cpi_engine.data.tables import (
     rows_of,
     tried_rows,
     with_donors,
+    with_numbers,
 )
 from cpi_engine.data.target import Target, decisions
 from cpi_engine.data.transform import Transform

@@ -66,6 +66,12 @@ def columns_of(X: Any) -> list[Feature]:
 def align(X: Any, features: Sequence[Feature]) -> tuple[Any, list[str]]:
     """Return X with exactly the features' columns, in their order, and the names to report them under."""
     table, names = as_table(X), default_names(features)
+    if table.ndim > 2:
+        raise DataMismatchError(
+            f"X must be a table of rows by features, but has shape {table.shape}. Flatten each row with "
+            f"X.reshape(len(X), -1), pass a function that gives the model rows.reshape(-1, *{table.shape[1:]}), and "
+            "name the columns of each channel in groups=."
+        )
     if table.ndim != 2:
         raise DataMismatchError(f"X must be a table of rows by features, but has shape {table.shape}.")
     if table.shape[0] == 0:
@@ -84,9 +90,15 @@ def align(X: Any, features: Sequence[Feature]) -> tuple[Any, list[str]]:
             f"X has {table.shape[1]} columns, but the model has {len(features)} features. Without names on "
             "both sides columns go by position: pass exactly those of the training data, in their order."
         )
-    if has_names and len(set(map(str, given))) == len(given):
-        names = [str(name) for name in given]
+    spelt_out = [name_of_column(name) for name in given]
+    if any(isinstance(name, str | tuple) for name in given) and len(set(spelt_out)) == len(given):
+        names = spelt_out
     return table, names
+
+
+def name_of_column(label: Any) -> str:
+    """Return the name under which a column is reported. The levels of a MultiIndex are joined by spaces."""
+    return " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label)
 
 
 def _positions(given: list[Any], names: list[str]) -> list[int]:

@@ -16,9 +16,7 @@ DATE = re.compile(r"\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{1,4}")
 def as_dates(column: pd.Series, where: str) -> pd.Series:
     """With the year first, or with the day or the month first if only one of the two fits every row."""
     text = column.astype(str).str.strip().where(column.notna())
-    readings = [_parsed(text, format="ISO8601")]
-    if readings[0].count() < text.count():
-        readings += [_parsed(text, dayfirst=dayfirst) for dayfirst in (True, False)]
+    readings = _readings(text)
     whole = [dates for dates in readings if dates.count() == text.count()]
     if not whole:
         row = (max(readings, key=pd.Series.count).isna() & text.notna()).argmax()
@@ -33,6 +31,21 @@ def as_dates(column: pd.Series, where: str) -> pd.Series:
             "them with the year first, as in 2024-01-31."
         )
     return whole[0]
+
+
+def likeliest_dates(text: pd.Series) -> pd.Series:
+    """Read as many of the texts as possible, with NaT for the rest.
+
+    If the day or the month may come first, the reading with fewer days of the month is taken, as for monthly data.
+    """
+    return max(_readings(text.str.strip()), key=lambda dates: (dates.count(), -dates.dt.day.nunique()))
+
+
+def _readings(text: pd.Series) -> list[pd.Series]:
+    readings = [_parsed(text, format="ISO8601")]
+    if readings[0].count() < text.count():
+        readings += [_parsed(text, dayfirst=dayfirst) for dayfirst in (True, False)]
+    return readings
 
 
 def _parsed(text: pd.Series, **how: Any) -> pd.Series:

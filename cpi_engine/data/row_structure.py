@@ -105,16 +105,16 @@ def row_structure(sample: Sample, seed: int = 0, clusters: Any = None, order: An
     return RowStructure(shuffled, codes, times)
 
 
-def row_labels(X: Any, clusters: Any, order: Any) -> RowLabels:
+def row_labels(X: Any, clusters: Any, order: Any, y: Any = None) -> RowLabels:
     """Look up `clusters` and `order`, each of which is a value for each row or the name of a column."""
-    values = _values_by_row(clusters, X, "clusters"), _values_by_row(order, X, "order")
+    values = _values_by_row(clusters, X, y, "clusters"), _values_by_row(order, X, y, "order")
     named = [column.name for column, given in zip(values, (clusters, order), strict=True) if isinstance(given, str)]
     return RowLabels(*values, tuple(dict.fromkeys(named)))
 
 
-def _values_by_row(given: Any, X: Any, keyword: str) -> Any:
+def _values_by_row(given: Any, X: Any, y: Any, keyword: str) -> Any:
     if not isinstance(given, str):
-        require_same_order(X, given, keyword)
+        require_same_order(X, given, keyword, y)
         return given
     table = as_table(X)
     columns = list(getattr(table, "columns", []))

@@ -78,7 +78,7 @@ def make_sample(model: Signature, X: Any, y: Any, sample_weight: Any = None, *, 
     if outcome.values.shape[1] != columns.n_rows:
         raise DataMismatchError(f"X has {columns.n_rows} rows, but y has {outcome.values.shape[1]}.")
     require_same_order(X, y, "y")
-    require_same_order(X, sample_weight, "sample_weight")
+    require_same_order(X, sample_weight, "sample_weight", y)
     weight = row_weights(sample_weight, columns.n_rows, "sample_weight")
     return Sample(columns, model.features, names, outcome, weight, sample_weight is not None, held_out)
 
@@ -121,14 +121,24 @@ def row_weights(given: Any, n_rows: int, name: str) -> Floats:
     return weight
 
 
-def require_same_order(X: Any, other: Any, name: str) -> None:
-    if not (isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame)):
+def require_same_order(X: Any, values: Any, name: str, y: Any = None) -> None:
+    """Refuse `values` whose index says that they are in another order than the rows.
+
+    A y that was renumbered goes by position, as it did in the fit. Other values may share its index.
+    """
+    if not isinstance(values, pd.Series | pd.DataFrame):
         return
-    fresh = pd.RangeIndex(len(X))  # an index that was reset says nothing about the rows
-    if X.index.equals(other.index) or X.index.equals(fresh) or other.index.equals(fresh):
+    indexes = {
+        label: table.index for label, table in (("X", X), ("y", y)) if isinstance(table, pd.Series | pd.DataFrame)
+    }
+    if any(index.equals(values.index) for index in indexes.values()):
         return
-    if X.index.is_unique and X.index.isin(other.index).all():
-        raise DataMismatchError(
-            f"X and {name} have the same index in another order, but rows are paired by position. "
-            f"Pass {name}.loc[X.index]."
-        )
+    for label, index in indexes.items():
+        is_renumbered = any(each.equals(pd.RangeIndex(len(each))) for each in (index, values.index))
+        if name == "y" and is_renumbered:
+            return
+        if len(index) == len(values) and index.isin(values.index).all() and values.index.isin(index).all():
+            raise DataMismatchError(
+                f"{label} and {name} have the same index in another order, but rows are paired by position. Pass "
+                f"{name}.loc[{label}.index] to pair them by their index, or {name}.to_numpy() if they are in order."
+            )

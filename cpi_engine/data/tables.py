@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from cpi_engine.arrays import Ints
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data.alignment import align, as_table, is_foreign_frame, is_sparse
 from cpi_engine.data.feature import Feature
 
@@ -82,6 +82,25 @@ def with_donors(table: Any, rows: Ints, donors: Mapping[int, Ints]) -> Any:
         else:
             made[:, column] = table[givers, column]
     return made
+
+
+def with_numbers(table: Any, column: int, numbers: Floats) -> Any:
+    """Write the `numbers` that are not NaN into a table of our own making, if its column is dense and numeric."""
+    is_new = ~np.isnan(numbers)
+    if is_foreign_frame(table):
+        frame = nw.from_native(table)
+        cells = frame.get_column(frame.columns[column])
+        if not (cells.dtype.is_float() or cells.dtype.is_integer()):
+            return table
+        new = nw.new_series(cells.name, numbers[is_new], backend=frame.implementation)
+        new = new.cast(cells.dtype)
+        return frame.with_columns(cells.scatter(np.flatnonzero(is_new).tolist(), new)).to_native()
+    if isinstance(table, pd.DataFrame) and (cells := table.iloc[:, column].copy()).dtype.kind in "fiu":
+        cells.iloc[is_new] = pd.array(numbers[is_new]).astype(cells.dtype)
+        table.isetitem(column, cells)
+    elif isinstance(table, np.ndarray) and table.dtype.kind in "fiu":
+        table[is_new, column] = numbers[is_new]
+    return table
 
 
 def _sparse_with_donors(table: Any, taken: Any, donors: Mapping[int, Ints]) -> Any:

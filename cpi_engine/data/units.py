@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Ints
-from cpi_engine.data.alignment import default_names
+from cpi_engine.data.alignment import default_names, name_of_column
 from cpi_engine.data.labels import UNKNOWN, name_finder
 from cpi_engine.data.pipeline_inputs import dependence_on_inputs
 from cpi_engine.data.sample import Sample
@@ -108,6 +108,7 @@ def _position_finder(units: list[Unit]) -> Callable[[Any], int]:
     def position(item: Any) -> int:
         if isinstance(item, Integral) and not isinstance(item, bool) and 0 <= int(item) < len(names):
             return int(item)
+        item = name_of_column(item) if isinstance(item, tuple) else item
         if not isinstance(item, str) or find(item) == UNKNOWN:
             raise unknown_choice("feature", item, names)
         return find(item)

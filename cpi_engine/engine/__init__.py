@@ -1,6 +1,6 @@
 """The loops that ask a model about rows with replaced values: tree by tree, or as a whole."""
 
-from cpi_engine.engine.dependence import find_dependence
+from cpi_engine.engine.dependence import dependence_in_table, find_dependence
 from cpi_engine.engine.per_tree.loop import NotedImportance, TreeLoop
 from cpi_engine.engine.per_tree.scoring import TreeScorer
 from cpi_engine.engine.structure import MEASURES, structure_table
@@ -12,5 +12,6 @@ from cpi_engine.engine.whole_model.examine import examine, examine_unread, famil
 from cpi_engine.engine.whole_model.perturb import perturb
 from cpi_engine.engine.whole_model.predictor import Predictor, ScoredRows
 from cpi_engine.engine.whole_model.problem import DEFAULT_DONORS, Problem
+from cpi_engine.engine.whole_model.seen_rows import has_peaks_at_rows
 from cpi_engine.engine.whole_model.through_predict import ThroughPredict
 from cpi_engine.engine.whole_model.through_trees import ThroughTrees, out_of_bag_rows

@@ -2,15 +2,75 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import RowStructure, Sample
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.results import Dependence, stand_in_frame
-from cpi_engine.score_models import ColumnDependence, CrossFitting, associations, column_dependence, joined
+from cpi_engine.results import Dependence, pairs_of_columns, stand_in_frame
+from cpi_engine.score_models import (
+    MOST_COLUMNS,
+    ColumnDependence,
+    CrossFitting,
+    Design,
+    associations,
+    column_dependence,
+    joined,
+)
 
 MOST_NAMED = 3
+MOST_COMPARED_ROWS = 1000
+
+
+def dependence_in_table(
+    sample: Sample, structure: RowStructure, features: Sequence[int], workers: Workers, regressor: Any = None
+) -> Dependence:
+    """Describe these features. A very wide table is taken in batches, each with the columns that are most like it."""
+
+    def of_batch(batch: Sequence[int], candidates: Ints) -> Dependence:
+        models = CrossFitting(Design(sample, structure, candidates), regressor)
+        return find_dependence(models, sample.names, batch, workers)
+
+    if len(sample.features) <= MOST_COLUMNS:
+        return of_batch(features, np.arange(len(sample.features)))
+    rows = structure.shuffled[:MOST_COMPARED_ROWS]
+    ranks = np.array([_unit_ranks(sample, feature, rows) for feature in range(len(sample.features))])
+    size = MOST_COLUMNS // 2
+    parts = []
+    for batch in (list(features[start : start + size]) for start in range(0, len(features), size)):
+        likeness = np.abs(ranks @ ranks[batch].T).max(axis=1)
+        likeness[batch] = np.inf
+        parts.append(of_batch(batch, np.argsort(-likeness, kind="stable")))
+    r_squared = pd.concat([part.r_squared for part in parts])
+    pairs = pairs_of_columns(parts[0])
+    groups = [members for part in parts for members in part.groups.values()]
+    return Dependence(
+        r_squared=r_squared,
+        stand_ins=pd.concat([part.stand_ins for part in parts], ignore_index=True),
+        groups={_group_name(members): members for members in _merged(groups, sample.names)},
+        pairs=pairs,
+    )
+
+
+def _unit_ranks(sample: Sample, feature: int, rows: Ints) -> Floats:
+    ranks = np.nan_to_num(sample.columns.mid_ranks(feature)[rows], nan=0.5)
+    ranks -= ranks.mean()
+    return (ranks / (np.linalg.norm(ranks) + 1e-9)).astype(np.float32)
+
+
+def _merged(groups: Sequence[Sequence[str]], names: Sequence[str]) -> list[list[str]]:
+    """Join the groups that share a member."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet(names)
+    for members in groups:
+        for member in members:
+            sets.merge(members[0], member)
+    position = {name: index for index, name in enumerate(names)}
+    return [sorted(members, key=position.__getitem__) for members in sets.subsets() if len(members) > 1]
 
 
 def find_dependence(

@@ -66,7 +66,7 @@ class Baseline:
 
 
 class Draws(NamedTuple):
-    """Holds every prediction under the conditional draws, by draws by outputs, and the donor of each draw."""
+    """Holds every prediction under the conditional draws, as `Loss.kept` keeps them, and the donor of each draw."""
 
     predictions: Floats
     donors: Ints

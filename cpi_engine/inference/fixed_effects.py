@@ -12,7 +12,9 @@ MOST_SWEEPS = 200
 
 def has_many_levels(design: Design, feature: int) -> bool:
     """Say whether a feature gets fixed effects. A category that gives nearly every row a level of its own does not."""
-    return design.is_nominal(feature) and feature in design.levels and design.levels[feature].max() >= MOST_INDICATORS
+    if not (design.is_nominal(feature) and feature in design.levels):
+        return False
+    return design.levels[feature].max() >= MOST_INDICATORS or feature not in design.owner
 
 
 @dataclass(frozen=True)

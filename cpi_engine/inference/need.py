@@ -58,6 +58,11 @@ def need_test(baseline: Baseline, suspicions: Sequence[Suspicion]) -> NeedTest |
     def with_score_models(models: CrossFitting) -> DirectTest:
         return direct_test(baseline.sample, models, baseline.responses, baseline.row_weight)
 
-    designs = [Design(baseline.sample, suspicion.structure, models.design.features) for suspicion in suspicions]
-    cautious = [with_score_models(CrossFitting(design, models.regressor)) for design in designs]
-    return NeedTest(baseline, with_score_models(models), list(zip(suspicions, cautious, strict=True)))
+    def allowing_for(suspicion: Suspicion) -> DirectTest:
+        if suspicion.structure is baseline.structure:
+            return direct
+        design = Design(baseline.sample, suspicion.structure, models.design.features)
+        return with_score_models(CrossFitting(design, models.regressor))
+
+    direct = with_score_models(models)
+    return NeedTest(baseline, direct, [(suspicion, allowing_for(suspicion)) for suspicion in suspicions])

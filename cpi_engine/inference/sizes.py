@@ -42,6 +42,7 @@ def _rise_without(baseline: Baseline, draws: Draws, left_out: Bools) -> float:
     n_draws = draws.donors.shape[1]
     chosen = np.arange(0, n_draws, max(n_draws // N_JACKKNIFE_DRAWS, 1))
     chosen = np.where(left_out[draws.donors[kept][:, chosen]], (chosen + n_draws // 2 + 1) % n_draws, chosen)
-    predictions = np.hstack([baseline.predictions[kept, None], draws.predictions[kept[:, None], chosen]])
-    losses = baseline.loss.of_rows(baseline.sample, baseline.rows[kept], predictions)[0]
+    own = baseline.loss.kept(baseline.sample, baseline.predictions[kept, None])
+    predictions = np.hstack([own, draws.predictions[kept[:, None], chosen]])
+    losses = baseline.loss.of_kept(baseline.sample, baseline.rows[kept], predictions)[0]
     return losses[1:].mean() - losses[0]

@@ -9,7 +9,9 @@ from cpi_engine.losses.loss import Loss, RowLosses
 
 
 class AUC(Loss):
-    name, is_mean = "auc", False
+    name = "auc"
+    is_mean = False
+    reads_only_order = True
 
     def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
         return auc_losses(sample.y[target].take(rows).astype(np.intp), sample.weight.take(rows), predictions)

@@ -49,8 +49,8 @@ def choose_loss(loss: LossChoice | None, targets: Sequence[Target]) -> Loss:
     return named[loss]
 
 
-def choose_model_loss(loss: LossChoice | None, targets: Sequence[Target]) -> Loss:
-    """For a whole model, which scikit-learn's scorers and metrics can judge too."""
+def choose_model_loss(loss: LossChoice | None, targets: Sequence[Target], X: Any = None) -> Loss:
+    """Choose the loss of a whole model, which scikit-learn's scorers and metrics can judge too. A scorer may read X."""
     target, loss = targets[0], loss or loss_for_decisions(targets)
     named = [each.name for each in LOSSES[target.task]]
     ours = SAME_AS_OURS.get(loss) if isinstance(loss, str) else None
@@ -60,7 +60,7 @@ def choose_model_loss(loss: LossChoice | None, targets: Sequence[Target]) -> Los
         return choose_loss(loss, targets)
     metric: Loss | None
     if callable(loss):
-        metric = from_scorer(_scorer_name(loss), loss, target) if is_scorer(loss) else from_function(loss, target)
+        metric = from_scorer(_scorer_name(loss), loss, target, X) if is_scorer(loss) else from_function(loss, target)
     else:
         from sklearn.metrics import get_scorer, get_scorer_names
 
@@ -68,7 +68,7 @@ def choose_model_loss(loss: LossChoice | None, targets: Sequence[Target]) -> Los
             raise unknown_choice(f"{target.task} loss", loss, named)
         if loss not in get_scorer_names():
             raise unknown_choice("loss", loss, [*named, *get_scorer_names()])
-        metric = from_scorer(loss, get_scorer(loss), target)
+        metric = from_scorer(loss, get_scorer(loss), target, None)
     if metric and len(targets) > 1 and target.classes is not None:
         raise CPIError('A scorer or metric is for one set of classes. For several, use loss="brier" or "error_rate".')
     return metric or choose_loss(loss, targets)

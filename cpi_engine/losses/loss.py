@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import Sample
+from cpi_engine.data import Sample, decisions
 from cpi_engine.errors import CPIError
 
 UserLoss = Callable[[Any, Any], Any]
@@ -20,11 +20,12 @@ ONLY_EXPLAIN = "scikit-learn's scorers and metrics judge a whole model, so only 
 class Loss(ABC):
     """A loss that `is_mean` over rows can score any row alone. Any other must be given all rows at once, and then
     takes several sets of predictions, one above the other. Without `has_row_values`, every row then gets the loss of
-    the whole set. One that `reads_labels` needs only the predicted class."""
+    the whole set. One that `reads_labels` needs only the predicted class, and one that `reads_only_order` only how the
+    rows rank."""
 
     name: str
     is_mean = has_row_values = True
-    reads_labels = is_negated_score = False
+    reads_labels = reads_only_order = is_negated_score = False
 
     @abstractmethod
     def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
@@ -49,6 +50,21 @@ class Loss(ABC):
         pairs = np.repeat(own, n_lanes), np.arange(len(rows) * n_lanes, dtype=np.uint32)
         found = [losses(*pairs).reshape(len(rows), n_lanes) for losses in by_target]
         return found[0] if len(found) == 1 else np.mean(found, axis=0)
+
+    def kept(self, sample: Sample, predictions: Floats) -> Floats:
+        """Reduce predictions to what `of_kept` needs: for a loss on labels, one class in place of all shares."""
+        return (
+            decisions(sample.targets[0], predictions)[..., None].astype(np.float32)
+            if self.reads_labels
+            else predictions
+        )
+
+    def of_kept(self, sample: Sample, rows: Ints, kept: Floats) -> Floats:
+        """Do as `of_rows` does, from predictions in the form of `kept`."""
+        if not self.reads_labels:
+            return self.of_rows(sample, rows, kept)
+        certain = np.eye(sample.targets[0].n_outputs)
+        return np.hstack([self.of_rows(sample, rows, certain[labels.astype(int)]) for labels in kept.swapaxes(0, 1)])
 
     def by_target(
         self, sample: Sample, rows: Ints, predictions: Floats, outputs: Sequence[int] | None = None

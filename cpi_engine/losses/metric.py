@@ -10,21 +10,24 @@ from typing import Any, Literal
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import Sample, Target, decisions
+from cpi_engine.data import Sample, Target, decisions, rows_of
 from cpi_engine.errors import CPIError
 from cpi_engine.losses.loss import Loss, RowLosses, function_name
 
-Form = Literal["numbers", "labels", "shares", "last share"]
-# Takes the target, y and the predictions as the engine holds them, and perhaps `sample_weight`.
+Form = Literal["numbers", "labels", "shares", "positive share"]
+# Takes the target, the rows, y and the predictions as the engine holds them, and perhaps `sample_weight`.
 Measure = Callable[..., Any]
 
 
 class Metric(Loss):
     is_mean = has_row_values = False
 
-    def __init__(self, name: str, measure: Measure, *, is_negated_score: bool, reads_labels: bool) -> None:
+    def __init__(
+        self, name: str, measure: Measure, target: Target, *, is_negated_score: bool, reads_labels: bool
+    ) -> None:
         self.name, self.measure = name, measure
         self.is_negated_score, self.reads_labels = is_negated_score, reads_labels
+        self.reads_only_order = target.n_outputs == 2 and not reads_labels and _ignores_distortion(measure, target)
 
     def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
         return lambda _, chosen: np.full(len(rows), self._value(sample, target, rows, predictions[chosen]))
@@ -45,7 +48,7 @@ class Metric(Loss):
     def _value(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> float:
         weights = {"sample_weight": sample.weight[rows]} if sample.weighted else {}
         try:
-            value = float(self.measure(sample.targets[target], sample.y[target, rows], predictions, **weights))
+            value = float(self.measure(sample.targets[target], rows, sample.y[target, rows], predictions, **weights))
         except (ValueError, TypeError, AttributeError, LookupError) as error:
             raise CPIError(
                 f"The loss {self.name} failed: {error}. It must suit y and any weights. A setting such as pos_label "
@@ -65,15 +68,35 @@ def is_scorer(function: Any) -> bool:
     return sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters) == 3
 
 
-def from_scorer(name: str, scorer: Any, target: Target) -> Metric:
-    measure, reads_labels = partial(_score, scorer), False
-    if target.classes is not None:
-        y, good, _ = _examples(target)
-        model = _stand_in(target, good)
-        with suppress(Exception):  # the real rows will give the error
-            scorer(model, np.arange(len(y))[:, None], _as_given(target, y))
-        reads_labels = not model.gave_shares
-    return Metric(name, measure, is_negated_score=True, reads_labels=reads_labels)
+def _ignores_distortion(measure: Measure, target: Target) -> bool:
+    """Tell whether a metric for two classes keeps its value when the shares change but their order does not."""
+    y, _, bad = _examples(target)
+    shares = 0.8 * bad[:, 1] + 0.1 * np.sin(np.arange(len(y))) ** 2
+    try:
+        values = [
+            measure(target, np.arange(len(y)), y, np.column_stack([1 - each, each])) for each in (shares, shares**5)
+        ]
+    except Exception:  # the real rows will give the error
+        return False
+    return bool(values[0] == values[1])
+
+
+def from_scorer(name: str, scorer: Any, target: Target, X: Any) -> Metric:
+    """Make a metric of a scorer. Those of scikit-learn's making hand X only to the estimator, and so need none."""
+    X = None if type(scorer).__module__.startswith("sklearn") else X
+    y, good, _ = _examples(target)
+    table = _rows_for_scorer(X, np.arange(len(y)))
+    model = _stand_in(target, good, table)
+    with suppress(Exception):  # the real rows will give the error
+        scorer(model, table, _as_given(target, y))
+    reads_labels = target.classes is not None and not model.asked & {"predict_proba", "decision_function"}
+    metric = Metric(name, partial(_score, scorer, X), target, is_negated_score=True, reads_labels=reads_labels)
+    if "decision_function" in model.asked and not metric.reads_only_order:
+        raise CPIError(
+            f"The loss {name} needs the values of decision_function. Pass that method as the model, with a loss for "
+            "numbers."
+        )
+    return metric
 
 
 def from_function(function: Any, target: Target) -> Metric | None:
@@ -81,13 +104,15 @@ def from_function(function: Any, target: Target) -> Metric | None:
     y, *examples = _examples(target)
     forms: list[Form] = ["numbers"] if target.classes is None else ["shares", "labels"]
     if target.n_outputs == 2:
-        forms.insert(0, "last share")
+        forms.insert(0, "positive share")
     trials, failure = {}, "it gives a good and a bad prediction the same value"
     for form in forms:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                trials[form] = np.array([_apply(function, form, target, y, each) for each in examples], np.float64)
+                trials[form] = np.array(
+                    [_apply(function, form, target, None, y, each) for each in examples], np.float64
+                )
         except Exception as error:
             failure = f"{type(error).__name__}: {error}"
     if any(trials[form].shape == (2, len(y)) for form in ("numbers", "shares") if form in trials):
@@ -95,7 +120,9 @@ def from_function(function: Any, target: Target) -> Metric | None:
     for form, values in trials.items():
         if values.shape == (2,) and abs(values[0] - values[1]) > 0:
             measure, is_score = partial(_apply, function, form), bool(values[0] > values[1])
-            return Metric(function_name(function), measure, is_negated_score=is_score, reads_labels=form == "labels")
+            return Metric(
+                function_name(function), measure, target, is_negated_score=is_score, reads_labels=form == "labels"
+            )
     if not trials or all(values.shape == (2,) for values in trials.values()):
         raise CPIError(
             f"The loss {function_name(function)} could not be tried on made-up rows ({failure}). Pass it as "
@@ -119,26 +146,44 @@ def _as_given(target: Target, y: Floats | Ints) -> Any:
     return y if target.classes is None else np.array(target.classes)[y.astype(np.intp)]
 
 
-def _in_form(form: Form, target: Target, predictions: Floats) -> Any:
+def _in_form(form: Form, target: Target, predictions: Floats, positive: Any = None) -> Any:
+    """Return the predictions as a metric takes them. The `positive` class is by default the last."""
     if form == "labels":
         return _as_given(target, decisions(target, predictions))
+    if form == "positive share" and positive in (target.classes or ()):
+        return predictions[:, list(target.classes or ()).index(positive)]
     # scikit-learn expects the classes in sorted order, and R's factors need not have it.
     ordered = predictions if target.classes is None else predictions[:, np.argsort(np.array(target.classes))]
     return ordered if form == "shares" else ordered[:, -1]
 
 
-def _apply(function: Any, form: Form, target: Target, y: Floats, predictions: Floats, **weights: Floats) -> Any:
-    return function(_as_given(target, y), _in_form(form, target, predictions), **weights)
+def _positive_label(function: Any) -> Any:
+    """Return the metric's `pos_label`, whether that is its default or was set with `partial`."""
+    with suppress(TypeError, ValueError, KeyError):
+        return inspect.signature(function).parameters["pos_label"].default
+    return None
 
 
-def _score(scorer: Any, target: Target, y: Floats, predictions: Floats, **weights: Floats) -> Any:
-    return scorer(_stand_in(target, predictions), np.arange(len(y))[:, None], _as_given(target, y), **weights)
+def _apply(
+    function: Any, form: Form, target: Target, rows: Ints | None, y: Floats, predictions: Floats, **weights: Floats
+) -> Any:
+    return function(_as_given(target, y), _in_form(form, target, predictions, _positive_label(function)), **weights)
 
 
-def _stand_in(target: Target, predictions: Floats) -> Any:
-    """An estimator that answers a scorer with predictions that are already made."""
+def _score(scorer: Any, X: Any, target: Target, rows: Ints, y: Floats, predictions: Floats, **weights: Floats) -> Any:
+    table = _rows_for_scorer(X, rows)
+    return scorer(_stand_in(target, predictions, table), table, _as_given(target, y), **weights)
+
+
+def _rows_for_scorer(X: Any, rows: Ints) -> Any:
+    return np.zeros((len(rows), 1)) if X is None else rows_of(X, rows % X.shape[0])  # a trial may want more than X has
+
+
+def _stand_in(target: Target, predictions: Floats, table: Any) -> Any:
+    """Make an estimator that answers a scorer with the predictions for this table."""
     from cpi_engine.losses.stand_ins import MadeClasses, MadeNumbers
 
     if target.classes is None:
-        return MadeNumbers(predictions[:, 0])
-    return MadeClasses(_in_form("labels", target, predictions), _in_form("shares", target, predictions), target.classes)
+        return MadeNumbers(table, predictions[:, 0])
+    labels = _in_form("labels", target, predictions)
+    return MadeClasses(table, labels, _in_form("shares", target, predictions), target.classes)

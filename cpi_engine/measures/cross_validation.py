@@ -11,7 +11,7 @@ import numpy as np
 from cpi_engine.arrays import Ints
 from cpi_engine.data import RowLabels, RowStructure, Sample, Split, own_table, rows_of
 from cpi_engine.errors import CPIError, DataMismatchError
-from cpi_engine.models import Model, fit_copy, order_to_fit, tables_to_fit, weight_keyword
+from cpi_engine.models import Model, estimator_to_fit, fit_copy, order_to_fit, tables_to_fit, weight_keyword
 from cpi_engine.notes import Note
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.text import listing
@@ -34,7 +34,7 @@ class Copies(NamedTuple):
 
 def fit_copies(model: Model, y: Any, sample: Sample, splits: Sequence[Split], seed: int, workers: Workers) -> Copies:
     """Fit on the user's own table and with the weights. Only if that fails is another table tried, or no weights."""
-    estimator = model.source.model
+    estimator = estimator_to_fit(model.source.model)
     keyword = weight_keyword(estimator) if sample.weighted else None
     order = order_to_fit(model)
     errors = []
@@ -68,7 +68,7 @@ def splits_of(cv: Any, X: Any, y: Any, sample: Sample, structure: RowStructure, 
         if (times := structure.times) is not None:  # a model may take its last rows for the latest
             splits = [Split(train[np.argsort(times[train], kind="stable")], test) for train, test in splits]
     else:
-        splits = _from_splitter(cv, own_table(X), y, labels.clusters)
+        splits = splits_of_splitter(cv, own_table(X), y, labels.clusters)
     for number, (train, test) in enumerate(splits, 1):
         _require_apart(Split(train, test), structure, sample.n_rows)
         for target, codes in zip(sample.targets, sample.y, strict=False):
@@ -80,7 +80,7 @@ def splits_of(cv: Any, X: Any, y: Any, sample: Sample, structure: RowStructure, 
     return splits
 
 
-def _from_splitter(cv: Any, table: Any, y: Any, clusters: Any) -> list[Split]:
+def splits_of_splitter(cv: Any, table: Any, y: Any, clusters: Any) -> list[Split]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise CPIError(f"cv must be a number of folds, a scikit-learn splitter, or pairs of row numbers, not {cv!r}.")
     groups = {} if clusters is None else {"groups": np.asarray(clusters)}

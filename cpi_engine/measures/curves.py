@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cpi_engine.data import Label, Sample, Target, column_at
 from cpi_engine.engine import Effects, effect_outputs
@@ -14,10 +13,7 @@ from cpi_engine.results import Curves
 def curves_of(table: Any, sample: Sample, feature: int, effects: Effects) -> Curves:
     column = column_at(table, feature, effects.holds)
     is_curve = column.dtype.kind in "iuf" and not sample.features[feature].is_categorical
-    values = [
-        None if pd.isna(each) else each if isinstance(each, bool | int | float) and abs(each) < np.inf else str(each)
-        for each in column.tolist()
-    ]
+    values = [None if missing else _plain(cell) for cell, missing in zip(column.tolist(), column.isna(), strict=True)]
     order = np.arange(len(values))
     if sample.features[feature].is_categorical:
         order = np.lexsort((effects.effects[:, -1], column.isna()))
@@ -25,6 +21,11 @@ def curves_of(table: Any, sample: Sample, feature: int, effects: Effects) -> Cur
     return Curves(
         [values[at] for at in order], effects.effects[order].tolist(), effects.n_rows[order].tolist(), bool(is_curve)
     )
+
+
+def _plain(cell: Any) -> Label:
+    """Return a cell in a type that JSON has."""
+    return cell if isinstance(cell, bool | int | float) and abs(cell) < np.inf else str(cell)
 
 
 def output_names(targets: Sequence[Target]) -> list[Label]:

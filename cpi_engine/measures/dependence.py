@@ -9,6 +9,7 @@ from cpi_engine.data import (
     Feature,
     Names,
     RowLabels,
+    RowStructure,
     Sample,
     Target,
     Unit,
@@ -21,13 +22,13 @@ from cpi_engine.data import (
     row_labels,
     row_structure,
 )
-from cpi_engine.engine import find_dependence
+from cpi_engine.engine import dependence_in_table
 from cpi_engine.errors import DataMismatchError, warn
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.options import RandomState
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence
-from cpi_engine.score_models import N_FOLDS, CrossFitting, Design
+from cpi_engine.score_models import N_FOLDS
 from cpi_engine.verify import signs_of_recognized_rows
 
 
@@ -44,7 +45,8 @@ def dependence(
     """How well the other columns predict each, which of them do, and which columns form groups.
 
     It needs no model and no y, so X may hold a protected column that the model never saw. Text and pandas categories
-    count as categories. Of more than 1,000 columns, only the first 1,000 predict. The keywords are as for `explain`.
+    count as categories. In a table of over 1,000 columns, each is predicted from at most 1,000, among them those most
+    like it. The keywords are as for `explain`.
     Rows of one patient need `clusters`, or any number that is fixed for a patient seems to predict all others that are.
 
     Examples
@@ -63,9 +65,9 @@ def dependence(
     if min(table.shape) < 1 or table.shape[0] < N_FOLDS:
         raise DataMismatchError(f"X needs a column and at least {N_FOLDS} rows, but has shape {table.shape}.")
     units = arrange_units([Unit(name, (index,)) for index, name in enumerate(names)], None, features)[1]
-    sample, models = _score_models(table, names, (), labels, ExplainOptions(random_state=random_state))
-    result = find_dependence(models, names, [unit.features[0] for unit in units], Workers(n_jobs, progress))
-    if not models.design.groupings:
+    sample, structure = _described(table, names, (), labels, ExplainOptions(random_state=random_state))
+    result = dependence_in_table(sample, structure, [unit.features[0] for unit in units], Workers(n_jobs, progress))
+    if not structure.groupings:
         position = {name: index for index, name in enumerate(names)}
         pairs = [(position[pair.feature], position[pair.stand_in]) for pair in result.stand_ins.itertuples()]
         for sign in signs_of_recognized_rows(sample, pairs):
@@ -99,13 +101,13 @@ def automatic_groups(
     options: ExplainOptions | None = None,
 ) -> dict[str, list[str]]:
     """Find the groups of ``groups="auto"`` for every call. They are those of `dependence`, so y plays no part."""
-    _, models = _score_models(table, names, inputs, labels or RowLabels(), options or ExplainOptions())
-    return find_dependence(models, names, models.design.features.tolist(), workers).groups
+    options = options or ExplainOptions()
+    sample, structure = _described(table, names, inputs, labels or RowLabels(), options)
+    return dependence_in_table(sample, structure, range(len(names)), workers, options.score_model).groups
 
 
-def _score_models(
+def _described(
     table: Any, names: Sequence[str], inputs: Sequence[Feature], labels: RowLabels, options: ExplainOptions
-) -> tuple[Sample, CrossFitting]:
+) -> tuple[Sample, RowStructure]:
     sample = described_sample(table, list(names), [Target()], np.zeros(table.shape[0]), None, True, inputs)
-    structure = row_structure(sample, options.seed, labels.clusters, labels.order)
-    return sample, CrossFitting(Design(sample, structure, np.arange(len(names))), options.score_model)
+    return sample, row_structure(sample, options.seed, labels.clusters, labels.order)

@@ -68,7 +68,8 @@ def explain(
     features
         Compute only these, by name or position. Holm's correction and the families then count only them.
     sample_weight
-        Weights each row's loss. Under `cv` the copies are also fitted with it, if their `fit` takes it.
+        Weights each row's loss. Under `cv` the copies are also fitted with it, if their `fit` takes it. Rows of weight
+        0 are left out altogether.
     alpha
         The most that the chance of any false claim of need may be, for a feature or a family. The intervals have the
         level 1 − alpha.
@@ -111,7 +112,7 @@ def explain(
         X, y = source.model.data, source.model.y
     if X is None or y is None:
         raise CPIError("Both X and y are needed.")
-    labels = row_labels(X, clusters, order)
+    labels = row_labels(X, clusters, order, y)
     resolved = resolve(source, X, y, options.scored_rows, labels.columns)
     result, notes = explanation_of(prepare(resolved, y, labels, options))
     raise_warnings(notes)

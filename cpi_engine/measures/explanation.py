@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cpi_engine.arrays import Floats
+from cpi_engine.data import as_table, has_names, name_of_column
 from cpi_engine.engine import (
     constant_units,
     examine,
@@ -66,12 +68,10 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
     model_loss = baseline.mean(baseline.by_row(baseline.losses))
     constant_loss = study.loss.of_best_constant(study.sample, baseline.rows)
     notes = [*prepared.notes, *notes_on(problem, baseline, model_loss, constant_loss, missed)]
-    X = prepared.model.X
-    row_labels = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
     result = Explanation(
         table=table,
         families=families,
-        per_row=None if by_row is None else pd.DataFrame(by_row.T, row_labels, study.names, copy=False),
+        per_row=None if by_row is None else _per_row(prepared, by_row),
         per_donor=pd.DataFrame(by_draw.T, columns=study.names),
         groups={
             unit.name: [names[feature] for feature in unit.features]
@@ -88,6 +88,27 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
     return NotedExplanation(result, notes)
 
 
+def _per_row(prepared: Prepared, by_row: Floats) -> pd.DataFrame:
+    """Label the rows as X does. Those of weight 0 come back, as NaN."""
+    table = pd.DataFrame(by_row.T, prepared.counted, prepared.problem.study.names, copy=False)
+    if prepared.counted is not None:
+        table = table.reindex(range(len(prepared.row_labels)))
+    table.index = prepared.row_labels
+    return table
+
+
+def _in_order_of_x(prepared: Prepared) -> list[str]:
+    """Name the units by their first column in X. If they are all the model's columns, X's others come in too."""
+    model, study = prepared.model, prepared.problem.study
+    if not has_names(model.table) or not (columns := as_table(model.X).columns).is_unique:
+        return list(study.names)
+    positions = columns.get_indexer(model.table.columns)
+    named = {int(positions[list(unit.features)].min()): unit.name for unit in study.units}
+    if len(study.units) == len(model.names):
+        named = dict(enumerate(map(name_of_column, columns))) | named
+    return [named[position] for position in sorted(named)]
+
+
 def _info(
     prepared: Prepared, baseline: Baseline, model_loss: float, constant_loss: float, notes: list[Note]
 ) -> dict[str, Any]:
@@ -97,6 +118,7 @@ def _info(
         "model": prepared.model.name,
         "targets": [target.name for target in sample.targets],
         "outputs": output_names(sample.targets),
+        "in_order_of_x": _in_order_of_x(prepared),
         "task": sample.targets[0].task,
         "rows": options.scored_rows,
         "n_rows": int(np.count_nonzero(baseline.n_predictions)),

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from cpi_engine.data import Groups, Names
 from cpi_engine.losses import LossChoice
+from cpi_engine.measures.default_method import run_default_method
 from cpi_engine.measures.options import Options, RandomState
 from cpi_engine.measures.tree_loop import prepare_trees
 from cpi_engine.models import as_source, forest_for
@@ -16,7 +17,7 @@ def importance(
     model: Any,
     X: Any,
     y: Any,
-    method: str | Method = "grid",
+    method: str | Method | None = None,
     *,
     loss: LossChoice | None = None,
     scale: bool = False,
@@ -43,7 +44,8 @@ def importance(
         time and event, or scikit-survival's structured array.
     method
         ``"grid"``, ``"matched"``, ``"party"`` or ``"marginal"``, or a configured `Grid`, `Matched` or `Party`. The
-        grid is the published method; on deep trees or many rows it collapses, and ``"matched"`` does not.
+        grid is the published method; on deep trees or many rows it collapses, and ``"matched"`` does not. None takes
+        the grid if half of the rows can move for every feature that the trees use, and otherwise ``"matched"``.
     loss
         ``"squared_error"`` (the default) or ``"absolute_error"`` for numbers. ``"error_rate"`` (the default),
         ``"brier"``, ``"log_loss"`` or ``"auc"`` for classes. ``"integrated_brier"`` for survival. Or
@@ -92,14 +94,14 @@ def importance(
     >>> cpi.importance(model, X, y, "matched").values.idxmax()
     'bmi'
     """
-    chosen = choose_method(method)
+    chosen = None if method is None else choose_method(method)
     options = Options(
         loss=loss, scale=scale, features=features, groups=groups, rows=rows, sample_weight=sample_weight,
         n_repeats=n_repeats, per_row=per_row, random_state=random_state, n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
     source = as_source(model)
     loop = prepare_trees(source, forest_for(source, X, y, options.held_out), X, y, options)
-    result, warnings = loop.run([chosen])[0]
+    result, warnings = run_default_method(loop) if chosen is None else loop.run([chosen])[0]
     raise_warnings(warnings)
     return result
 

@@ -8,21 +8,21 @@ import numpy as np
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import RowStructure, Sample, code_columns, dependence_on_inputs, make_sample, renumbered
 from cpi_engine.engine import Predictor, ScoredRows, ThroughPredict, ThroughTrees, out_of_bag_rows
-from cpi_engine.errors import InBagError
-from cpi_engine.models import Prediction
+from cpi_engine.errors import DataMismatchError, InBagError
+from cpi_engine.models import Model, Prediction
 from cpi_engine.notes import Note, warning
 from cpi_engine.schema import Forest
-from cpi_engine.verify import LIKELY_OVERLAP, Overlap, TrainingCheck, overlap_with_training
+from cpi_engine.verify import Overlap, TrainingCheck, overlap_with_training
 
 WAYS_ON = (
     'Say which rows these are: rows="held_out" (--held-out) if the model never saw them, or cv=5 (--cv 5) to fit '
     "copies of it and score each on the rest. Training rows cannot be scored as they are, since they make noise look "
     "important."
 )
-TRAINING_ROWS = warning(
-    "training_rows",
-    "These held-out rows are, or include, the model's training rows, as its own record shows. That makes noise look "
-    "important. Pass only rows that the model never saw, or cv=5 (--cv 5).",
+TRAINING_ROWS = (
+    "These rows are, or include, the model's training rows: its leaves give back their y. That makes noise look "
+    "important. Pass only rows that the model never saw, or pass cv=5 (--cv 5) for a model with no frozen part. A "
+    "random forest can also score its training data out of bag, without rows (--held-out)."
 )
 
 
@@ -33,6 +33,7 @@ class Fold(NamedTuple):
     adapter: str | None
     why_not_trees: str | None
     notes: list[Note]
+    may_be_seen: bool = False
 
 
 def on_new_rows(prediction: Prediction, y: Any, rows: Ints, *, check: bool, inputs: Ints | None = None) -> Fold:
@@ -44,17 +45,20 @@ def on_new_rows(prediction: Prediction, y: Any, rows: Ints, *, check: bool, inpu
     inputs = np.arange(len(model.inputs)) if inputs is None else inputs
     notes = list(prediction.notes)
     adapter = forest.adapter if forest else None
+    may_be_seen = False
     if forest is not None:
         sample = make_sample(forest, model.X, _y_for(forest, prediction, y), held_out=True)
         if check:
             overlap = overlap_with_training(forest, sample)
-            notes += {Overlap.CERTAIN: [TRAINING_ROWS], Overlap.LIKELY: [LIKELY_OVERLAP]}.get(overlap, [])
+            if overlap is Overlap.CERTAIN:
+                raise DataMismatchError(TRAINING_ROWS)
+            may_be_seen = overlap is Overlap.LIKELY
         if prediction.own is None or prediction.why_not_trees is None:
             predictor, why_not_trees = _through_forest(forest, sample, prediction, inputs, None)
-            return Fold(ScoredRows(predictor, rows), adapter, why_not_trees, notes + _notes_of(forest))
+            return Fold(ScoredRows(predictor, rows), adapter, why_not_trees, notes + _notes_of(forest), may_be_seen)
     assert prediction.own is not None
     predictor = ThroughPredict(prediction.own, prediction.table, inputs)
-    return Fold(ScoredRows(predictor, rows), adapter, prediction.why_not_trees, notes)
+    return Fold(ScoredRows(predictor, rows), adapter, prediction.why_not_trees, notes, may_be_seen)
 
 
 def require_bags(prediction: Prediction) -> Forest:
@@ -71,16 +75,23 @@ def require_bags(prediction: Prediction) -> Forest:
     return forest
 
 
+def check_training_rows(model: Model, y: Any) -> list[Note]:
+    """Refuse rows that are not the training data of a forest with bags. Return a note if the check was rough."""
+    forest = model.forest
+    if forest is None or forest.in_bag is None or forest.in_bag.all():
+        return []
+    return [Note("rough_check_of_y", text) for text in TrainingCheck(forest, make_sample(forest, model.X, y)).run()]
+
+
 def out_of_bag(prediction: Prediction, y: Any, structure: RowStructure) -> Fold:
     forest = require_bags(prediction)
     in_bag = forest.in_bag
     assert in_bag is not None
     sample = make_sample(forest, prediction.model.X, y)
-    checked = [Note("rough_check_of_y", text) for text in TrainingCheck(forest, sample).run()]
     _require_bags_apart(in_bag, structure)
     predictor, why_not_trees = _through_forest(forest, sample, prediction, np.arange(len(forest.inputs)), in_bag)
     scored = ScoredRows(predictor, out_of_bag_rows(forest))
-    return Fold(scored, forest.adapter, why_not_trees, [*prediction.notes, *_notes_of(forest), *checked])
+    return Fold(scored, forest.adapter, why_not_trees, [*prediction.notes, *_notes_of(forest)])
 
 
 def _y_for(forest: Forest, prediction: Prediction, y: Any) -> Any:

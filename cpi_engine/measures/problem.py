@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cpi_engine.arrays import Ints
 from cpi_engine.data import (
     Outcome,
     RowLabels,
@@ -15,18 +16,21 @@ from cpi_engine.data import (
     Sample,
     Target,
     described_sample,
+    own_table,
     row_structure,
 )
-from cpi_engine.engine import Problem, Study
+from cpi_engine.engine import Problem, Study, has_peaks_at_rows
 from cpi_engine.losses import Loss, choose_model_loss, is_for_numbers
+from cpi_engine.measures.counted_rows import counted_rows, on_rows
 from cpi_engine.measures.cross_validation import fit_copies, splits_of
 from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.explain_options import ExplainOptions
-from cpi_engine.measures.predictors import Fold, on_new_rows, out_of_bag, require_bags
+from cpi_engine.measures.predictors import Fold, check_training_rows, on_new_rows, out_of_bag, require_bags
 from cpi_engine.models import (
     Model,
     Prediction,
     Source,
+    has_frozen_part,
     prediction_of,
     require_not_frozen,
     resolve,
@@ -34,18 +38,35 @@ from cpi_engine.models import (
     targets_to_fit,
     y_to_fit,
 )
-from cpi_engine.notes import Note
+from cpi_engine.notes import Note, warning
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.verify import Suspicion, duplicate_sets, suspicions_of
+from cpi_engine.verify import LIKELY_OVERLAP, Suspicion, duplicate_sets, suspicions_of
+
+TESTS_HOLD = "The tests of need allow for that. The loss and the importances do not."
+FITS_NOISE = warning(
+    "likely_training_rows",
+    "The model seems to have been fitted on these held-out rows: it predicts each far better than points close by. "
+    "Training rows make noise look important, so check how the data was split, or pass cv=5 (--cv 5).",
+)
+FROZEN_PART = warning(
+    "likely_training_rows",
+    "A part of the model is frozen, so its copies keep what that part has learnt, perhaps from these very rows. If so, "
+    "pass the model without freezing it.",
+)
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """Holds the `problem`, and what the result must say of how it came about."""
+    """Holds the `problem`, and what the result must say of how it came about.
+
+    `row_labels` are those of all X's rows. If some have weight 0, the problem has only the `counted` ones.
+    """
 
     problem: Problem
     model: Model
     options: ExplainOptions
+    row_labels: pd.Index
+    counted: Ints | None
     has_clusters: bool
     group_names: frozenset[str]
     adapter: str | None
@@ -64,6 +85,11 @@ class _Rows(NamedTuple):
 
 def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) -> Prepared:
     workers = Workers(options.n_jobs, options.progress, in_caller=True)
+    is_labelled = isinstance(model.X, pd.DataFrame | pd.Series)
+    row_labels = model.X.index if is_labelled else pd.RangeIndex(model.table.shape[0])
+    checked = check_training_rows(model, y) if options.scored_rows == "oob" else []
+    if (counted := counted_rows(model, y, options)) is not None:
+        model, y, labels, options = on_rows(counted, model, y, labels, options)
     if options.cv is None:
         rows, loss, folds = _as_it_is(model, y, labels, options)
     else:
@@ -77,6 +103,8 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
         ),
         model=model,
         options=options,
+        row_labels=row_labels,
+        counted=counted,
         has_clusters=labels.clusters is not None,
         group_names=group_names,
         adapter=next((fold.adapter for fold in folds if fold.adapter), None),
@@ -86,18 +114,33 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
             *model.notes,
             *rows.notes,
             *(note for fold in folds for note in fold.notes),
+            *checked,
         ),
     )
 
 
 def _as_it_is(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) -> tuple[_Rows, Loss, list[Fold]]:
-    loss, (prediction,) = _with_loss([prediction_of(model, y, as_numbers=is_for_numbers(options.loss))], options)
+    loss, (prediction,) = _with_loss(
+        [prediction_of(model, y, as_numbers=is_for_numbers(options.loss))], model.X, options
+    )
     if options.rows != "held_out":
         require_bags(prediction)
     rows = _describe(model, prediction.targets, y, labels, options)
     if options.rows == "held_out":
-        return rows, loss, [on_new_rows(prediction, y, np.arange(rows.sample.n_rows), check=True)]
+        fold = on_new_rows(prediction, y, np.arange(rows.sample.n_rows), check=True)
+        if fold.may_be_seen:
+            rows = _with_seen_rows(rows, LIKELY_OVERLAP)
+        elif has_peaks_at_rows(fold.scored.predictor, rows.sample, rows.structure):
+            rows = _with_seen_rows(rows, FITS_NOISE)
+        return rows, loss, [fold]
     return rows, loss, [out_of_bag(prediction, y, rows.structure)]
+
+
+def _with_seen_rows(rows: _Rows, note: Note) -> _Rows:
+    """Have every feature judged by the direct test alone, which holds even if the model was fitted on these rows."""
+    note = replace(note, text=f"{note.text} {TESTS_HOLD}")
+    suspicion = Suspicion(rows.structure, np.ones(len(rows.sample.features), bool), note)
+    return rows._replace(suspicions=[*rows.suspicions, suspicion])
 
 
 def _cross_validated(
@@ -106,6 +149,8 @@ def _cross_validated(
     estimator = model.source.model
     require_not_frozen(estimator, model.X)
     rows = _describe(model, targets_to_fit(estimator, y), y, labels, options)
+    if is_partly_frozen := has_frozen_part(estimator):
+        rows = _with_seen_rows(rows, FROZEN_PART)
     sample = rows.sample
     choose_model_loss(options.loss, sample.targets)  # a misspelt one is refused before any fit
     y = y_to_fit(estimator, y, sample.outcome)
@@ -114,9 +159,9 @@ def _cross_validated(
 
     resolved = [resolve(Source(copy), copies.table, y, "held_out") for copy in copies.estimators]
     predictions = [prediction_of(copy, y, at_common_times=sample.is_survival) for copy in resolved]
-    loss, predictions = _with_loss(predictions, options)
+    loss, predictions = _with_loss(predictions, model.X, options)
     folds = [
-        on_new_rows(prediction, y, split.test, check=False, inputs=copies.inputs)
+        on_new_rows(prediction, y, split.test, check=is_partly_frozen, inputs=copies.inputs)
         for prediction, split in zip(predictions, splits, strict=True)
     ]
     folds[0] = folds[0]._replace(notes=[*copies.notes, *folds[0].notes])
@@ -125,9 +170,10 @@ def _cross_validated(
     return rows._replace(sample=replace(sample, outcome=Outcome(targets, y))), loss, folds
 
 
-def _with_loss(predictions: Sequence[Prediction], options: ExplainOptions) -> tuple[Loss, list[Prediction]]:
-    loss = choose_model_loss(options.loss, predictions[0].targets)
-    return loss, [select_output_for_loss(prediction, loss.name, loss.reads_labels) for prediction in predictions]
+def _with_loss(predictions: Sequence[Prediction], X: Any, options: ExplainOptions) -> tuple[Loss, list[Prediction]]:
+    loss = choose_model_loss(options.loss, predictions[0].targets, own_table(X))
+    needs = loss.name, loss.reads_labels, loss.reads_only_order
+    return loss, [select_output_for_loss(prediction, *needs) for prediction in predictions]
 
 
 def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: ExplainOptions) -> _Rows:

@@ -16,7 +16,9 @@ from cpi_engine.models.own_prediction import recorded_targets
 from cpi_engine.models.plugins import registry
 from cpi_engine.models.prediction import Prediction, prediction_of, select_output_for_loss
 from cpi_engine.models.refitting import (
+    estimator_to_fit,
     fit_copy,
+    has_frozen_part,
     order_to_fit,
     require_not_frozen,
     tables_to_fit,

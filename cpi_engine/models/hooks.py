@@ -78,3 +78,8 @@ def cpi_trusted_types() -> Iterable[str]:  # type: ignore[empty-body]
 @hookspec(firstresult=True)
 def cpi_model_inputs(model: Any) -> Sequence[Feature] | None:
     """Return the columns that a model of the plugin's library records, if any, or None for any other object."""
+
+
+@hookspec(firstresult=True)
+def cpi_estimator_to_fit(model: Any) -> Any:
+    """Return an unfitted estimator to fit on each fold in place of this model or part, or None if a clone will do."""

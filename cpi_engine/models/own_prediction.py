@@ -22,16 +22,19 @@ class OwnPrediction:
     """Asks the model's `method`, whose answer is `in_labels` or else in numbers.
 
     A table that we make repeats rows. So pandas' row labels are renumbered, unless the model `reads_row_labels`.
+    Probabilities `from_adapter` need not sum to 1, as those of one class against the rest do not.
     """
 
     method: Callable[[Any], Any]
     targets: tuple[Target, ...] = ()
     in_labels: bool = False
     reads_row_labels: bool = False
+    from_adapter: bool = False
 
     def __call__(self, table: Any) -> Floats:
-        read = from_labels if self.in_labels else from_numbers
-        return read(self.answer(table), self.targets, table.shape[0])
+        if self.in_labels:
+            return from_labels(self.answer(table), self.targets, table.shape[0])
+        return from_numbers(self.answer(table), self.targets, table.shape[0], sums_to_one=not self.from_adapter)
 
     def answer(self, table: Any) -> Any:
         """Return what the method itself returns."""
@@ -46,7 +49,7 @@ class OwnPrediction:
                 ) from error
             raise DataMismatchError(
                 f"The model failed on X ({type(error).__name__}: {error}). Pass X with the columns and types that it "
-                "was fitted on."
+                "was fitted on. Under cv, it must also take a rare level that its fold lacks."
             ) from error
 
 

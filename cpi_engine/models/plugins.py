@@ -12,7 +12,7 @@ import pluggy
 
 from cpi_engine.data import Feature
 from cpi_engine.errors import UnreadableFileError, UnsupportedModelError, warn
-from cpi_engine.models import hooks
+from cpi_engine.models import hooks as hookspecs
 from cpi_engine.models.hooks import PROJECT, Adapter
 from cpi_engine.text import listing, unknown_choice
 
@@ -36,7 +36,7 @@ class Registry:
 
     installed: list[Installed] = field(default_factory=list)
     trusted_types: set[str] = field(default_factory=set)
-    input_hooks: list[Callable[..., Any]] = field(default_factory=list)
+    hooks: list[pluggy.HookRelay] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
 
     def add(self, point: EntryPoint) -> None:
@@ -44,7 +44,7 @@ class Registry:
         try:
             # A manager of its own keeps one plugin's fault from the others.
             manager = pluggy.PluginManager(PROJECT)
-            manager.add_hookspecs(hooks)
+            manager.add_hookspecs(hookspecs)
             manager.register(point.load(), point.name)
             manager.check_pending()
             adapters = [adapter for offered in manager.hook.cpi_register_adapters() for adapter in offered]
@@ -59,12 +59,23 @@ class Registry:
             self.installed += [Installed(adapter, distribution) for adapter in adapters]
             self.installed.sort(key=lambda entry: entry.built_in)
             self.trusted_types.update(types)
-            self.input_hooks.append(manager.hook.cpi_model_inputs)
+            self.hooks.append(manager.hook)
 
     def inputs_of(self, model: Any) -> tuple[Feature, ...] | None:
         """Return the columns that the model records, or None if no plugin knows its library."""
-        answers = (hook(model=model) for hook in self.input_hooks)
-        return next((tuple(answer) for answer in answers if answer is not None), None)
+        inputs = self._first_answer("cpi_model_inputs", model=model)
+        return None if inputs is None else tuple(inputs)
+
+    def estimator_to_fit(self, model: Any) -> Any:
+        return (
+            self._first_answer("cpi_estimator_to_fit", model=model)
+            if hasattr(model, "predict") or hasattr(model, "fit")
+            else None
+        )
+
+    def _first_answer(self, hook: str, **arguments: Any) -> Any:
+        answers = (getattr(relay, hook)(**arguments) for relay in self.hooks)
+        return next((answer for answer in answers if answer is not None), None)
 
     def choose(self, model: Any, wanted: str | Adapter | None) -> Adapter:
         if wanted is not None:

@@ -69,6 +69,9 @@ def prediction_of(model: Model, y: Any, *, as_numbers: bool = False, at_common_t
     if not targets:
         is_regressor = is_estimator(model.source.model) and not hasattr(model.source.model, "predict_proba")
         own = _with_targets_of_answer(own, table, y, as_numbers or is_regressor)
+    if forest is not None and forest.classes and not _gives_probabilities(own, table, forest):
+        method = partial(native_predict, model.source.model, **model.source.arguments)
+        own = replace(own, method=method, targets=forest.targets, from_adapter=True)
     if forest is None:
         why_not_trees = model.why_not_trees
     elif at_common_times:
@@ -78,13 +81,24 @@ def prediction_of(model: Model, y: Any, *, as_numbers: bool = False, at_common_t
     return Prediction(model, table, own.targets, own, why_not_trees, notes)
 
 
-def select_output_for_loss(prediction: Prediction, loss_name: str, reads_labels: bool) -> Prediction:
+def _gives_probabilities(own: OwnPrediction, table: Any, forest: Forest) -> bool:
+    """Tell whether a classifier's answer can be read. Under some objectives, only its adapter makes sense of it."""
+    try:
+        own(tried_rows(table))
+    except DataMismatchError:
+        return forest.link is None
+    return True
+
+
+def select_output_for_loss(
+    prediction: Prediction, loss_name: str, reads_labels: bool, reads_only_order: bool
+) -> Prediction:
     """Choose between a classifier's labels and its probabilities, where these are not the same thing."""
     own, estimator = prediction.own, prediction.model.source.model
-    if own is None or own.targets[0].classes is None or (own.in_labels and reads_labels):
+    if own is None or own.from_adapter or own.targets[0].classes is None or (own.in_labels and reads_labels):
         return prediction
     if own.in_labels:
-        if loss_name != "auc" or not hasattr(estimator, "decision_function") or own.targets[0].n_outputs > 2:
+        if not reads_only_order or not hasattr(estimator, "decision_function") or own.targets[0].n_outputs > 2:
             raise DataMismatchError(
                 f"The model returns labels, but the loss {loss_name} needs probabilities. {FOR_LABELS}"
             )
@@ -96,6 +110,8 @@ def select_output_for_loss(prediction: Prediction, loss_name: str, reads_labels:
         return prediction
     decisions = replace(own, method=estimator.predict, targets=recorded, in_labels=True)
     shares = own(tried_rows(prediction.table))
+    if np.size(decisions.answer(tried_rows(prediction.table))) != len(shares):  # its predict gives no labels
+        return prediction
     share_of_decision = (shares * decisions(tried_rows(prediction.table))).sum(axis=1)
     if (share_of_decision >= shares.max(axis=1) - 1e-6).all():
         return prediction
@@ -183,5 +199,5 @@ def _survival_curves(estimator: Any, times: Floats, table: Any) -> Floats:
 
 
 def _squashed(decision_function: Callable[[Any], Floats], table: Any) -> Floats:
-    """Map scores to the range from 0 to 1. The AUC needs only their order."""
+    """Map scores to the range from 0 to 1. The loss needs only their order."""
     return 0.5 + np.arctan(decision_function(table)) / np.pi

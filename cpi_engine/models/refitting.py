@@ -16,6 +16,7 @@ from cpi_engine.data import Outcome, Target, as_table, has_names, own_table, row
 from cpi_engine.errors import DataMismatchError, UnsupportedModelError
 from cpi_engine.models.answers import sorted_labels
 from cpi_engine.models.own_prediction import recorded_targets
+from cpi_engine.models.plugins import registry
 from cpi_engine.models.resolve import Model
 from cpi_engine.models.tables import possible_tables
 
@@ -31,6 +32,50 @@ def require_not_frozen(estimator: Any, X: Any) -> None:
         "A copy of this model predicts before it is fitted, as a FrozenEstimator does, so it would be scored on its "
         'training rows. Pass the estimator inside it, or new rows with rows="held_out" (--held-out).'
     )
+
+
+def has_frozen_part(estimator: Any) -> bool:
+    """Tell whether some predictor inside the estimator is still fitted in a copy of it."""
+    return any(hasattr(part, "predict") and _is_fitted(part) for part in _parts(unfitted_copy(estimator)))
+
+
+def _parts(part: Any) -> Iterator[Any]:
+    """Yield a setting, and all that is nested in it."""
+    yield part
+    if isinstance(part, list | tuple | dict):
+        nested = part.values() if isinstance(part, dict) else part
+    else:
+        nested = part.get_params(deep=False).values() if _is_configurable(part) else ()
+    for inner in nested:
+        yield from _parts(inner)
+
+
+def _is_configurable(part: Any) -> bool:
+    return hasattr(part, "get_params") and not isinstance(part, type)
+
+
+def _is_fitted(part: Any) -> bool:
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(part)
+    except Exception:
+        return False
+    return hasattr(part, "n_features_in_")  # one that needs no fit has learnt nothing
+
+
+def estimator_to_fit(part: Any) -> Any:
+    """Return an unfitted copy, in which plugins have replaced the parts that could not be fitted on a fold."""
+    if (replacement := registry().estimator_to_fit(part)) is not None:
+        return replacement
+    if type(part) in (list, tuple):
+        return type(part)(map(estimator_to_fit, part))
+    copy = unfitted_copy(part)
+    if _is_configurable(part) and copy is not part:
+        for name, setting in part.get_params(deep=False).items():
+            if any(registry().estimator_to_fit(inner) is not None for inner in _parts(setting)):
+                copy.set_params(**{name: estimator_to_fit(setting)})
+    return copy
 
 
 def unfitted_copy(part: Any) -> Any:

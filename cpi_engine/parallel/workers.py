@@ -34,6 +34,7 @@ class Workers:
         `function` holds what all items share.
         """
         results: Iterator[Result] = map(function, items)
+        function = _with_configuration(function)
         if (client := self._client()) is not None and not self.in_caller:
             from cpi_engine.parallel.cluster import map_on_cluster
 
@@ -60,7 +61,7 @@ class Workers:
             return
         from cpi_engine.parallel.cluster import n_threads, on_workers
 
-        with on_workers(client, functions) as submitting:
+        with on_workers(client, list(map(_with_configuration, functions))) as submitting:
             waiting = replace(self, n_jobs=n_threads(client) + 1, in_caller=True)
             yield [partial(_result_of, submit) for submit in submitting], waiting
 
@@ -79,6 +80,19 @@ class Workers:
         from tqdm import tqdm
 
         return iter(tqdm(results, what, total, delay=0 if self.progress else PATIENCE_SECONDS))
+
+
+def _with_configuration(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Let the function run under this thread's configuration of scikit-learn, which other threads do not share."""
+    sklearn = sys.modules.get("sklearn")
+    return function if sklearn is None else partial(_call_configured, sklearn.get_config(), function)
+
+
+def _call_configured(configuration: dict[str, Any], function: Callable[..., Result], *arguments: Any) -> Result:
+    from sklearn import config_context
+
+    with config_context(**configuration):
+        return function(*arguments)
 
 
 def _backend() -> Any:

@@ -1,6 +1,13 @@
 """What comes back: tables, text and pictures, and the result file."""
 
-from cpi_engine.results.dependence import Dependence, dependence_json, dependence_table, stand_in_frame, stand_ins_of
+from cpi_engine.results.dependence import (
+    Dependence,
+    dependence_json,
+    dependence_table,
+    pairs_of_columns,
+    stand_in_frame,
+    stand_ins_of,
+)
 from cpi_engine.results.display import (
     STATUS_MEANINGS,
     Page,

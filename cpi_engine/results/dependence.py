@@ -17,6 +17,7 @@ from cpi_engine.results.result_file import (
     versioned,
     with_nulls,
 )
+from cpi_engine.score_models import MOST_COLUMNS
 
 DEPENDENCE_FORMAT = "cpi-dependence", 1
 
@@ -55,7 +56,8 @@ class Dependence:
         --------
         >>> ax = found.plot()
         """
-        return draw_dependence(self._pairs, self.groups, ax)
+        drawn = {name: members for name, members in self.groups.items() if set(members) <= set(self._pairs.index)}
+        return draw_dependence(self._pairs, drawn, ax)
 
     def save(self, path: PathLike) -> None:
         """Write it as JSON, which `load_result` reads back.
@@ -87,6 +89,11 @@ class Dependence:
             *(f"Group: {', '.join(members)}" for members in self.groups.values()),
         ]
         return Page("What the other columns say about each", {"": dependence_table(self)}, notes)
+
+
+def pairs_of_columns(dependence: Dependence) -> pd.DataFrame:
+    """Return the R² that each column alone reaches for each other. It covers at most 1,000 of them."""
+    return dependence._pairs
 
 
 def stand_ins_of(dependence: Dependence, members: Sequence[str]) -> list[str]:
@@ -126,7 +133,8 @@ def dependence_content(dependence: Dependence) -> dict[str, Any]:
 
 def dependence_fields(content: dict[str, Any]) -> dict[str, Any]:
     names = pd.Index(content["pairs"]["index"], name="feature")
-    if not all(member in names for members in content["groups"].values() for member in members):
+    is_whole = len(names) < MOST_COLUMNS
+    if is_whole and not all(member in names for members in content["groups"].values() for member in members):
         raise ValueError("its groups do not fit its columns")
     return {
         "r_squared": pd.Series(content["r_squared"], dtype=float, name="r_squared").rename_axis("feature"),

@@ -38,9 +38,10 @@ def describe_loss(info: dict[str, Any]) -> str:
 
 def describe(info: dict[str, Any]) -> str:
     left_out = f" ({info['trees_left_out']} left out: no row to score)" if info["trees_left_out"] else ""
+    why = ", since the grid was too fine" if info.get("grid_failed_for") else ""
     return (
-        f"{'Noising' if 'rule' in info['settings'] else 'Permutation'} importance, method {describe_method(info)}\n"
-        f"{describe_loss(info)}, over {info['trees_scored']} trees{left_out}"
+        f"{'Noising' if 'rule' in info['settings'] else 'Permutation'} importance, method "
+        f"{describe_method(info)}{why}\n{describe_loss(info)}, over {info['trees_scored']} trees{left_out}"
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.data import UNKNOWN, name_finder
+from cpi_engine.data import UNKNOWN, name_finder, name_of_column
 from cpi_engine.errors import CPIError, import_extra
 from cpi_engine.files import PathLike, replacing
 from cpi_engine.inference import Family
@@ -156,6 +156,9 @@ class Explanation:
     def to_sklearn(self) -> Any:
         """What scikit-learn's ``permutation_importance`` returns, with one repeat for each donor.
 
+        Its arrays follow X's columns, with 0 for one that the model was not given. With `groups` or `features`, they
+        have only what was computed, in that order. `feature_names` names the entries.
+
         Examples
         --------
         >>> result.to_sklearn().importances.shape
@@ -163,9 +166,13 @@ class Explanation:
         """
         from sklearn.utils import Bunch
 
-        repeats = self._per_donor.to_numpy(copy=True).T
+        names = self.info.get("in_order_of_x", list(self.values.index))
+        repeats = self._per_donor.reindex(columns=names, fill_value=0.0).to_numpy(copy=True).T
         return Bunch(
-            importances_mean=self.values.to_numpy(copy=True), importances_std=repeats.std(axis=1), importances=repeats
+            importances_mean=self.values.reindex(names, fill_value=0.0).to_numpy(copy=True),
+            importances_std=repeats.std(axis=1),
+            importances=repeats,
+            feature_names=names,
         )
 
     def to_dalex(self) -> Any:
@@ -256,6 +263,9 @@ def has_effects(result: Explanation, column: str) -> bool:
 
 def curves_of_column(result: Explanation, feature: str) -> tuple[str, Curves]:
     """Find a column by its name. Return that as the result spells it, and its curves."""
+    if np.ndim(feature) and not isinstance(feature, tuple):
+        raise CPIError(f"Effects are for one feature at a time. Ask for each of {listing(feature)} in turn.")
+    feature = name_of_column(feature)
     if feature in result.groups:
         raise CPIError(f"{feature!r} is a group. Ask for the effects of a member: {listing(result.groups[feature])}.")
     columns = [member for name in result.values.index for member in result.groups.get(name, [name])]

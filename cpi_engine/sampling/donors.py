@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import Unit, design_effect, has_outside_copies, is_two_valued
-from cpi_engine.kernels.donors import shifted_donors, spaced_donors
+from cpi_engine.arrays import Ints
+from cpi_engine.data import Unit, design_effect, has_outside_copies
+from cpi_engine.kernels.donors import spaced_donors
 from cpi_engine.kernels.matching import neighbourhoods
-from cpi_engine.score_models import ColumnScore, CrossFitting, Design, Score, column_dependence, score_of
+from cpi_engine.sampling.shifts import Shifted, shift_of
+from cpi_engine.score_models import CrossFitting, Score, column_dependence, score_of
 
 # With dependent rows, a neighbourhood should hold about this many clusters or blocks of time.
 SETS_PER_NEIGHBOURHOOD = 8  # empirical
-MOST_RESCALING = 2.0  # an empirical bound on the factor by which a donor's residual is stretched or shrunk
 
 
 class Neighbourhoods:
@@ -61,26 +61,6 @@ def _bounds(starts: Ints, places: Ints) -> tuple[Ints, Ints]:
     return starts[index - 1], starts[index]
 
 
-class Shift:
-    """A shift moves a donor's residual to the row's own predicted mean and spread, which removes the cell's width."""
-
-    def __init__(self, design: Design, score: ColumnScore, normal: Floats) -> None:
-        known = ~np.isnan(normal)
-        # The coded column is the normal score, standardized.
-        slope = np.ptp(normal[known]) / np.ptp(score.values[known])
-        mean = normal[known][0] + slope * (
-            (np.zeros(len(normal)) if score.mean is None else score.mean) - score.values[known][0]
-        )
-        spread = np.ones(len(mean)) if score.spread is None else score.spread.clip(min=score.spread.mean() / 5)
-        self.by_row = np.empty((len(mean), 3), np.float32)
-        self.by_row[design.rows] = np.column_stack([normal - mean, mean, spread])
-        self.rising = design.rows[np.argsort(normal)[: known.sum()]].astype(np.uint32)
-
-    def apply(self, rows: Ints, donors: Ints) -> Ints:
-        """Return the rows that hold the shifted values. A missing value stays as it is."""
-        return shifted_donors(self.by_row, self.rising, rows, donors, MOST_RESCALING)
-
-
 class ConditionalDonors:
     """These donors give each row values of a unit that are plausible given the other features."""
 
@@ -98,23 +78,25 @@ class ConditionalDonors:
             for sets in design.groupings
         ]
         sets = design.groupings[np.argmax(effects)] if effects else None
-        size = max(n_donors + 1, SETS_PER_NEIGHBOURHOOD * max(effects, default=0))
-        cells = neighbourhoods(score.coordinates(len(design.rows)), float(min(size, len(design.rows))))
-        self.neighbourhoods = Neighbourhoods(design.rows, cells, sets)
+        self.draws = np.arange(n_donors)
+        if sets is None and len(score.columns) == 1 and score.columns[0].has_like_residuals:
+            # Any row's residual will do. Evenly spaced ones leave far less to chance, which counts in a long tail.
+            fit = score.columns[0].value_fit
+            assert fit is not None
+            self.neighbourhoods = Neighbourhoods(design.rows[np.argsort(fit.values - fit.mean)])
+            self.draws = np.append(self.draws[::2], self.draws[1::2])  # so that each half spans them too
+        else:
+            size = max(n_donors + 1, SETS_PER_NEIGHBOURHOOD * max(effects, default=0))
+            cells = neighbourhoods(score.coordinates(len(design.rows)), float(min(size, len(design.rows))))
+            self.neighbourhoods = Neighbourhoods(design.rows, cells, sets)
         first_columns = {column.feature: column for column in reversed(score.columns)}
-        self.shifts = {feature: shift for feature, column in first_columns.items() if (shift := _shift(design, column))}
+        self.shifts = {
+            feature: shift for feature, column in first_columns.items() if (shift := shift_of(design, column))
+        }
 
-    def donors(self, rows: Ints) -> tuple[Ints, dict[int, Ints]]:
-        """Return the donors, and by shifted feature the rows that take their place. All are rows by draws."""
+    def donors(self, rows: Ints) -> tuple[Ints, dict[int, Shifted]]:
+        """Return the donors, and by shifted feature the values that take their place. All are rows by draws."""
         if self.is_copy:  # given its copy, a row can have only its own value
             return np.repeat(rows.astype(np.uint32)[:, None], self.n_donors, axis=1), {}
-        donors = self.neighbourhoods.donors(rows, self.n_donors)
+        donors = self.neighbourhoods.donors(rows, self.n_donors).take(self.draws, axis=1)
         return donors, {feature: shift.apply(rows, donors) for feature, shift in self.shifts.items()}
-
-
-def _shift(design: Design, column: ColumnScore) -> Shift | None:
-    """Return a shift if the column is a number with more than two values, and something was predicted for it."""
-    if design.is_nominal(column.feature) or (column.mean is None and column.spread is None):
-        return None
-    normal = design.normal_scores(column.feature)
-    return None if is_two_valued(normal[~np.isnan(normal)]) else Shift(design, column, normal)

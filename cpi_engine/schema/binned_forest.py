@@ -21,7 +21,8 @@ class BinnedForest:
         by_tree = [cuts_of(tree, np.flatnonzero(~tree.is_leaf)) for tree in forest.trees]
         features, cuts = map(np.concatenate, zip(*by_tree, strict=True))
         self.features, first, edges, column, bin_ = number_bins(features, cuts, cuts.argsort(), len(columns.absent))
-        self.stored = _binned_entries(columns, self.features, first, edges)
+        self._first, self._edges = first, edges
+        self.stored = self._binned_entries(columns)
 
         ends = np.cumsum([len(own) for own, _ in by_tree])[:-1]
         added = [summands(tree) for tree in forest.trees]
@@ -40,16 +41,18 @@ class BinnedForest:
         by_sets = any(tree.left_categories for tree in forest.trees)
         self.trees = Trees(nodes, np.concatenate(listed) if by_sets else None, roots[:-1], values, sums)
 
+    def bins_of(self, column: int, values: Floats) -> Ints:
+        """Return the bins of coded values of the feature in this column."""
+        first, end = self._first[column : column + 2]
+        return first + np.where(np.isnan(values), 0, 1 + np.searchsorted(self._edges[first + 1 : end], values))
 
-def _binned_entries(columns: Columns, features: Ints, first: Ints, edges: Floats) -> StoredBins:
-    kind: Any = np.uint16 if len(edges) <= 1 << 16 else np.uint32
-    bins, absent = np.empty(len(columns.ranks), kind), np.empty(len(features), np.uint32)
-    for column, feature in enumerate(features):
-        stored = slice(columns.starts[feature], columns.starts[feature + 1])
-        values = np.append(columns.values[stored], columns.absent[feature])
-        own_edges = edges[first[column] + 1 : first[column + 1]]
-        by_rank = first[column] + np.where(np.isnan(values), 0, 1 + np.searchsorted(own_edges, values))
-        bins[stored], absent[column] = by_rank.take(columns.ranks[stored]), by_rank[-1]
-    return StoredBins(
-        columns.n_rows, columns.starts[features], columns.starts[features + 1], columns.rows, bins, absent
-    )
+    def _binned_entries(self, columns: Columns) -> StoredBins:
+        features = self.features
+        kind: Any = np.uint16 if len(self._edges) <= 1 << 16 else np.uint32
+        bins, absent = np.empty(len(columns.ranks), kind), np.empty(len(features), np.uint32)
+        for column, feature in enumerate(features):
+            stored = slice(columns.starts[feature], columns.starts[feature + 1])
+            by_rank = self.bins_of(column, np.append(columns.values[stored], columns.absent[feature]))
+            bins[stored], absent[column] = by_rank.take(columns.ranks[stored]), by_rank[-1]
+        starts, ends = columns.starts[features], columns.starts[features + 1]
+        return StoredBins(columns.n_rows, starts, ends, columns.rows, bins, absent)

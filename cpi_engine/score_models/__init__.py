@@ -6,3 +6,4 @@ from cpi_engine.score_models.grouping import associations, joined
 from cpi_engine.score_models.scores import ColumnScore, Score, level_summaries, score_of
 from cpi_engine.score_models.stand_ins import ColumnDependence, column_dependence
 from cpi_engine.score_models.user_regressor import describe_regressor, require_regressor
+from cpi_engine.score_models.values import ValueFit

@@ -1,7 +1,7 @@
 """Predicting any target from the features, out of fold."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from cpi_engine.score_models.nonlinear import NonlinearRefinement
 from cpi_engine.score_models.protocol import FoldInputs, ScoreModel
 from cpi_engine.score_models.screen import CandidatePredictors, Screen
 from cpi_engine.score_models.user_regressor import UserRegressor
+from cpi_engine.score_models.values import Scale, scales_of
 
 
 class FirstFold(NamedTuple):
@@ -51,6 +52,11 @@ class CrossFitting:
         self.new_model: Callable[[], ScoreModel] = (
             NonlinearRefinement if regressor is None else partial(UserRegressor, regressor)
         )
+
+    @cached_property
+    def scales(self) -> list[Scale]:
+        """Prepare the linear models of values. A user's regressor takes their place too."""
+        return scales_of(self.design) if self.regressor is None else []
 
     def linear(self, target: Floats, members: Sequence[int]) -> Floats:
         """Predict the target out of fold with the linear models alone."""

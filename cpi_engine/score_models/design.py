@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import RowStructure, Sample, copies, design_effect
+from cpi_engine.data import RowStructure, Sample, copies, design_effect, is_two_valued
 
 N_FOLDS = 5
 # The limits below are empirical. The columns' cross-products cost time and memory as the square of their number.
@@ -18,6 +18,7 @@ MOST_INDICATORS = 32
 FREQUENT = 100
 # Models are fitted on the first rows of the design only. More rows would hardly improve them.
 MOST_FITTED = 40_000
+LARGEST_VALUE = 1e100
 
 
 class Fold(NamedTuple):
@@ -39,7 +40,7 @@ class Design:
     rows
         The sample's row behind each row of the design.
     features
-        The predictors: as many of the candidates as `MOST_COLUMNS` has room for.
+        The predictors: the first `MOST_COLUMNS` candidates.
     matrix, owner
         The coded columns, with shape (n_columns, n_rows), and the feature that each column codes.
     levels
@@ -64,17 +65,13 @@ class Design:
         for index, fold in enumerate(self.folds):
             self.fold_of[fold.test] = index
 
-        blocks: dict[int, Floats] = {}
+        candidates = candidates[:MOST_COLUMNS]
         self.levels: dict[int, Ints] = {}
-        room = MOST_COLUMNS
         for feature in candidates.tolist():
             codes, counts = sample.columns.distinct(feature)
-            blocks[feature] = self.coded(feature).astype(np.float32)
             if 2 < len(counts) <= 0.75 * len(codes):  # an empirical bound for values that repeat
                 self.levels[feature] = codes[self.rows].astype(np.min_scalar_type(len(counts)))
-            room -= len(blocks[feature])
-            if room <= 0:
-                break
+        blocks = self._blocks(candidates.tolist())
         self.features = np.sort(list(blocks))
         self.owner = np.repeat(self.features, [len(blocks[feature]) for feature in self.features])
         self.matrix = np.empty((len(self.owner), len(design_index)), np.float32)
@@ -87,6 +84,22 @@ class Design:
 
     def is_nominal(self, feature: int) -> bool:
         return self._sample.features[feature].is_categorical
+
+    def is_measured(self, feature: int) -> bool:
+        """Tell whether the feature is a number with more than two values."""
+        values = self._sample.columns.dense(feature)
+        known = values[np.abs(values) < LARGEST_VALUE]
+        return not self.is_nominal(feature) and len(known) > 0 and not is_two_valued(known)
+
+    def is_continuous(self, feature: int) -> bool:
+        """Tell whether the feature is a number that could as well hold values between those that it has."""
+        described = self._sample.features[feature]
+        return not (feature in self.levels or described.ordered or described.time_unit)
+
+    def values(self, feature: int) -> Floats:
+        """Return a number's own values. Those that no square could hold count as missing."""
+        values = self._sample.columns.dense(feature)[self.rows]
+        return np.where(np.abs(values) < LARGEST_VALUE, values, np.nan)
 
     def coded(self, feature: int) -> Floats:
         """Return centred columns: a number's normal score and whether it is missing, or a category's indicators."""
@@ -118,6 +131,18 @@ class Design:
 
     def design_effect(self, values: Floats, rows: Ints) -> float:
         return design_effect(values, [sets[rows] for sets in self.groupings])
+
+    def _blocks(self, features: list[int]) -> dict[int, Floats]:
+        """Code the features. The last categories get no indicators once there is no room, and keep their levels."""
+        blocks = {}
+        room = MOST_COLUMNS - len(features)
+        for feature in features:
+            block = self.coded(feature).astype(np.float32)
+            if self.is_nominal(feature) and feature in self.levels and len(block) - 1 > room:
+                block = block[:0]
+            blocks[feature] = block
+            room -= len(block) - 1
+        return blocks
 
     def _fold(self, train: Ints, test: Ints) -> Fold:
         train = train[train < MOST_FITTED]

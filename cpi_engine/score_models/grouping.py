@@ -20,12 +20,17 @@ def associations(design: Design, dependences: Mapping[int, ColumnDependence]) ->
     columns = design.matrix[:, :MOST_FITTED].astype(np.float64)
     lengths = np.linalg.norm(columns, axis=1) + 1e-12
     owner_index = np.searchsorted(design.features, design.owner)
-    pairs = np.zeros((len(design.features),) * 2)
-    np.maximum.at(pairs, np.ix_(owner_index, owner_index), (columns @ columns.T / lengths / lengths[:, None]) ** 2)
+    n_features = len(design.features)
+    by_column = np.zeros((len(columns), n_features))
+    np.maximum.at(by_column.T, owner_index, (columns @ columns.T / lengths / lengths[:, None]) ** 2)
+    # A column counts by its share of the feature's variance, so that a rare level or a few blank rows count little.
+    shares = lengths**2 / np.bincount(owner_index, lengths**2)[owner_index]
+    pairs = np.zeros((n_features, n_features))
+    np.add.at(pairs, owner_index, shares[:, None] * by_column)
     index_of = {feature: index for index, feature in enumerate(design.features.tolist())}
     # The first stand-in brings in what is nonlinear or categorical.
-    for feature, (_, stand_ins) in dependences.items():
-        for other, r_squared in stand_ins[:1]:
+    for feature, dependence in dependences.items():
+        for other, r_squared in dependence.stand_ins[:1]:
             if feature in index_of and other in index_of:
                 pairs[index_of[feature], index_of[other]] = max(pairs[index_of[feature], index_of[other]], r_squared)
     return np.maximum(np.maximum(pairs, pairs.T), np.eye(len(pairs))).clip(max=1)
@@ -43,12 +48,20 @@ def joined(features: Ints, pairs: Floats, dependences: Mapping[int, ColumnDepend
         return [], np.arange(len(features))
     tree = linkage(1 - np.sqrt(pairs[np.triu_indices(len(pairs), 1)]), "average")
     labels = fcluster(tree, 1 - np.sqrt(LEAST_ASSOCIATION), "distance")
-    for feature in features[np.bincount(labels)[labels] == 1].tolist():
-        stand_ins = dependences[feature].stand_ins if feature in dependences else []
-        if n_needed := next((n for n, (_, r_squared) in enumerate(stand_ins, 1) if r_squared >= DETERMINED), 0):
-            members = np.isin(features, [feature, *(other for other, _ in stand_ins[:n_needed])])
+    is_alone = np.bincount(labels)[labels] == 1
+    for feature, alone in zip(features.tolist(), is_alone, strict=True):
+        if feature in dependences:
+            members = np.isin(features, [feature, *_determining(dependences[feature], alone)])
             labels[np.isin(labels, labels[members])] = labels[members].min()
     order = leaves_list(tree)
     order = order[np.argsort(pd.factorize(labels[order])[0], kind="stable")]
     groups = [features[labels == label].tolist() for label in pd.unique(labels)]
     return [members for members in groups if len(members) > 1], order
+
+
+def _determining(dependence: ColumnDependence, is_alone: bool) -> list[int]:
+    """Return the features that a column joins, whatever their correlation with it."""
+    if dependence.terms or not is_alone:
+        return list(dependence.terms)
+    n_needed = next((n for n, (_, r_squared) in enumerate(dependence.stand_ins, 1) if r_squared >= DETERMINED), 0)
+    return [other for other, _ in dependence.stand_ins[:n_needed]]

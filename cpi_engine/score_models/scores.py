@@ -1,14 +1,15 @@
 """A unit's balancing score: the mean and the spread that the other features predict for each of its columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cpi_engine.arrays import Floats
-from cpi_engine.data import is_two_valued
+from cpi_engine.data import is_two_valued, without_far_values
 from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold
 from cpi_engine.score_models.design import MOST_FITTED, Design
+from cpi_engine.score_models.values import ValueFit
 
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)  # for a normal distribution
 # The constants below are empirical. A model that explains less than this share has found nothing.
@@ -16,12 +17,18 @@ LEAST_SHARE = 0.02
 # A category with more levels is predicted through a few summaries of them.
 MOST_LEVELS, N_SUMMARIES = 8, 5
 LEAST_Z = 3  # standard errors by which the rows of a level must agree in a summary, beyond chance
+# A model of a number's values is taken if it leaves at most this share of the error that the models of ranks leave.
+# One of their logarithms need only do as well, if the number has a long tail, since that is too thin for ranks.
+MOST_ERROR, MOST_ERROR_IN_LONG_TAIL = 0.9, 1.02
+EXACT = 1e-6  # smaller deviations, as a share of the values' spread, are rounding
 
 
 class ColumnScore(NamedTuple):
     """A column score holds one coded column of a `feature`, and its predicted mean and spread where these vary.
 
     `shape` is the spread of its deviations, which tells two peaks from one. Rows are in the design's order.
+    If the predictions come from a `value_fit`, the spread is on that fit's scale, as a share of its values' spread.
+    Such a fit `has_like_residuals` if they show no sign of following any other feature.
     """
 
     feature: int
@@ -30,6 +37,8 @@ class ColumnScore(NamedTuple):
     first_fold: FirstFold
     spread: Floats | None = None
     shape: Floats | None = None
+    value_fit: ValueFit | None = None
+    has_like_residuals: bool = False
 
 
 class Score(NamedTuple):
@@ -74,6 +83,8 @@ def _column_score(
 ) -> tuple[ColumnScore, float]:
     """Return the score of one coded column, and its nonlinear share."""
     predicted = models.predict(target, members)
+    if not is_two_valued(target) and (fit := _better_value_fit(models, feature, target, predicted.values, members)):
+        return _score_of_values(models, feature, target, predicted.first_fold, fit, members), 0.0
     mean = predicted.values if _explained(target, target - predicted.values) > 0 else None
     deviation = np.abs(target if mean is None else target - mean)
     share = 0 if mean is None else _explained(target - predicted.linear, deviation)
@@ -87,6 +98,51 @@ def _column_score(
     return ColumnScore(feature, target, mean, predicted.first_fold, spread, shape), max(
         share, spread_share, shape_share
     )
+
+
+def _better_value_fit(
+    models: CrossFitting, feature: int, target: Floats, by_ranks: Floats, members: Sequence[int]
+) -> ValueFit | None:
+    """Return the model of the feature's values that predicts the coded `target` best, if it beats the ranks' models."""
+    best, least = None, 1.0
+    for scale in models.scales:
+        if fit := scale.fit(feature, members):
+            known = ~np.isnan(fit.values)
+            share = 1 - _explained(
+                (target - by_ranks)[known], (target - coding_of(fit.values, target)(fit.mean))[known]
+            )
+            share /= MOST_ERROR_IN_LONG_TAIL if fit.has_long_tail else MOST_ERROR
+            if share < least:
+                best, least = fit, share
+    return best
+
+
+def coding_of(values: Floats, coded: Floats) -> Callable[[Floats], Floats]:
+    """Return a function from predictions of a number's `values`, in the first rows, to those of its `coded` column."""
+    distinct, first = np.unique(values, return_index=True)
+    is_known = ~np.isnan(distinct)
+
+    def to_coded(predicted: Floats) -> Floats:
+        rows = slice(len(predicted))
+        on_scale = np.interp(predicted, distinct[is_known], coded[first[is_known]])
+        return np.where(np.isnan(values[rows]), coded[rows], on_scale)
+
+    return to_coded
+
+
+def _score_of_values(
+    models: CrossFitting, feature: int, target: Floats, first_fold: FirstFold, fit: ValueFit, members: Sequence[int]
+) -> ColumnScore:
+    score = ColumnScore(feature, target, coding_of(fit.values, target)(fit.mean), first_fold, value_fit=fit)
+    residuals = (fit.values - fit.mean) / np.nanstd(fit.values)
+    near = without_far_values(np.nan_to_num(residuals))
+    size = np.abs(near).mean()
+    if size < EXACT:
+        return score
+    if not np.isnan(residuals).any() and models.first_fold((near - near.mean()) / size, members).candidates is None:
+        return score._replace(has_like_residuals=True)
+    spread, share = _predict_spread(models, np.abs(near) / size, members)
+    return score._replace(spread=spread * size) if spread is not None and share >= LEAST_SHARE else score
 
 
 def _predict_spread(models: CrossFitting, deviation: Floats, members: Sequence[int]) -> tuple[Floats | None, float]:

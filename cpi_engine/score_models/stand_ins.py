@@ -1,7 +1,7 @@
 """The few other features that carry most of what the rest predicts of a column."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,22 +13,29 @@ from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold
 from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.levels import level_means
 from cpi_engine.score_models.nonlinear import MOST_SEARCHED_ROWS
-from cpi_engine.score_models.scores import MOST_LEVELS, SD_PER_MEAN_DEVIATION, Score, score_of
+from cpi_engine.score_models.scores import MOST_LEVELS, SD_PER_MEAN_DEVIATION, ColumnScore, Score, coding_of, score_of
 from cpi_engine.score_models.screen import CandidatePredictors
 from cpi_engine.score_models.terms import Factor, select_terms, term_values
+from cpi_engine.score_models.values import ValueFit
 
 # All four are empirical.
 LEAST_R_SQUARED = 0.05  # below it, no stand-ins are sought
 LEAST_GAIN = 0.01  # the list ends once it is this close to its best R²
 MOST_STAND_INS = 5
 N_CANDIDATES = 4  # taken from the screen
+# A column is arithmetic at this R². A term adds at least this share of what the largest does.
+EXACT_R_SQUARED, LEAST_TERM = 0.999, 1e-3
 
 
 class ColumnDependence(NamedTuple):
-    """`stand_ins` are features, the best first, each with the R² that is reached once it is added."""
+    """`stand_ins` are features, the best first, each with the R² that is reached once it is added.
+
+    `terms` are all the features from which arithmetic gives the column, such as the parts of a total.
+    """
 
     r_squared: float
     stand_ins: list[tuple[int, float]]
+    terms: tuple[int, ...] = ()
 
 
 def column_dependence(models: CrossFitting, feature: int, score: Score | None = None) -> ColumnDependence:
@@ -42,6 +49,8 @@ def column_dependence(models: CrossFitting, feature: int, score: Score | None = 
     if copies:
         return ColumnDependence(1.0, [(copies[0], 1.0)])
     score = score or score_of(models, [feature])
+    if score.columns and score.columns[0].value_fit is not None:
+        return _by_values(score.columns[0], score.columns[0].value_fit, score.r_squared)
     r_squared, targets = score.r_squared, [(column.values, column.first_fold) for column in score.columns]
     for column in score.columns:
         if column.spread is not None:
@@ -52,33 +61,49 @@ def column_dependence(models: CrossFitting, feature: int, score: Score | None = 
                 r_squared, targets = share, [(centred, models.first_fold(centred, [feature]))]
     if not r_squared >= LEAST_R_SQUARED:
         return ColumnDependence(r_squared, [])
-    path = _best_first(design, targets)[:MOST_STAND_INS]
-    reached = np.maximum.accumulate(np.clip([value for _, value in path], 0, r_squared))
-    n_kept = np.count_nonzero(reached < reached.max(initial=0) - LEAST_GAIN) + 1
-    return ColumnDependence(
-        r_squared, [(other, float(value)) for (other, _), value in zip(path, reached, strict=True)][:n_kept]
-    )
+    candidates = _candidates(design, [first_fold for _, first_fold in targets])
+    bases = [_Basis(design, candidates, target, first_fold.candidates) for target, first_fold in targets]
+    total = sum(basis.variance_left(()) for basis in bases)
+
+    def reached_by(features: Collection[int]) -> float:
+        return 1 - sum(basis.variance_left(features) for basis in bases) / total
+
+    return ColumnDependence(r_squared, _best_first(candidates, reached_by, r_squared))
 
 
-def _best_first(design: Design, targets: Sequence[tuple[Floats, FirstFold]]) -> list[tuple[int, float]]:
-    """Rank the candidates by backward elimination, each with the R² reached once it is added.
+def _by_values(column: ColumnScore, fit: ValueFit, r_squared: float) -> ColumnDependence:
+    sizes = fit.sizes()
+    terms = np.flatnonzero(sizes > LEAST_TERM * sizes.max())
+    largest = terms[np.argsort(-sizes[terms])[: MOST_STAND_INS + 1]]
+    to_coded = coding_of(fit.values, column.values)
+    coded = column.values[: len(fit.scale.fitted)]
+
+    def reached_by(features: Collection[int]) -> float:
+        predicted = to_coded(fit.scale.refitted(column.feature, list(features)))
+        return 1 - float(np.mean((coded - predicted) ** 2) / coded.var())
+
+    stand_ins = _best_first(sorted(largest.tolist()), reached_by, r_squared)
+    return ColumnDependence(r_squared, stand_ins, tuple(terms.tolist()) if r_squared >= EXACT_R_SQUARED else ())
+
+
+def _best_first(
+    candidates: Sequence[int], reached_by: Callable[[Collection[int]], float], r_squared: float
+) -> list[tuple[int, float]]:
+    """Rank the candidates by backward elimination, each with the R² reached once it is added, and keep the best few.
 
     Adding the best in turn would miss two that count only together.
     """
-    kept = _candidates(design, [first_fold for _, first_fold in targets])
-    bases = [_Basis(design, kept, target, first_fold.candidates) for target, first_fold in targets]
-    total = sum(basis.variance_left(()) for basis in bases)
-
-    def r_squared(features: Collection[int]) -> float:
-        return 1 - sum(basis.variance_left(features) for basis in bases) / total
-
-    path = []
-    reached = r_squared(kept)
+    kept = list(candidates)
+    path: list[tuple[int, float]] = []
+    reached = reached_by(kept)
     while kept:
-        without = [r_squared(set(kept) - {feature}) for feature in kept]
-        path.append((kept.pop(int(np.argmax(without))), reached))
+        without = [reached_by(set(kept) - {feature}) for feature in kept]
+        path.insert(0, (kept.pop(int(np.argmax(without))), reached))
         reached = max(without)
-    return path[::-1]
+    path = path[:MOST_STAND_INS]
+    rising = np.maximum.accumulate(np.clip([value for _, value in path], 0, r_squared))
+    n_kept = np.count_nonzero(rising < rising.max(initial=0) - LEAST_GAIN) + 1
+    return [(other, float(value)) for (other, _), value in zip(path, rising, strict=True)][:n_kept]
 
 
 def _candidates(design: Design, first_folds: Sequence[FirstFold]) -> list[int]:

@@ -66,7 +66,8 @@ def test_a_pickle_is_converted_once_and_then_needs_neither_trust_nor_target(run_
     assert run_cpi("convert", model, tmp_path / "model.cpi", "--data", train, "--trust", "--target", "y").code == 0
     direct = run_cpi("importance", model, train, "--trust", "--target", "y")
     assert run_cpi("importance", tmp_path / "model.cpi", train).out == direct.out
-    assert "Warning: The grid collapsed" in direct.err and "[red]" in direct.out
+    assert "since the grid was too fine" in direct.out and "[red]" in direct.out
+    assert "Warning: The grid collapsed" in run_cpi("importance", tmp_path / "model.cpi", train, "--method", "grid").err
     assert "\n'=1+1," in run_cpi("importance", tmp_path / "model.cpi", test, "--held-out", "--format", "csv").out
 
 

@@ -51,7 +51,8 @@ def test_every_rows_rise_equals_the_slow_twins(seed, n_classes, out_of_bag, n_do
     forest, X, y = random_forest(seed, n_classes, n_trees=6)
     with pytest.MonkeyPatch.context() as patch:
         donors = donors_of(patch)
-        result = cpi.explain(unchecked(forest, y), X, y, rows="oob" if out_of_bag else "held_out", n_donors=n_donors)
+        model, rows = (unchecked(forest, y), "oob") if out_of_bag else (forest, "held_out")
+        result = cpi.explain(model, X, y, rows=rows, n_donors=n_donors)
     scored = ~forest.in_bag.all(axis=0) | (not out_of_bag)
     assert result.per_row.notna().all(axis=1).tolist() == scored.tolist()
     for feature, by_row in donors.items():

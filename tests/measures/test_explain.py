@@ -217,13 +217,15 @@ def test_the_rows_are_never_guessed(model):
     ],
 )
 @pytest.mark.parametrize("as_classes", [False, True])
-def test_training_rows_that_are_called_held_out_get_a_warning(model, as_classes):
+def test_training_rows_that_are_called_held_out_are_refused_or_warned_of(model, as_classes):
     y = (Y + 2 * np.sin(1000 * Y) > 0) * 1 if as_classes else Y
     if as_classes:
         twin = getattr(sys.modules[type(model).__module__], type(model).__name__.replace("Regressor", "Classifier"))
         model = twin(**{name: value for name, value in model.get_params().items() if name in SHARED_SETTINGS})
     model.fit(X[OLD], y[OLD])
-    with pytest.warns(UserWarning, match="training rows"):
+    is_proven = hasattr(model, "bootstrap")  # only a forest's leaves give back y
+    expect, kind = (pytest.raises, cpi.DataMismatchError) if is_proven else (pytest.warns, UserWarning)
+    with expect(kind, match="training rows"):
         cpi.explain(model, X[OLD][::-1], y[OLD][::-1], rows="held_out", features="a")
     assert not cpi.explain(model, X[NEW], y[NEW], rows="held_out", features="a").info["warnings"]
 

@@ -90,7 +90,7 @@ def test_a_deep_forest_collapses_with_one_warning_and_a_way_out():
     X, y = correlated(1500)
     model = RandomForestRegressor(5, max_features=1, random_state=0).fit(X, y)
     with pytest.warns(cpi.CollapsedGridWarning, match="'a'.*max_depth") as caught:
-        result = cpi.importance(model, X, y)
+        result = cpi.importance(model, X, y, "grid")
     assert len(caught) == 1 and caught[0].filename == __file__
     assert result.diagnostics.loc["a", "status"] == "collapsed" and "collapsed" in repr(result)
     with warnings.catch_warnings():
@@ -102,7 +102,7 @@ def test_zeros_in_wide_data_explain_themselves():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 1000))
     y = X[:, 0] + rng.normal(size=200)
-    result = cpi.importance(RandomForestRegressor(10, max_features=0.1, random_state=0).fit(X, y), X, y)
+    result = cpi.importance(RandomForestRegressor(10, max_features=0.1, random_state=0).fit(X, y), X, y, "grid")
     unused = result.diagnostics["status"] == "unused"
     assert unused.sum() > 200 and (result.diagnostics["used"] == 0).equals(unused) and not result.values[unused].any()
 
@@ -125,7 +125,7 @@ def test_a_duplicated_column_is_determined():
 def test_trees_without_out_of_bag_rows_are_left_out_and_counted():
     X, y = correlated(4)
     model = RandomForestRegressor(60, random_state=0).fit(X, y)
-    result, full = cpi.importance(model, X, y), cpi.load_forest(model).in_bag.all(axis=1)
+    result, full = cpi.importance(model, X, y, "grid"), cpi.load_forest(model).in_bag.all(axis=1)
     assert result.info["trees_left_out"] == full.sum() > 0 and np.isfinite(result.values).all()
     assert result.per_tree.index.tolist() == np.flatnonzero(~full).tolist()
 

@@ -52,7 +52,7 @@ def test_the_heat_map_shows_the_conditioning(regression):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_collapsed_features_are_marked(deep, kind):
-    assert "x1 (collapsed)" in names(cpi.importance(*deep).plot(kind))
+    assert "x1 (collapsed)" in names(cpi.importance(*deep, "grid").plot(kind))
 
 
 def test_names_stay_text_in_every_plot():

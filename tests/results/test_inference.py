@@ -75,7 +75,7 @@ def test_holms_correction():
 
 def test_the_grid_warns_and_gives_nothing_where_it_collapsed():
     X, y = correlated(1500)
-    result = cpi.importance(RandomForestRegressor(3, random_state=0).fit(X, y), X, y, per_row=True)
+    result = cpi.importance(RandomForestRegressor(3, random_state=0).fit(X, y), X, y, "grid", per_row=True)
     with pytest.warns(UserWarning, match="matched"):
         found = result.inference()
     collapsed = result.diagnostics["status"] == "collapsed"

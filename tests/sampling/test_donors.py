@@ -32,6 +32,6 @@ def test_donors_come_from_other_clusters(seed):
 def test_shifted_values_follow_the_true_distribution(design):
     X, *_ = getattr(designs, design)(3000, 0)
     _, shifted = ConditionalDonors(models_of(X), Unit("x8", (7,)), 16).donors(np.arange(3000))
-    drawn, x1 = X["x8"].to_numpy()[shifted[7]].T, X["x1"].to_numpy()
+    drawn, x1 = X["x8"].to_numpy()[shifted[7].holders].T, X["x1"].to_numpy()
     scatter = {"linear": (drawn - x1) / 0.3, "square": (drawn - x1**2) / 0.3, "spread": drawn / np.exp(x1)}[design]
     assert np.quantile(scatter, [0.16, 0.5, 0.84]) == pytest.approx([-1, 0, 1], abs=0.12)

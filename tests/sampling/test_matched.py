@@ -48,7 +48,7 @@ def test_it_finds_the_truth_where_the_grid_collapses():
     assert result.diagnostics["r_squared"].tolist() == pytest.approx([0.87] * 4 + [0] * 8, abs=0.02)
     assert set(result.diagnostics["status"]) == {"ok"} and set(result.diagnostics["movable"]) == {1}
     with pytest.warns(cpi.CollapsedGridWarning, match='method="matched"'):
-        cpi.importance(forest, data.X, data.y)
+        cpi.importance(forest, data.X, data.y, "grid")
 
 
 @pytest.mark.parametrize("design", ["linear", "square", "product", "spread", "categorical"])

@@ -19,7 +19,8 @@ from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
 class Changes(NamedTuple):
     """Holds what is kept of one unit for each prediction. The fields are those of `Evidence`.
 
-    `replaced` has all predictions, by draws by outputs. It and `donors` are empty if the loss is a mean over rows.
+    `replaced` has all predictions by draws, as `Loss.kept` keeps them. It and `donors` are empty if the loss is a mean
+    over rows.
     """
 
     rise: Floats
@@ -65,20 +66,22 @@ class Exchange:
         """Return the rows that hold each draw's values, and by unit the conditional donors before any shift."""
         free = self.free.donors(rows, self.conditional[0].n_donors)
         tables: list[Ints] = []
-        table_of_feature, unshifted = [], []
+        table_of_feature, unshifted, values = [], [], {}
         for unit, conditional in zip(self.units, self.conditional, strict=True):
             donors, shifted = conditional.donors(rows)
             unshifted.append(donors)
             table_of_feature.append(dict.fromkeys(unit.features, len(tables)))
             if len(shifted) < len(unit.features):
                 tables.append(donors)
-            for feature, holders in shifted.items():
+            for feature, (holders, moved) in shifted.items():
                 table_of_feature[-1][feature] = len(tables)
+                if moved is not None:
+                    values[len(tables)] = np.hstack([moved, np.full(free.shape, np.nan)])
                 tables.append(holders)
         draws = np.empty((len(tables), len(rows), 2, free.shape[1]), np.uint32)
         np.stack(tables, out=draws[:, :, 0])
         draws[:, :, 1] = free
-        return Donors(draws.reshape(len(tables), len(rows), -1), table_of_feature), unshifted
+        return Donors(draws.reshape(len(tables), len(rows), -1), table_of_feature, values), unshifted
 
     def _changes(self, span: slice, replaced: Floats, donors: Ints) -> tuple[Changes, Summands]:
         baseline, loss = self.baseline, self.baseline.loss
@@ -98,5 +101,12 @@ class Exchange:
         if loss.is_mean and loss is not self.default_loss:
             rise, marginal, excess = rises(loss)
         kept = slice(0 if loss.is_mean else None)
-        changes = Changes(rise, default[0], default[1], half_means, replaced[:, kept].copy(), donors[:, kept])
+        changes = Changes(
+            rise,
+            default[0],
+            default[1],
+            half_means,
+            loss.kept(baseline.sample, replaced[:, kept]).copy(),
+            donors[:, kept],
+        )
         return changes, Summands(marginal, influence, moved, donors, excess)

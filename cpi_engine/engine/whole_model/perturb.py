@@ -82,7 +82,7 @@ class _Total:
         assert changes is not None
         rise = changes.rise
         if self.moves and not baseline.loss.is_mean:  # such a loss needs all rows at once
-            losses = baseline.loss.of_rows(baseline.sample, baseline.rows, changes.replaced)
+            losses = baseline.loss.of_kept(baseline.sample, baseline.rows, changes.replaced)
             rise, marginal, excess = split_rises(losses, baseline.losses, np.ones(len(losses), bool))
             self.marginal = float(baseline.weight @ marginal)
             add_excess(self.excess_by_donor, self.excess_by_draw, changes.donors, excess, baseline.weight)

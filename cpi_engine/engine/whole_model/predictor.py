@@ -1,6 +1,6 @@
 """What the loop asks of a model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from typing import Any, NamedTuple, Protocol
@@ -12,10 +12,15 @@ from cpi_engine.parallel.workers import Workers
 
 class Donors(NamedTuple):
     """Says whose values some rows take. `rows` is tables by those rows by draws, and `tables` maps each unit's input
-    columns to their tables."""
+    columns to their tables.
+
+    Some tables also have `values`, by rows by draws. Any of these that is not NaN takes the place of its donor's,
+    where the model's column can hold it.
+    """
 
     rows: Ints
     tables: list[dict[int, int]]
+    values: Mapping[int, Floats] = {}
 
 
 class Predictor(Protocol):

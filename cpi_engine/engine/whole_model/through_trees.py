@@ -27,7 +27,7 @@ class ThroughTrees:
 
     def __init__(self, forest: Forest, columns: Columns, inputs: Ints, in_bag: Bools | None = None) -> None:
         binned = BinnedForest(forest, columns)
-        self.forest, self.stored, self.in_bag = forest, binned.stored, in_bag
+        self.forest, self.binned, self.in_bag = forest, binned, in_bag
         self.model: Callable[..., Any] = partial(_sums, binned.trees)
         self.inputs = inputs[binned.features]
         self.n_trees = trees_per_sum(forest)
@@ -48,10 +48,11 @@ class ThroughTrees:
         return from_sums(self.forest, sums, self.n_trees)
 
     def predict_replaced(self, rows: Ints, donors: Donors) -> Iterator[Floats]:
-        parts = [
-            self._sums(rows, donors._replace(rows=donors.rows[:, :, start : start + LANES]))[1]
-            for start in range(0, donors.rows.shape[2], LANES)
-        ]
+        parts = []
+        for start in range(0, donors.rows.shape[2], LANES):
+            draws = slice(start, start + LANES)
+            values = {table: numbers[:, draws] for table, numbers in donors.values.items()}
+            parts.append(self._sums(rows, Donors(donors.rows[:, :, draws], donors.tables, values))[1])
         for sums in parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2):
             yield from_sums(self.forest, sums.reshape(-1, sums.shape[2]), self.n_trees).reshape(*sums.shape[:2], -1)
 
@@ -63,7 +64,7 @@ class ThroughTrees:
             counts = counted.T @ self.adds
             scale = self.n_trees / np.where(counts > 0, counts, np.nan)
         every = np.arange(len(self.inputs))
-        bins = gather_bins(self.stored, every, every * 0, rows.astype(np.uint32).reshape(1, -1, 1), 1)
+        bins = gather_bins(self.binned.stored, every, every * 0, rows.astype(np.uint32).reshape(1, -1, 1), 1)
         return self.model(counted, bins.reshape(len(rows), -1), self._offered(donors), scale)
 
     def _offered(self, donors: Donors) -> Offered:
@@ -71,10 +72,17 @@ class ThroughTrees:
         places = [where.get(column, (-1, -1)) for column in self.inputs.tolist()]
         owner, tables = np.reshape(places, (-1, 2)).astype(int).T
         moved = np.flatnonzero(owner >= 0)
-        bins = gather_bins(self.stored, moved, tables[moved], np.ascontiguousarray(donors.rows), LANES).ravel()
+        bins = gather_bins(self.binned.stored, moved, tables[moved], np.ascontiguousarray(donors.rows), LANES)
+        # What a pipeline's steps would make of a new value is not known, so there the nearest observed one stays.
+        for slot, (column, table) in enumerate(zip(moved.tolist(), tables[moved], strict=True)):
+            feature = self.forest.features[self.binned.features[column]]
+            if table in donors.values and self.forest.transform is None and not feature.is_categorical:
+                is_new = ~np.isnan(donors.values[table])
+                coded = feature.encode(donors.values[table][is_new])
+                bins[:, slot, : is_new.shape[1]][is_new] = self.binned.bins_of(column, coded)
         starts = ((np.cumsum(owner >= 0) - 1).clip(min=0) * LANES).astype(np.uint64)
         width = np.uint64(len(moved) * LANES)
-        return Offered(bins, width, starts, owner.copy(), len(donors.tables), donors.rows.shape[2])
+        return Offered(bins.ravel(), width, starts, owner.copy(), len(donors.tables), donors.rows.shape[2])
 
 
 def out_of_bag_rows(forest: Forest) -> Ints:

@@ -1,0 +1,58 @@
+"""Signs that a model was fitted on rows that are said to be new, for models that keep no record of theirs.
+
+A model that has fitted a row's noise has a peak there: its prediction lies nearer to y than those of points close by.
+"""
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import RowStructure, Sample, mid_ranks
+from cpi_engine.engine.whole_model.predictor import Donors, Predictor
+from cpi_engine.score_models import MOST_COLUMNS
+
+FEWEST_ROWS, MOST_ROWS = 50, 1000
+# These constants are empirical. A point close by has each number moved by about this share of the rows.
+STEP, N_PAIRS = 0.03, 4
+# The peaks must have this rank correlation with the residuals, beyond chance, and this share of their size.
+LEAST_CORRELATION, LEAST_Z, LEAST_SIZE = 0.3, 4.0, 0.1
+
+
+def has_peaks_at_rows(predictor: Predictor, sample: Sample, structure: RowStructure) -> bool:
+    rows = structure.shuffled[:MOST_ROWS]
+    numbers = [index for index, feature in enumerate(sample.features) if not feature.is_categorical]
+    if len(rows) < FEWEST_ROWS or sample.is_survival or not 0 < len(numbers) <= MOST_COLUMNS:
+        return False
+    predicted = predictor.predict(rows)
+
+    def peaks_over(step: float) -> Floats:
+        generator = np.random.default_rng(0)
+        holders = [_holders_close_by(sample, structure, feature, rows, step, generator) for feature in numbers]
+        donors = Donors(np.array(holders), [{feature: table for table, feature in enumerate(numbers)}])
+        return predicted - next(predictor.predict_replaced(rows, donors)).mean(axis=1)
+
+    # A smooth bend gives four times as much over twice the step, and so cancels.
+    peaks = (4 * peaks_over(STEP) - peaks_over(2 * STEP)) / 3
+    residuals = sample.outcome.by_output.T[rows] - predicted
+    return _go_together(peaks.ravel(), residuals.ravel(), len(rows))
+
+
+def _holders_close_by(
+    sample: Sample, structure: RowStructure, feature: int, rows: Ints, step: float, generator: np.random.Generator
+) -> Ints:
+    """Return rows by draws. Steps come in opposite pairs, so that a slope cancels."""
+    values = sample.columns.dense(feature)
+    rising = structure.shuffled[np.argsort(values[structure.shuffled], kind="stable")]
+    n_known = np.count_nonzero(~np.isnan(values))
+    place = np.argsort(rising)[rows, None]
+    shape = len(rows), N_PAIRS
+    steps = (step * n_known * generator.choice([-1, 1], shape) * generator.uniform(0.5, 1.5, shape)).round()
+    moved = (place + np.hstack([steps, -steps]).astype(int)).clip(0, max(n_known - 1, 0))
+    return rising[np.where(place < n_known, moved, place)].astype(np.uint32)
+
+
+def _go_together(peaks: Floats, residuals: Floats, n_rows: int) -> bool:
+    if not np.median(np.abs(peaks)) > LEAST_SIZE * np.median(np.abs(residuals)) > 0:
+        return False
+    ranks = np.array([mid_ranks(peaks), mid_ranks(residuals)]) - 0.5
+    correlation = ranks[0] @ ranks[1] / (np.prod(np.linalg.norm(ranks, axis=1)) or 1)
+    return bool(correlation > max(LEAST_CORRELATION, LEAST_Z / np.sqrt(n_rows)))

@@ -1,0 +1,91 @@
+"""A shift moves a donor's residual to the row's own predicted mean and spread, which removes the cell's width."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import is_two_valued
+from cpi_engine.kernels.donors import shifted_donors
+from cpi_engine.score_models import ColumnScore, Design, ValueFit
+
+# Both are empirical. A donor's residual is stretched or shrunk by at most the first factor. An observed value is near
+# a moved one within this share of a typical residual.
+MOST_RESCALING, NEAR = 2.0, 0.25
+
+
+class Shifted(NamedTuple):
+    """Holds, by rows by draws, the `holders` of the nearest observed values.
+
+    Where none is near, the moved value itself is among the `values`. These are otherwise NaN, or None altogether.
+    """
+
+    holders: Ints
+    values: Floats | None = None
+
+
+class RankShift:
+    """This shift works on normal scores, so that every value is an observed one."""
+
+    def __init__(self, design: Design, score: ColumnScore, normal: Floats) -> None:
+        known = ~np.isnan(normal)
+        # The coded column is the normal score, standardized.
+        slope = np.ptp(normal[known]) / np.ptp(score.values[known])
+        mean = normal[known][0] + slope * (
+            (np.zeros(len(normal)) if score.mean is None else score.mean) - score.values[known][0]
+        )
+        self.by_row = np.empty((len(mean), 3), np.float32)
+        self.by_row[design.rows] = np.column_stack([normal - mean, mean, _spread(score)])
+        self.rising = design.rows[np.argsort(normal)[: known.sum()]].astype(np.uint32)
+
+    def apply(self, rows: Ints, donors: Ints) -> Shifted:
+        """Shift the donors' values. A missing one stays as it is."""
+        return Shifted(shifted_donors(self.by_row, self.rising, rows, donors, MOST_RESCALING))
+
+
+class ValueShift:
+    """This shift works on the values themselves, or on their logarithms."""
+
+    def __init__(self, design: Design, score: ColumnScore, fit: ValueFit) -> None:
+        self.is_log = fit.scale.is_log
+        self.is_continuous = design.is_continuous(score.feature)
+        self.is_whole = not np.nan_to_num(design.values(score.feature) % 1).any()
+        in_sample = np.argsort(design.rows)
+        self.mean = fit.mean[in_sample]
+        self.residual = (fit.values - fit.mean)[in_sample]
+        self.spread = _spread(score)[in_sample]
+        # The bound keeps rounding from making new values where the others determine the feature.
+        self.near = max(NEAR * np.nanmedian(np.abs(self.residual)), 1e-6 * np.nanstd(fit.values))
+        order = np.argsort(fit.values, kind="stable")[: np.count_nonzero(~np.isnan(fit.values))]
+        self.rising = design.rows[order].astype(np.uint32)
+        self.observed = fit.values[order]
+        # The largest value of a long tail is no bound, unless the values are shares.
+        self.highest = np.inf if fit.has_long_tail and np.exp(self.observed[-1]) > 1 else self.observed[-1]
+        self.borders = (self.observed[1:] + self.observed[:-1]) / 2
+
+    def apply(self, rows: Ints, donors: Ints) -> Shifted:
+        """Shift the donors' values. A missing one stays as it is."""
+        ratio = (self.spread[rows, None] / self.spread[donors]).clip(1 / MOST_RESCALING, MOST_RESCALING)
+        moved = self.mean[rows, None] + ratio * self.residual[donors]
+        moved = moved.clip(self.observed[0], self.highest)
+        nearest = np.searchsorted(self.borders, moved)
+        holders = np.where(np.isnan(moved), donors, self.rising[nearest])
+        is_far = np.abs(self.observed[nearest] - moved) > self.near
+        if not (self.is_continuous and is_far.any()):
+            return Shifted(holders)
+        values = np.where(is_far, np.exp(moved) if self.is_log else moved, np.nan)
+        return Shifted(holders, values.round() if self.is_whole else values)
+
+
+def _spread(score: ColumnScore) -> Floats:
+    return np.ones(len(score.values)) if score.spread is None else score.spread.clip(min=score.spread.mean() / 5)
+
+
+def shift_of(design: Design, column: ColumnScore) -> RankShift | ValueShift | None:
+    """Return a shift if the column is a number with more than two values, and something was predicted for it."""
+    if column.value_fit is not None:
+        return ValueShift(design, column, column.value_fit)
+    if design.is_nominal(column.feature) or (column.mean is None and column.spread is None):
+        return None
+    normal = design.normal_scores(column.feature)
+    return None if is_two_valued(normal[~np.isnan(normal)]) else RankShift(design, column, normal)

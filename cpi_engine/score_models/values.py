@@ -1,0 +1,140 @@
+"""Linear models of a number's own values, or of their logarithms.
+
+Ranks hide exact arithmetic, such as a difference, a total or a ratio, and they say little about a long tail.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.score_models.design import Design, is_among
+
+# The ridge penalties, for each row. The first is only there to make exact relations solvable.
+PENALTIES = np.array([1e-13, 1e-9, 1e-7, 1e-5, 1e-3, 1e-1])
+MOST_FITTED = 8000
+# A fit that explains less than this share leaves the values nearly free, and ranks serve as well. It is empirical.
+LEAST_SHARE = 0.2
+LEAST_SKEWNESS = 2.0  # of a long tail; empirical too
+
+
+class ValueFit(NamedTuple):
+    """Holds a feature's `values` on the `scale`, with NaN for missing, and their out-of-fold `mean`.
+
+    Rows are in the design's order. `coefficients` are by fold and by column of the scale.
+    """
+
+    scale: "Scale"
+    values: Floats
+    mean: Floats
+    coefficients: Floats
+
+    @property
+    def has_long_tail(self) -> bool:
+        """Tell whether the values are the logarithms of a very skewed number."""
+        numbers = np.exp(self.values[~np.isnan(self.values)]) if self.scale.is_log else np.zeros(1)
+        deviations = (numbers - numbers.mean()) / (numbers.std() or 1)
+        return bool(np.mean(deviations**3) > LEAST_SKEWNESS)
+
+    def sizes(self) -> Floats:
+        """Return how much each feature adds to the fit, in standard deviations of the values."""
+        return np.sqrt(np.bincount(self.scale.owner[:-1], self.coefficients.mean(axis=0)[:-1] ** 2))
+
+
+class Scale:
+    """A scale holds the predictors as a regression table would, with the logarithms of positive numbers if `is_log`.
+
+    `matrix` has their standardized columns for the first rows of the design, and `owner` each column's feature.
+    """
+
+    def __init__(self, design: Design, is_log: bool) -> None:
+        self.design = design
+        self.is_log = is_log
+        self.numbers = {
+            int(np.searchsorted(design.owner, feature)): feature
+            for feature in design.features.tolist()
+            if design.is_measured(feature)
+        }
+        n_rows = min(len(design.rows), MOST_FITTED)
+        matrix = design.matrix[:, :n_rows].astype(np.float64)
+        for column, feature in self.numbers.items():
+            matrix[column] = self.values(feature)[:n_rows]
+        # An exact relation does not hold in a row that lacks one of its terms.
+        complete = np.isnan(matrix).sum(axis=0) == 0
+        self.fitted = complete if complete.mean() >= 0.5 else np.ones(n_rows, bool)
+        known = np.ma.masked_invalid(matrix[:, self.fitted])
+        self.centres = known.mean(axis=1).filled(0)
+        self.spreads = np.where(known.std(axis=1).filled(0) > 0, known.std(axis=1).filled(0), 1)
+        # A last column of ones gives each fold its own constant.
+        self.matrix = np.vstack([np.nan_to_num((matrix.T - self.centres) / self.spreads).T, np.ones(n_rows)])
+        self.owner = np.append(design.owner, -1)
+        self.trains = [
+            train[self.fitted[train]] for train in (fold.train[fold.train < n_rows] for fold in design.folds)
+        ]
+        grams = np.array([self.matrix[:, train] @ self.matrix[:, train].T for train in self.trains])
+        spectrum, self.vectors = np.linalg.eigh(grams)
+        self.inverses = 1 / (spectrum.clip(min=0)[:, None] + n_rows * PENALTIES[:, None])
+
+    def values(self, feature: int) -> Floats:
+        values = self.design.values(feature)
+        return np.log(values) if self.is_log and is_positive(values) else values
+
+    def fit(self, feature: int, members: Sequence[int]) -> ValueFit | None:
+        """Predict one of the `members` from the other features, or return None if these say too little."""
+        column = int(np.searchsorted(self.owner[:-1], feature))
+        if self.numbers.get(column) != feature or (self.is_log and not is_positive(self.design.values(feature))):
+            return None
+        coefficients = self._coefficients(column, np.flatnonzero(is_among(self.owner, members)))
+        fold_of = self.design.fold_of[: len(self.fitted)]
+        predictions = np.empty((len(PENALTIES), len(fold_of)))
+        for fold, of_fold in enumerate(coefficients):
+            predictions[:, fold_of == fold] = of_fold @ self.matrix[:, fold_of == fold]
+        errors = ((predictions - self.matrix[column])[:, self.fitted] ** 2).mean(axis=1)
+        best = int(errors.argmin())
+        if errors[best] > 1 - LEAST_SHARE:
+            return None
+        predicted = np.append(predictions[best], self._beyond_first_rows(coefficients[:, best]))
+        mean = self.centres[column] + self.spreads[column] * predicted
+        return ValueFit(self, self.values(feature), mean, coefficients[:, best])
+
+    def refitted(self, feature: int, predictors: Sequence[int]) -> Floats:
+        """Predict a feature in the first rows by least squares on a few others, without folds."""
+        column = int(np.searchsorted(self.owner[:-1], feature))
+        columns = self.matrix[np.isin(self.owner, [*predictors, -1])]
+        known = columns[:, self.fitted]
+        coefficients = np.linalg.lstsq(known @ known.T, known @ self.matrix[column, self.fitted], rcond=1e-13)[0]
+        return self.centres[column] + self.spreads[column] * (coefficients @ columns)
+
+    def _coefficients(self, column: int, barred: Ints) -> Floats:
+        """Return shape (n_folds, n_penalties, n_columns).
+
+        With P the inverse of the penalized cross-products, the ridge fits of the barred columns B on all the others
+        are −P[:, B] P[B, B]⁻¹.
+        """
+        along = self.vectors[:, None, barred] * self.inverses[:, :, None]
+        of_barred = along @ self.vectors.swapaxes(1, 2)[:, None]
+        coefficients = -np.linalg.solve(of_barred[..., barred], of_barred)[:, :, barred == column][:, :, 0]
+        coefficients[..., barred] = 0
+        return coefficients
+
+    def _beyond_first_rows(self, coefficients: Floats) -> Floats:
+        start = len(self.fitted)
+        fold_of = self.design.fold_of[start:]
+        predicted = coefficients[fold_of, -1]
+        for column in np.flatnonzero(coefficients[:, :-1].any(axis=0)).tolist() if len(fold_of) else ():
+            values = self.values(self.numbers[column]) if column in self.numbers else self.design.matrix[column]
+            standardized = np.nan_to_num((values[start:] - self.centres[column]) / self.spreads[column])
+            predicted += coefficients[fold_of, column] * standardized
+        return predicted
+
+
+def is_positive(values: Floats) -> bool:
+    return not (values <= 0).any()
+
+
+def scales_of(design: Design) -> list[Scale]:
+    """Return the scales on which some of the design's numbers can be predicted."""
+    numbers = [feature for feature in design.features.tolist() if design.is_measured(feature)]
+    has_positive = any(is_positive(design.values(feature)) for feature in numbers)
+    return [Scale(design, is_log) for is_log in (False, True)[: bool(numbers) + has_positive]]

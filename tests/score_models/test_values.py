@@ -1,0 +1,95 @@
+"""Sizes under exact arithmetic and long tails, which ranks alone cannot see."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression
+
+import cpi_engine as cpi
+from cpi_engine.score_models.values import PENALTIES, Scale
+from tests.score_models.test_cross_fitting import models_of
+from tests.support import seeds
+
+
+def ridge_out_of_fold(scale, feature, members, penalty):
+    columns, y = scale.matrix[~np.isin(scale.owner, members)], scale.matrix[feature]
+    predicted = np.empty(len(y))
+    for fold, train in enumerate(scale.trains):
+        known = columns[:, train]
+        coefficients = np.linalg.solve(known @ known.T + len(y) * penalty * np.eye(len(known)), known @ y[train])
+        scored = scale.design.fold_of == fold
+        predicted[scored] = coefficients @ columns[:, scored]
+    return predicted
+
+
+@settings(max_examples=10)
+@given(seeds)
+def test_the_shared_inverse_gives_the_best_ridge_fit(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(120, 2)) @ rng.uniform(0.5, 2, (2, 5)) + 0.1 * rng.normal(size=(120, 5)))
+    scale = Scale(models_of(X.add_prefix("x")).design, is_log=False)
+    members = [0, 3][: rng.integers(1, 3)]
+    fits = [ridge_out_of_fold(scale, 0, members, penalty) for penalty in PENALTIES]
+    best = min(fits, key=lambda fit: np.mean((fit - scale.matrix[0]) ** 2))
+    assert scale.fit(0, members).mean == pytest.approx(scale.centres[0] + scale.spreads[0] * best, abs=1e-5)
+
+
+def spectra(seed, n_rows=500, n_bands=40):
+    """Three skewed contents absorb in every band, and each band has a little noise of its own."""
+    rng = np.random.default_rng(seed)
+    shapes = np.exp(-((np.linspace(0, 1, n_bands) - rng.random((3, 1))) ** 2) / 0.1)
+    X = pd.DataFrame(rng.lognormal(size=(n_rows, 3)) @ shapes + 0.002 * rng.normal(size=(n_rows, n_bands)))
+    return rng, X.add_prefix("band")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_band_among_collinear_ones_gets_twice_its_variance_given_them(seed):
+    rng, X = spectra(seed)
+
+    def model(rows):
+        return 300 * (rows["band10"] - rows["band11"])
+
+    result = cpi.explain(model, X, model(X) + rng.normal(size=len(X)), rows="held_out", features=["band10"])
+    left = X["band10"] - LinearRegression().fit(others := X.drop(columns="band10"), X["band10"]).predict(others)
+    n_rows, n_bands = X.shape
+    # A fit out of fold leaves a little more than the truth, as one on all rows leaves a little less.
+    assert result.values["band10"] == pytest.approx(2 * 300**2 * left.var() * n_rows / (n_rows - n_bands), rel=0.25)
+
+
+@pytest.mark.parametrize("relation", ["difference", "total", "ratio"])
+def test_a_column_that_others_give_exactly_adds_nothing(relation):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"large": rng.uniform(50, 4000, 800), "small": rng.gamma(3, 5, 800), "z": rng.normal(size=800)})
+    X["made"] = {"difference": X.large - X.small, "total": X.large + X.small, "ratio": X.large / X.small}[relation]
+    y = X["small"] / 8 + X["z"] + rng.normal(size=800)
+    result = cpi.explain(RandomForestRegressor(25, min_samples_leaf=5, random_state=0).fit(X, y), X, y)
+    table = result.to_frame()
+    assert table.loc[["small", "z"], "verdict"].tolist() == ["replaceable", "needed"]
+    assert abs(table.loc["small", "importance"]) < 0.01 * table.loc["small", "marginal"]
+    assert result.dependence.r_squared["small"] > 0.999
+
+
+def test_a_total_is_grouped_with_its_parts():
+    rng = np.random.default_rng(2)
+    X = pd.DataFrame(rng.lognormal(size=(600, 6)) * [30, 10, 3, 1, 1, 1], columns=list("abcdyz"))
+    X["total"] = X[list("abcd")].sum(axis=1)
+    assert sorted(map(sorted, cpi.dependence(X).groups.values()))[0] == [*"abcd", "total"]
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars", "numpy", "whole numbers"])
+def test_a_value_that_no_row_holds_reaches_the_model_in_its_own_type(container):
+    rng, X = spectra(3, 300, 6)
+    X = (1e6 * X).round().astype("int64") if container == "whole numbers" else X
+    given = {"polars": lambda: pytest.importorskip("polars").DataFrame(X.to_dict("list")), "numpy": X.to_numpy}
+    table, seen = given.get(container, X.copy)(), set()
+
+    def model(rows):
+        assert type(rows) is type(table) and np.asarray(rows).dtype == X.to_numpy().dtype
+        seen.update(np.asarray(rows)[:, 0])
+        return np.asarray(rows, float)[:, 0]
+
+    cpi.explain(model, table, X["band0"] + rng.normal(size=300), rows="held_out", features=[0])
+    assert seen - set(X["band0"]) and min(seen) == X["band0"].min()
+    assert np.array_equal(np.asarray(table), X)
