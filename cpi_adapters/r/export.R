@@ -87,6 +87,7 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
     recipe_outcome <- if (!is.null(roles)) as.name(roles$variable[roles$role == "outcome"])
     list(fit = model$finalModel, terms = terms, response = if (is.null(terms)) recipe_outcome else terms[[2]], made = if (!is.null(terms)) made,
          levels = model$xlevels, contrasts = model$contrasts, rows = model$trainingData, arguments = model$dots,
+         quantile = if (inherits(model$finalModel, "quantregForest")) 0.5,
          r_seed = if (is.list(model$control$seeds)) tail(model$control$seeds, 1)[[1]][1])
   } else if (inherits(model, "model_fit")) {
     terms <- model$preproc$terms
@@ -134,6 +135,7 @@ cpi_export <- function(model, path = "forest.json", data = NULL, y = NULL, csv =
   if (is_ranger) found$forest$dependent.variable.name <- names(outcome)[1] else found$forest$target$names <- names(outcome)
   columns <- if (raw) data[intersect(c(names(wrapper$columns), used), used)] else found$data[seq_along(features)]
   found$forest$cpi_quantile <- wrapper$quantile
+  if (!is_ranger) found$forest$random.node.values <- fit[["valuesNodes"]]
   if (raw) found$forest$cpi_formula <- .cpi_formula(wrapper, columns)
   list(forest = found$forest, data = cbind(columns, outcome))
 }

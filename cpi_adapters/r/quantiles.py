@@ -1,6 +1,6 @@
-"""ranger's quantile regression, in which each leaf keeps the y of one of its rows."""
+"""Quantile regression by ranger or quantregForest, in which each leaf keeps the y of one of its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 import cpi_engine as cpi
+from cpi_adapters.r.jsonlite import numbers
 
 
 @dataclass(frozen=True)
 class Quantile:
-    """`node_values` is ranger's random.node.values, which is nodes by trees."""
+    """`node_values` holds those values of y, nodes by trees."""
 
     level: float
     node_values: np.ndarray
@@ -29,7 +30,7 @@ class Quantile:
         """Return the forest with the record that the mean of its trees is not the model's prediction."""
         note = (
             f"The model predicts the {self.level:g} quantile of y, but its trees hold means. cpi.explain scores that "
-            'quantile if it is given the file from R, and new rows with rows="held_out" (--held-out).'
+            'quantile if it is given the model as saved in R, and new rows with rows="held_out" (--held-out).'
         )
         # mlr3 also allows the least and the greatest value, for which no loss is meant.
         target = replace(forest.targets[0], quantile=None if self.level in (0, 1) else self.level)
@@ -37,7 +38,14 @@ class Quantile:
 
     def predict(self, forest: cpi.Forest, X: Any) -> np.ndarray:
         values = self.node_values[forest.apply(X), np.arange(len(forest.trees))]
-        return np.quantile(values, self.level, axis=1)
+        # A leaf of randomForest may have no rows. Passing over it takes far longer.
+        return (np.nanquantile if np.isnan(values).any() else np.quantile)(values, self.level, axis=1)
+
+
+def exported_quantile(export: Mapping[str, Any]) -> Quantile | None:
+    if "cpi_quantile" not in export:
+        return None
+    return Quantile(numbers(export["cpi_quantile"])[0], numbers(export.get("random.node.values")))
 
 
 class QuantilePredictor:

@@ -19,7 +19,7 @@ from cpi_adapters.r.jsonlite import (
     set_bits,
     vector,
 )
-from cpi_adapters.r.quantiles import Quantile, QuantilePredictor
+from cpi_adapters.r.quantiles import Quantile, QuantilePredictor, exported_quantile
 from cpi_adapters.r.wrapped import as_exported
 from cpi_adapters.time_units import with_time_units
 
@@ -56,8 +56,6 @@ class RangerAdapter:
         values = [tree.threshold for tree in forest.trees] + [tree.value.ravel() for tree in forest.trees]
         require_all_digits(model, text, np.concatenate(values), EXPORT)
         forest = as_exported(forest, fit)
-        if quantile := _quantile(fit):
-            forest = quantile.noted_in(forest)
         if "inbag.counts" in fit or in_bag is not None:
             return forest
         sampling = Sampling(**fit.get("cpi_sampling", {}))
@@ -70,16 +68,10 @@ class RangerAdapter:
 
 def _read(path: Path, levels: Levels | None) -> tuple[cpi.Forest, Quantile | None]:
     fit = json.loads(path.read_bytes())
-    return as_exported(ranger_forest(path, fit, None, levels or {}), fit), _quantile(fit)
+    return as_exported(ranger_forest(path, fit, None, levels or {}), fit), exported_quantile(fit)
 
 
 _predict_quantile = QuantilePredictor(_read)
-
-
-def _quantile(fit: dict[str, Any]) -> Quantile | None:
-    if "cpi_quantile" not in fit:
-        return None
-    return Quantile(numbers(fit["cpi_quantile"])[0], numbers(fit.get("random.node.values")))
 
 
 def ranger_forest(path: Path, fit: dict[str, Any], training: cpi.Training | None, levels: Levels) -> cpi.Forest:

@@ -76,6 +76,7 @@ def _caret(model: RValue) -> SavedForest | None:
         arguments=found.arguments | dict(model["dots"].parts()),
         r_seed=seeds[-1].number() if seeds else None,
         rows=rows or None,
+        quantile=0.5 if found.fit.inherits("quantregForest") else None,
         preprocessing=steps,
     )
 

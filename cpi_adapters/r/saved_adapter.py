@@ -93,7 +93,8 @@ def _forest(
 
 
 def _quantile(saved: SavedForest) -> Quantile | None:
-    return None if saved.quantile is None else Quantile(saved.quantile, saved.fit["random.node.values"].numbers())
+    node_values = saved.fit["random.node.values"] or saved.fit["valuesNodes"]
+    return None if saved.quantile is None else Quantile(saved.quantile, node_values.numbers())
 
 
 def _chosen(path: Path, content: RValue, wanted: str | int | None) -> SavedForest:

@@ -1,4 +1,4 @@
-"""What the model around a forest adds to it: the raw columns, and the name of the target."""
+"""What the model around a forest adds to it: the raw columns, the name of the target, and a quantile."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any
 import cpi_engine as cpi
 from cpi_adapters.r.expressions import plain_column
 from cpi_adapters.r.formula import NotReproduced, by_raw_columns
+from cpi_adapters.r.quantiles import exported_quantile
 
 CARETS_TARGET = ".outcome"
 OUT_OF_CARET = (
@@ -33,6 +34,8 @@ def as_the_user_fitted_it(
 
 
 def as_exported(forest: cpi.Forest, export: Mapping[str, Any]) -> cpi.Forest:
+    if quantile := exported_quantile(export):
+        forest = quantile.noted_in(forest)
     try:
         return as_the_user_fitted_it(forest, export.get("cpi_formula"), None, export.get("cpi_from_caret", False))
     except NotReproduced as error:

@@ -69,6 +69,13 @@ case("quantile_one", quantiles(0.9))
 case("quantile_several", quantiles(c(0.1, 0.25, 0.9), 0.25))
 case("quantile_greatest", quantiles(1))
 saveRDS(quantiles(c(0.1, 0.9)), "quantile_unchosen.rds")
+# caret's "qrf" gives the median of one value in each leaf. With the leaves' means as these, it is that of the trees.
+median_model <- by_caret(y ~ a + b + soil, d)
+trees <- predict(median_model$finalModel, model.matrix(~ a + b + soil, new), predict.all = TRUE)$individual
+median_model$finalModel$valuesNodes <- median_model$finalModel$forest$nodepred
+class(median_model$finalModel) <- c("quantregForest", "randomForest")
+case("median", median_model)
+jsonlite::write_json(unname(apply(trees, 1, median)), "median-own.json", digits = I(17))
 case("mlr3_classes", lrn("classif.ranger", num.trees = 11, predict_type = "prob")$train(as_task_classif(d[c(columns, "class")], target = "class")))
 
 # One model beside objects of every other type, in each of R's formats.

@@ -89,6 +89,13 @@ def test_a_learners_quantile_is_explained(folder, new, name, level, suffix):
     assert result.info["model_loss"] == pytest.approx(((expected - new["y"]) ** 2).mean())
 
 
+def test_carets_quantile_forest_predicts_a_median(folder, new):
+    assert native_predict(folder / "median.rds", new).ravel() == pytest.approx(from_r(folder, "median"))
+    for suffix in (".rds", ".json"):
+        forest = cpi.load_forest(folder / f"median{suffix}")
+        assert forest.targets[0].quantile == 0.5 and "0.5 quantile" in forest.prediction_note
+
+
 def test_a_file_that_is_replaced_is_read_again(folder, new, tmp_path):
     for name in ("quantile_one", "quantile_several"):
         shutil.copy(folder / f"{name}.json", tmp_path / "model.json")
