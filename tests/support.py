@@ -12,7 +12,6 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 import cpi_engine as cpi
 from cpi_engine.cli.inputs import Table
 from cpi_engine.cli.options import DataFlags
-from cpi_engine.data import row_labels
 from cpi_engine.engine import perturb, predict_baseline
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.problem import prepare
@@ -150,7 +149,7 @@ def grow(backend, X, y, n_trees=30, depth=6, leaf=5, features=1.0, seed=0):
 def evidence_of(model, X, y, **keywords):
     """The first three steps of `explain`: the baseline, and the evidence by feature."""
     options = ExplainOptions(**keywords)
-    labels = row_labels(X, options.clusters, options.order)
+    labels = options.labels(X, y)
     problem = prepare(resolve(as_source(model), X, y, options.scored_rows, labels.columns), y, labels, options).problem
     baseline = predict_baseline(problem)
     return baseline, {

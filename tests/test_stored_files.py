@@ -100,3 +100,11 @@ def test_a_result_of_format_2_keeps_its_test_of_need():
     p_values = stored.inference()["p_value"]
     assert content["format_version"] == 2 and (p_values >= content["p_needed"]).all() and p_values["Day"] > 0.05
     assert p_values["Temp"] < 0.05
+
+
+def test_a_forest_of_format_3_keeps_what_it_predicts():
+    """The predictions beside the sample are XGBoost's own."""
+    stored = cpi.load_forest(SAMPLES / "quantiles.v3.cpi")
+    expected = json.loads((SAMPLES / "quantiles.v3.json").read_text())
+    assert [target.quantile for target in stored.targets] == [0.1, 0.9]
+    assert stored.predict(expected["X"]) == pytest.approx(np.array(expected["predictions"]), abs=1e-5)

@@ -15,7 +15,7 @@ def read_once(path: Path, read: Callable[[Path], Any]) -> Any:
     return _read(path.resolve(), read, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _read(path: Path, read: Callable[[Path], Any], stamp: tuple[int, ...]) -> Any:
     return read(path)
 

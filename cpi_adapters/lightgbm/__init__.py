@@ -4,6 +4,7 @@ from typing import Any
 
 import cpi_engine as cpi
 from cpi_adapters.lightgbm.adapter import LightGBMAdapter
+from cpi_adapters.lightgbm.declared import objective_of
 from cpi_adapters.lightgbm.features import recorded_features
 from cpi_adapters.lineage import descends_from
 
@@ -23,6 +24,11 @@ def cpi_register_adapters() -> list[cpi.Adapter]:
 @cpi.hookimpl
 def cpi_model_inputs(model: Any) -> list[cpi.Feature] | None:
     return recorded_features(model) if LightGBMAdapter().accepts(model) else None
+
+
+@cpi.hookimpl
+def cpi_model_objective(model: Any) -> cpi.Objective | None:
+    return objective_of(model) if LightGBMAdapter().accepts(model) else None
 
 
 @cpi.hookimpl

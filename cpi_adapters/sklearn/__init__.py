@@ -4,6 +4,7 @@ from typing import Any
 
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from
+from cpi_adapters.sklearn.declared import objective_of
 from cpi_adapters.sklearn.forests import SklearnAdapter, SurvivalAdapter
 from cpi_adapters.sklearn.pipelines import Steps as Steps
 from cpi_adapters.sklearn.wrappers import WrapperAdapter
@@ -18,6 +19,11 @@ def cpi_register_adapters() -> list[cpi.Adapter]:
 def cpi_trusted_types() -> list[str]:
     # skops distrusts a tree because its indices could be out of range. We validate them before any use.
     return ["sklearn.tree._tree.Tree"]
+
+
+@cpi.hookimpl
+def cpi_model_objective(model: Any) -> cpi.Objective | None:
+    return objective_of(model)
 
 
 @cpi.hookimpl

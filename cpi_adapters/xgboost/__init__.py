@@ -5,6 +5,7 @@ from typing import Any
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from
 from cpi_adapters.xgboost.adapter import XGBoostAdapter
+from cpi_adapters.xgboost.declared import objective_of
 from cpi_adapters.xgboost.native import recorded_features
 
 
@@ -16,6 +17,11 @@ def cpi_register_adapters() -> list[cpi.Adapter]:
 @cpi.hookimpl
 def cpi_model_inputs(model: Any) -> list[cpi.Feature] | None:
     return recorded_features(model) if XGBoostAdapter().accepts(model) else None
+
+
+@cpi.hookimpl
+def cpi_model_objective(model: Any) -> cpi.Objective | None:
+    return objective_of(model) if XGBoostAdapter().accepts(model) else None
 
 
 @cpi.hookimpl

@@ -84,7 +84,7 @@ class XGBoostAdapter:
                 targets=targets,
                 bag_advice=NEEDS_DATA,
                 link=link_of(objective.name),
-                base_score=base_margin(objective.name, parsed),
+                base_score=base_margin(objective.name, parsed.base_score, parsed.version),
                 notes=[] if shares else _rate_notes(model, parsed, settings),
             )
             if training is None:

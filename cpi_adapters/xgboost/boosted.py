@@ -33,7 +33,7 @@ def load_boosted(
     else:
         targets = [read_boosted_target(2 if two_classes else None, model, training)] * parsed.n_scores
 
-    ends, start = parsed.round_ends(), base_margin(objective, parsed)
+    ends, start = parsed.round_ends(), base_margin(objective, parsed.base_score, parsed.version)
     counts = _row_counts(parsed, objective, link, np.asarray(start))
     n_rounds = rounds_used(model, parsed.attributes, len(ends), rounds)
     trees = [

@@ -4,8 +4,6 @@ from typing import Literal
 
 import numpy as np
 
-from cpi_adapters.xgboost.document import JsonModel
-
 SQUARED, BINARY, RAW_LOGIT, QUANTILE = "reg:squarederror", "binary:logistic", "binary:logitraw", "reg:quantileerror"
 AS_IT_IS = (SQUARED, "reg:pseudohubererror", "reg:absoluteerror", QUANTILE, "reg:squaredlogerror")
 RANKING = ("rank:pairwise", "rank:ndcg", "rank:map")
@@ -27,14 +25,14 @@ def link_of(objective: str) -> Link | None:
     return "softmax" if objective in SOFTMAX else None
 
 
-def base_margin(objective: str, model: JsonModel) -> np.ndarray:
+def base_margin(objective: str, base_score: np.ndarray, version: tuple[int, ...]) -> np.ndarray:
     """The raw scores before any tree. The stored `base_score` is on the scale of the objective's prediction."""
     if objective in LOGARITHMIC:
-        return np.log(np.maximum(model.base_score, np.finfo(float).tiny))
+        return np.log(np.maximum(base_score, np.finfo(float).tiny))
     if objective not in LOGISTIC:
-        return model.base_score
-    share = model.base_score.astype(np.float32)  # the rounding shows beside a dominant class
-    if model.version >= (3, 2):
+        return base_score
+    share = base_score.astype(np.float32)  # the rounding shows beside a dominant class
+    if version >= (3, 2):
         share = np.clip(share, SMALLEST_SHARE, 1 - SMALLEST_SHARE)
     return -np.log(1 / share - 1, dtype=np.float64)
 

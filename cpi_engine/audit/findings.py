@@ -31,12 +31,6 @@ class Statement(NamedTuple):
 def about_model(result: Explanation) -> Iterator[Statement]:
     table, info = result.to_frame(), result.info
     yield Statement("Accuracy", _accuracy(info))
-    if info["task"] == "survival":
-        clear = table.index[table["ci_low"] > 0]
-        yield Statement(
-            "No verdicts", f"Survival has no test of need. The interval lies above 0 for: {_names(clear) or 'none'}."
-        )
-        return
     having = {word: table.index[table["verdict"] == word] for word in VERDICTS}
     if len(having["needed"]):
         yield Statement(

@@ -10,6 +10,7 @@ import pandas as pd
 from cpi_engine.audit.options import AuditOptions
 from cpi_engine.data import RowLabels, as_table, has_names
 from cpi_engine.errors import CPIError, MissingColumnsError
+from cpi_engine.measures.offsets import y_of_fit
 from cpi_engine.models import Model, Source, held_against_own_prediction, resolve
 from cpi_engine.notes import Note
 from cpi_engine.schema import Forest
@@ -53,7 +54,13 @@ def load_audited(source: Source, X: Any, y: Any, labels: RowLabels, options: Aud
     notes = [REBUILT_DUMMIES] if origins.keys() & set(given) else []
 
     forest = model.forest
-    if forest is None or forest.is_boosted or not options.suit_single_trees:
+    if (
+        forest is None
+        or forest.is_boosted
+        or forest.targets[0].quantile
+        or model.objective.targets
+        or not options.suit_single_trees
+    ):
         return AuditedModel(model, None, columns, notes)
     if not options.per_tree.held_out and forest.in_bag is None:
         return AuditedModel(model, None, columns, notes)
@@ -69,6 +76,7 @@ def _resolve_with_dummies(
     Most of scikit-learn takes no categories, so its users make such dummies.
     """
     rows = options.whole.scored_rows
+    y = y_of_fit(y, labels, rows)
     try:
         return resolve(source, X, y, rows, labels.columns), {}
     except MissingColumnsError as error:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from cpi_engine.audit.model import AuditedModel, blaming, load_audited
 from cpi_engine.audit.options import AuditOptions
-from cpi_engine.data import UNKNOWN, Feature, RowLabels, Target, as_table, has_names, meaning, name_finder, row_labels
+from cpi_engine.data import UNKNOWN, Feature, RowLabels, Target, as_table, has_names, meaning, name_finder
 from cpi_engine.engine import NotedImportance, TreeLoop
 from cpi_engine.errors import CPIError, DataMismatchError
-from cpi_engine.losses import LOSSES, choose_model_loss, loss_for_decisions
+from cpi_engine.losses import LOSSES, choose_model_loss, loss_for_decisions, targets_of_loss
 from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.explanation import NotedExplanation, explanation_of
 from cpi_engine.measures.problem import Prepared, prepare
@@ -101,7 +101,7 @@ def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions)
         raise CPIError(f"The models' names must differ as text, but are {listing(given)}.")
     if X is None or y is None:
         raise CPIError("Both X and y are needed.")
-    labels = row_labels(X, options.whole.clusters, options.whole.order, y)
+    labels = options.whole.labels(X, y)
     models = {}
     for name, model in given.items():
         with blaming(str(name) if len(given) > 1 else None):
@@ -158,15 +158,17 @@ def _loops(model_set: ModelSet, forests: Mapping[str, Forest]) -> dict[str, Tree
 def _suits_single_trees(loss: Any, targets: Sequence[Target]) -> bool:
     if isinstance(loss, str) and loss not in (known.name for of_task in LOSSES.values() for known in of_task):
         return False
-    return not callable(loss) or choose_model_loss(loss, targets).has_row_values
+    return not callable(loss) or (choose_model_loss(loss, targets).has_row_values and not targets_of_loss(loss, False))
 
 
 def _require_one_task(models: Mapping[str, Sequence[Target]]) -> None:
     def task(name: str) -> list[Any]:
-        return [(target.task, set(map(meaning, target.classes or ()))) for target in models[name]]
+        return [(target.task, target.quantile, set(map(meaning, target.classes or ()))) for target in models[name]]
 
     def told(name: str) -> str:
         target = models[name][0]
+        if target.quantile:
+            return f"{name!r} is for the quantile {listing(each.quantile for each in models[name])}"
         return f"{name!r} is for {target.task}{f' into {listing(target.classes)}' if target.classes else ''}"
 
     for first, other in pairwise(models):

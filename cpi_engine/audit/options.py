@@ -27,4 +27,6 @@ class AuditOptions:
     @property
     def suit_single_trees(self) -> bool:
         """Whether `importance` could score the same rows, and take them to be what `explain` does."""
-        return self.whole.cv is None and self.whole.clusters is None and self.whole.order is None
+        whole = self.whole
+        only_for_whole = whole.cv, whole.clusters, whole.order, whole.exposure, whole.offset
+        return all(keyword is None for keyword in only_for_whole) and not (whole.cutoff and whole.loss == "error_rate")

@@ -165,9 +165,10 @@ def _absent_columns(model_set: ModelSet, name: str, X: Any) -> Dependence | None
         table.columns
     ):
         return None
-    clusters, order, keys = model_set.labels
+    labels = model_set.labels
+    keys = labels.columns.values()
     absent = [each for each in table.columns.unique() if isinstance(each, str) and each not in (*own, *keys)]
-    rows = {"clusters": clusters, "order": order, "random_state": options.seed}
+    rows = {"clusters": labels.clusters, "order": labels.order, "random_state": options.seed}
     found = [
         dependence(table[[*own, each]], features=each, n_jobs=options.n_jobs, **rows) for each in absent[:MOST_ABSENT]
     ]

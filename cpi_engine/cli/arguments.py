@@ -39,7 +39,9 @@ def scoring_arguments(flags: ScoringFlags, table: Table) -> dict[str, Any]:
 
 
 def explain_arguments(rows: RowFlags, flags: ExplainFlags, table: Table) -> dict[str, Any]:
-    columns = {name: table.column(getattr(flags, name), f"--{name}") for name in ("clusters", "order")}
+    columns = {
+        name: table.column(getattr(flags, name), f"--{name}") for name in ("clusters", "order", "exposure", "offset")
+    }
     return _row_arguments(rows, table) | {
         name: value for name, value in (vars(flags) | columns).items() if value is not None
     }

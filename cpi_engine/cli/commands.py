@@ -76,7 +76,11 @@ def explain(
     require_kind(plot_kind, EXPLANATION_KINDS)
     model = Model(model_file, loading, any_kind=True)
     table = Table(
-        data_file, data, model.expected, [rows.weight, loading.fit_weight, flags.order], clusters=flags.clusters
+        data_file,
+        data,
+        model.expected,
+        [rows.weight, loading.fit_weight, *flags.number_columns],
+        clusters=flags.clusters,
     )
     with announcing_compilation():
         result = cpi.explain(
@@ -235,10 +239,11 @@ def convert(
         table = Table(data_file, data, model.known, [loading.fit_weight])
         with announcing_compilation():
             forest = model.checked_against(table)
-    if data.target and len(data.target) == len(forest.targets):
-        named = zip(data.target, forest.targets, strict=True)
+    names = (data.target or []) * (len(forest.targets) if forest.targets[0].quantile else 1)
+    if len(names) == len(forest.targets):
+        named = zip(names, forest.targets, strict=True)
         forest = forest.replace(targets=[replace(target, name=name) for name, target in named])
-    if (first := forest.targets[0]).times:
+    if (first := forest.targets[0]).task == "survival":
         forest = forest.replace(targets=[replace(first, name=data.time or first.name, event=data.event or first.event)])
     forest.save(output)
     if forest.is_boosted:

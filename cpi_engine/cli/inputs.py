@@ -18,6 +18,7 @@ from cpi_engine.models import (
     Source,
     load_forest,
     native_inputs,
+    objective_of,
     open_model,
     reading,
     recorded_targets,
@@ -61,7 +62,8 @@ class Model:
                 whole = (
                     Transform(inputs=inputs, function=self.opened.predict) if hasattr(self.opened, "predict") else None
                 )
-                self.expected.append(Expected(inputs, recorded_targets(self.opened) or (Target(),), whole))
+                targets = recorded_targets(self.opened) or objective_of(self.opened).targets or (Target(),)
+                self.expected.append(Expected(inputs, targets, whole))
 
     @classmethod
     def of_separate_trees(cls, path: Path, flags: ModelFlags) -> "Model":
@@ -128,7 +130,7 @@ class Table:
         features = {self.find(feature.name) for feature in named}
         if not targets:
             spare = [name for at, name in enumerate(self.frame.columns) if at not in features]
-            needed = "--time and --event, each" if forests and forests[0].targets[0].times else "--target,"
+            needed = "--time and --event, each" if forests and forests[0].targets[0].task == "survival" else "--target,"
             choice = f"as one of {listing(spare)}" if spare else f"and add its column to {path}"
             raise CPIError(f"The model does not store its target's name. Pass {needed} {choice}.")
         self.y = pd.concat([self.column(name, "--target") for name in targets], axis=1)
@@ -168,11 +170,13 @@ def _with_dates(X: pd.DataFrame, steps: Transform) -> pd.DataFrame:
 
 def _outcome_columns(flags: DataFlags, forests: Sequence[Forest | Expected]) -> list[str]:
     stored = ([name for each in forest.targets for name in (each.name, each.event) if name] for forest in forests)
-    names = flags.target or next(filter(None, stored), [])
+    names = flags.target or list(dict.fromkeys(next(filter(None, stored), [])))
+    if flags.target and not flags.event and any(forest.targets[0].score for forest in forests):
+        return names  # a booster's own form of survival, or a ranker's y
     may_be_survival = flags.time and flags.event and not any(isinstance(each, Forest) for each in forests)
-    if not (may_be_survival or any(forest.targets[0].times for forest in forests)):
+    if not (may_be_survival or any(forest.targets[0].task == "survival" for forest in forests)):
         if flags.time or flags.event:
-            raise CPIError("--time and --event are for survival forests. Name this model's y with --target.")
+            raise CPIError("--time and --event are for survival models. Name this model's y with --target.")
         return names
     time, event, *_ = (*names, None, None)
     pair = [flags.time or time, flags.event or event or next((each.targets[0].event for each in forests), None)]

@@ -30,7 +30,7 @@ OutputFormat = Annotated[Format, Option("--format", case_sensitive=False, help="
 OutputFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
 PlotFile = Annotated[Path | None, Option(metavar="FILE", help="Also draw the result, as PNG, SVG or PDF.")]
 
-CLUSTERS_HELP = "Labels rows that belong together, as a patient's do."
+CLUSTERS_HELP = "Labels rows that belong together, as a patient's or a query's do."
 ORDER_HELP = "Each row's time, if near rows resemble each other."
 
 
@@ -95,7 +95,7 @@ class RowFlags:
         str | None,
         _scoring(
             "squared_error or absolute_error; error_rate, brier, log_loss or auc. For a whole model also "
-            "scikit-learn's scorers, such as f1.",
+            "poisson, gamma, tweedie:POWER, pinball:LEVELS, concordance, ndcg, and scikit-learn's scorers, such as f1.",
             metavar="NAME",
         ),
     ] = None
@@ -129,8 +129,19 @@ class ExplainFlags:
     ] = None
     clusters: Annotated[str | None, _scoring(CLUSTERS_HELP, metavar="COLUMN")] = None
     order: Annotated[str | None, _scoring(ORDER_HELP, metavar="COLUMN")] = None
+    exposure: Annotated[str | None, _scoring("The expected y is the model's rate times this.", metavar="COLUMN")] = None
+    offset: Annotated[str | None, _scoring("Added to the model's raw score, as base_margin is.", metavar="COLUMN")] = (
+        None
+    )
+    cutoff: Annotated[
+        float | None, _scoring("Decide for the last class above this. Default: the model's own decisions.", metavar="P")
+    ] = None
     alpha: Annotated[float | None, _scoring("The level of the verdicts. Default: 0.05.")] = None
     n_donors: Annotated[int | None, _scoring("How many other values each row is given. Default: 16.")] = None
+
+    @property
+    def number_columns(self) -> list[str | None]:
+        return [self.order, self.exposure, self.offset]
 
 
 class _PlainFlags:

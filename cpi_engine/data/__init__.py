@@ -13,13 +13,15 @@ from cpi_engine.data.columns import Columns
 from cpi_engine.data.copies import copies, has_outside_copies
 from cpi_engine.data.dates import as_dates, holds_dates
 from cpi_engine.data.description import described_sample
-from cpi_engine.data.feature import Feature
+from cpi_engine.data.feature import Feature, as_numbers
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, name_finder
-from cpi_engine.data.outcome import Outcome
+from cpi_engine.data.offset import Offset, Shift
+from cpi_engine.data.outcome import Outcome, is_censored
 from cpi_engine.data.pipeline_inputs import dependence_on_inputs
 from cpi_engine.data.ranks import is_two_valued, mid_ranks, without_far_values
 from cpi_engine.data.row_structure import RowLabels, RowStructure, Split, design_effect, row_labels, row_structure
 from cpi_engine.data.sample import Sample, code_columns, make_sample, require_same_order, row_weights
+from cpi_engine.data.survival import excess_events
 from cpi_engine.data.tables import (
     column_at,
     has_names,
@@ -31,6 +33,6 @@ from cpi_engine.data.tables import (
     with_donors,
     with_numbers,
 )
-from cpi_engine.data.target import Target, decisions
+from cpi_engine.data.target import Target, decisions, is_plain_number, priorities
 from cpi_engine.data.transform import Transform
 from cpi_engine.data.units import Groups, Names, Unit, arrange_units, input_units, is_auto, unit_positions

@@ -45,9 +45,8 @@ class Outcome:
     """
 
     def __init__(self, targets: Sequence[Target], y: Any) -> None:
-        self.values, self.targets = (
-            _code_columns(targets, y) if targets[0].times is None else _code_times(targets[0], y)
-        )
+        is_survival = targets[0].task == "survival"
+        self.values, self.targets = _code_times(targets[0], y) if is_survival else _code_columns(targets, y)
 
     @cached_property
     def by_output(self) -> Floats:
@@ -77,6 +76,9 @@ class Outcome:
 
 def _code_columns(targets: Sequence[Target], y: Any) -> tuple[Floats, tuple[Target, ...]]:
     table = as_table(y)
+    if all(target.quantile for target in targets) and table.shape[1:] in ((), (1,)):  # they are all of this one y
+        table = pd.DataFrame(table).iloc[:, [0] * len(targets)]
+        table.columns = [name if isinstance(name, str) else "y" for name in table.columns]
     if table.ndim not in (1, 2) or (table.shape[1] if table.ndim == 2 else 1) != len(targets):
         raise DataMismatchError(
             f"The model predicts {len(targets)} target(s), but y has shape {table.shape}. "
@@ -96,13 +98,7 @@ def _code_columns(targets: Sequence[Target], y: Any) -> tuple[Floats, tuple[Targ
 
 
 def _code_times(target: Target, y: Any) -> tuple[Floats, tuple[Target, ...]]:
-    table = pd.DataFrame(y) if getattr(getattr(y, "dtype", None), "names", None) else as_table(y)
-    if table.ndim != 2 or table.shape[1] != 2:
-        raise DataMismatchError(
-            f"This is a survival forest, so y needs two columns, time and event, and not shape {table.shape}. "
-            "On the command line, name them with --time and --event."
-        )
-    frame = pd.DataFrame(table)
+    frame = _as_time_and_event(pd.DataFrame(y) if _has_fields(y) else as_table(y), target)
     columns = np.array([Target().encode(column) for _, column in frame.items()])
     # R's Surv also takes 1 for censored and 2 for an event.
     could_be_events = [set(column) <= {0, 1} or set(column) <= {1, 2} for column in columns]
@@ -115,3 +111,35 @@ def _code_times(target: Target, y: Any) -> tuple[Floats, tuple[Target, ...]]:
     label = frame.columns[1 - event]
     name = target.name or (label if isinstance(label, str) else "time")
     return np.array([columns[1 - event], seen], np.float64), (replace(target, name=name),)
+
+
+def is_censored(y: Any) -> bool:
+    """Tell whether y can be read as times and events."""
+    try:
+        _code_times(Target(times=(0,)), y)
+    except DataMismatchError:
+        return False
+    return True
+
+
+def _has_fields(y: Any) -> bool:
+    """Tell whether y is a structured array, as that of scikit-survival is."""
+    return bool(getattr(getattr(y, "dtype", None), "names", None))
+
+
+def _as_time_and_event(table: Any, target: Target) -> pd.DataFrame:
+    """Also take the forms of boosters: a time that is negative if censored, or a lower and an upper bound."""
+    frame = pd.DataFrame(table if table.ndim <= 2 else None)
+    is_numeric = all(dtype.kind in "fi" for dtype in frame.dtypes)
+    if frame.shape[1] == 1 and is_numeric and target.score and (frame < 0).any(axis=None):
+        return frame.abs().assign(seen=frame.iloc[:, 0] > 0)
+    if frame.shape[1] != 2:
+        raise DataMismatchError(
+            f"This is a survival model, so y needs two columns, time and event, and not shape {table.shape}. "
+            "On the command line, name them with --time and --event."
+        )
+    if is_numeric:
+        lower, upper = frame.to_numpy().T
+        if np.all((upper == lower) | np.isin(upper, (np.inf, -1))):
+            return frame.iloc[:, :1].assign(seen=upper == lower)
+    return frame

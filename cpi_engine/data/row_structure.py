@@ -1,6 +1,6 @@
 """Which rows resemble each other, and folds that keep such rows apart."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,11 +30,17 @@ class Split(NamedTuple):
 
 
 class RowLabels(NamedTuple):
-    """Holds the user's `clusters` and `order` by row, and the names of the `columns` of X that they came from."""
+    """Holds what the user gave for each row, and the names of the `columns` of X that it came from, by keyword."""
 
     clusters: Any = None
     order: Any = None
-    columns: tuple[Any, ...] = ()
+    exposure: Any = None
+    offset: Any = None
+    columns: Mapping[str, Any] = {}
+
+    @property
+    def by_keyword(self) -> dict[str, Any]:
+        return {keyword: values for keyword, values in self._asdict().items() if keyword != "columns"}
 
 
 @dataclass(frozen=True)
@@ -105,11 +111,11 @@ def row_structure(sample: Sample, seed: int = 0, clusters: Any = None, order: An
     return RowStructure(shuffled, codes, times)
 
 
-def row_labels(X: Any, clusters: Any, order: Any, y: Any = None) -> RowLabels:
-    """Look up `clusters` and `order`, each of which is a value for each row or the name of a column."""
-    values = _values_by_row(clusters, X, y, "clusters"), _values_by_row(order, X, y, "order")
-    named = [column.name for column, given in zip(values, (clusters, order), strict=True) if isinstance(given, str)]
-    return RowLabels(*values, tuple(dict.fromkeys(named)))
+def row_labels(X: Any, y: Any = None, **given: Any) -> RowLabels:
+    """Look up the fields of `RowLabels`, each of which is `given` as a value for each row or the name of a column."""
+    values = {keyword: _values_by_row(labels, X, y, keyword) for keyword, labels in given.items()}
+    columns = {keyword: values[keyword].name for keyword, labels in given.items() if isinstance(labels, str)}
+    return RowLabels(**values, columns=columns)
 
 
 def _values_by_row(given: Any, X: Any, y: Any, keyword: str) -> Any:

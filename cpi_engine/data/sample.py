@@ -8,10 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data.alignment import align, default_names
 from cpi_engine.data.columns import Columns, sort_columns
 from cpi_engine.data.feature import Feature, as_numbers
+from cpi_engine.data.offset import Offset
 from cpi_engine.data.outcome import Outcome
 from cpi_engine.data.survival import Censoring, censoring_weights
 from cpi_engine.data.target import Target
@@ -40,6 +41,7 @@ class Sample:
     weight: Floats
     weighted: bool
     held_out: bool
+    offset: Offset | None = None
 
     @property
     def n_rows(self) -> int:
@@ -55,7 +57,12 @@ class Sample:
 
     @property
     def is_survival(self) -> bool:
-        return self.targets[0].times is not None
+        return self.targets[0].task == "survival"
+
+    def with_offset(self, rows: Ints, predictions: Floats) -> Floats:
+        """Turn what the model returns for these rows into its prediction of their y."""
+        has_classes = self.targets[0].classes is not None
+        return predictions if self.offset is None else self.offset.added(rows, predictions, has_classes)
 
     @cached_property
     def censoring(self) -> Censoring:

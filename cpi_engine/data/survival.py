@@ -51,3 +51,10 @@ def censoring_weights(y: Floats) -> Censoring:
     times = distinct[chosen]
     spans = np.convolve(np.diff(times), [0.5, 0.5]) / np.ptp(times)  # the trapezoid rule
     return Censoring(times, spans, spans * inverse[chosen], np.searchsorted(times, time), event * inverse[slot])
+
+
+def excess_events(y: Floats) -> Floats:
+    """Return each row's event less the cumulative hazard at its time, which allows for censoring."""
+    time, event = y
+    distinct, slot = np.unique(time, return_inverse=True)
+    return event - hazards(slot, event, np.ones(len(time)), np.zeros_like(slot), (1, len(distinct)))[0].cumsum()[slot]

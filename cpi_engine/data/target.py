@@ -1,7 +1,7 @@
 """What a model predicts, and how y is coded for it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from cpi_engine.data.labels import UNKNOWN, Label, encode_labels, plain_labels
 from cpi_engine.errors import DataMismatchError, InvalidModelError
 from cpi_engine.pickles import public
 from cpi_engine.text import first_row, listing
+
+SCORES = {"risk": "survival", "time": "survival", "rank": "ranking"}
 
 
 @public
@@ -35,6 +37,9 @@ class Target:
         class whose share is the largest multiple of its cutoff.
     quantile
         The level, between 0 and 1, if the number is a quantile of y and not its mean.
+    score
+        What a higher number means, if only the order of the numbers counts: an earlier event for ``"risk"``, a later
+        one for ``"time"``, and a higher place within its query for ``"rank"``. For the first two, y is as for survival.
 
     Examples
     --------
@@ -48,6 +53,7 @@ class Target:
     event: str | None = None
     cutoffs: tuple[float, ...] | None = None
     quantile: float | None = None
+    score: Literal["risk", "time", "rank"] | None = None
 
     def __post_init__(self) -> None:
         if self.name is not None:
@@ -70,6 +76,8 @@ class Target:
             if self.classes or self.times or not 0 < self.quantile < 1:
                 raise InvalidModelError(f"A quantile is of a number, at a level between 0 and 1, not {self.quantile}.")
             object.__setattr__(self, "quantile", float(self.quantile))
+        if self.score is not None and (self.score not in SCORES or self.classes or self.times or self.quantile):
+            raise InvalidModelError(f"A score is one number, of the kind {listing(SCORES)}, not {self.score!r}.")
 
     @classmethod
     def numbered(cls, n_classes: int, y: Any = None) -> "Target":
@@ -92,6 +100,8 @@ class Target:
 
     @property
     def task(self) -> str:
+        if self.score is not None:
+            return SCORES[self.score]
         return "classification" if self.classes else "survival" if self.times else "regression"
 
     def encode(self, column: Any) -> Floats:
@@ -124,3 +134,13 @@ class Target:
 def decisions(target: Target, shares: Floats) -> Ints:
     """Return the position of the class that the model decides for. The classes are the last axis of `shares`."""
     return (shares if target.cutoffs is None else shares / target.cutoffs).argmax(axis=-1)
+
+
+def priorities(target: Target, predictions: Floats) -> Floats:
+    """Reduce the last axis of scores or survival curves to one number, which is higher for a row that comes first."""
+    return predictions[..., 0] if target.score in ("risk", "rank") else -predictions.mean(axis=-1)
+
+
+def is_plain_number(target: Target) -> bool:
+    """Tell whether nothing says that the target is other than a mean."""
+    return target.task == "regression" and target.quantile is None

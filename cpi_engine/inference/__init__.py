@@ -5,7 +5,7 @@ from cpi_engine.inference.evidence import Baseline, Draws, Evidence
 from cpi_engine.inference.families import Family, clusters_of, find_families
 from cpi_engine.inference.infer import Estimates, estimate, table_of
 from cpi_engine.inference.need import NeedTest, need_test
-from cpi_engine.inference.outcomes import responses_of
+from cpi_engine.inference.outcomes import outcome_of
 from cpi_engine.inference.standard_errors import (
     RowError,
     inference_table,

@@ -17,18 +17,16 @@ from cpi_engine.score_models import Design, is_among
 N_COSINES, MOST_CURVED, CURVE_PENALTY = 6, 30, 100.0
 # A ridge leaves part of a confounder in. So linear columns get one only past this many degrees of freedom for each row.
 MOST_FREEDOM = 0.75
-# The fit that sets the rows' weights has at least this ridge, and more if it is wide, so that no classes are separated.
-SCORE_PENALTY, SCORE_PENALTY_PER_WIDTH = 2.0, 5.0
-MOST_STEPS = 25
 # Of a larger table, only the first rows of the design are used.
 MOST_CELLS = 1 << 24
+NO_FEATURE = -1
 
 
 class Covariates(NamedTuple):
     """Holds `columns` by rows: the constant, the other `n_linear` − 1 linear ones, and the curves.
 
     `owner` is each column's feature. `used` picks the rows from the design's order, and `rows` from the sample's.
-    A category with many levels has no columns, but its `levels`.
+    A category with many levels has no columns, but its `levels`. So have the queries of a ranking.
     """
 
     columns: Floats
@@ -42,12 +40,14 @@ class Covariates(NamedTuple):
     block_size: float
 
 
-def covariates_of(sample: Sample, design: Design, row_weight: Floats, y: Floats) -> Covariates:
+def covariates_of(sample: Sample, design: Design, row_weight: Floats, response: Response) -> Covariates:
     used = np.flatnonzero(row_weight[design.rows] > 0)
     used = used[: MOST_CELLS // (len(design.owner) + N_COSINES * min(len(design.features), MOST_CURVED) + 1)]
     rows = design.rows[used]
-    linear: dict[int, Floats] = {-1: np.ones((1, len(rows)))}
+    linear: dict[int, Floats] = {NO_FEATURE: np.ones((1, len(rows)))}
     levels: dict[int, Ints] = {}
+    if response.queries is not None:
+        levels[NO_FEATURE] = np.unique(response.queries[rows], return_inverse=True)[1]
     ranks = {}
     for feature in design.features.tolist():
         if has_many_levels(design, feature):
@@ -57,7 +57,8 @@ def covariates_of(sample: Sample, design: Design, row_weight: Floats, y: Floats)
         linear[feature] = columns.linear[:, used]
         if len(columns.ranks):
             ranks[feature] = columns.ranks[0, used]
-    centred = y[rows] - y[rows].mean()
+    y = response.learnable[rows]
+    centred = y - y.mean()
     frequencies = np.arange(1, N_COSINES + 1)[:, None]
     likeness = {
         feature: np.linalg.norm(np.cos(np.pi * frequencies[:2] * rank) @ centred) for feature, rank in ranks.items()
@@ -119,7 +120,7 @@ class Adjustment:
     """Holds one response's generalized linear model as a least squares problem, whose target is `working`.
 
     A row counts with the outcome's weight, its `curvature`, times its `precision`. The leverages are those of the
-    flexible fit.
+    flexible fit. Their part `query_leverage` comes from centring the queries, which shrinks no sum over a query.
     """
 
     response: Response
@@ -130,16 +131,19 @@ class Adjustment:
     flexible: Regression
     leverage: Floats
     set_leverage: list[Floats]
+    query_leverage: Floats
     is_wide: bool
 
 
 def adjustment_of(response: Response, covariates: Covariates, without: Sequence[int] = ()) -> Adjustment:
     """Prepare the regressions. The rows' weights and the fixed effects are those of a fit `without` some features."""
     columns, owner, n_linear = covariates.columns, covariates.owner, covariates.n_linear
-    y = response.y[covariates.rows]
-    scores = _fitted_scores(response, y, columns[:n_linear][~is_among(owner[:n_linear], without)], covariates.weight)
-    curvature = response.weight(scores)
-    precision = response.precision(scores, response.residual(y, scores))
+    used = response.of_rows(covariates.rows)
+    linear = columns[:n_linear][~is_among(owner[:n_linear], without)]
+    scores = used.fit(linear, covariates.weight) @ linear
+    curvature = used.weight(scores)
+    residuals = used.residual(scores)
+    precision = used.precision(scores, residuals)
     weight = covariates.weight * curvature * precision
     categories = [levels for feature, levels in covariates.levels.items() if feature not in without]
     fixed_effects = FixedEffects(categories, weight)
@@ -160,9 +164,12 @@ def adjustment_of(response: Response, covariates: Covariates, without: Sequence[
     flexible = Regression(columns, owner, weight, np.linalg.inv(gram), fixed_effects)
     leverage = flexible.leverage()
     set_leverage = [flexible.leverage(sets) for sets in covariates.groupings]
+    of_queries = FixedEffects([covariates.levels[NO_FEATURE]] if used.queries is not None else [], weight).leverage()
     is_wide = n_linear > most_freedom
-    working = scores + response.residual(y, scores) / curvature
-    return Adjustment(response, working, curvature, precision, plain, flexible, leverage, set_leverage, is_wide)
+    working = scores + residuals / curvature
+    return Adjustment(
+        response, working, curvature, precision, plain, flexible, leverage, set_leverage, of_queries, is_wide
+    )
 
 
 def _linear_penalty(gram: Floats, total_weight: float, most_freedom: float) -> float:
@@ -171,26 +178,3 @@ def _linear_penalty(gram: Floats, total_weight: float, most_freedom: float) -> f
     penalties = total_weight * np.logspace(-9, 4, 131)
     freedom = (spectrum / (spectrum + penalties[:, None])).sum(axis=1)
     return penalties[min(int(np.count_nonzero(freedom > most_freedom)), len(penalties) - 1)]
-
-
-def _fitted_scores(response: Response, y: Floats, columns: Floats, weight: Floats) -> Floats:
-    """Fit the response's generalized linear model under a ridge, by Newton's method."""
-    coefficients = np.zeros(len(columns))
-    coefficients[0] = response.link(np.array([np.average(y, weights=weight)]))[0]
-    scores = coefficients @ columns
-    # Many columns for few rows would separate the classes by chance.
-    penalty = max(SCORE_PENALTY, SCORE_PENALTY_PER_WIDTH * len(columns) ** 2 / len(y))
-    penalties = np.append(1e-9, np.full(len(columns) - 1, penalty))
-    for _ in range(MOST_STEPS):
-        curvature = weight * response.weight(scores)
-        gradient = columns @ (weight * response.residual(y, scores)) - penalties * coefficients
-        step = np.linalg.solve((columns * curvature) @ columns.T + np.diag(penalties), gradient)
-        change = step @ columns
-        if np.array_equal(curvature, weight * response.weight(scores + change + 1)):  # one step solves least squares
-            return scores + change
-        size = np.sqrt(np.average(change**2, weights=curvature))
-        coefficients += step / max(size / 2, 1)  # far from the solution, a whole step can overshoot
-        scores = coefficients @ columns
-        if size < 1e-3:
-            break
-    return scores

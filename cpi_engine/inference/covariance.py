@@ -28,7 +28,8 @@ class Residuals(NamedTuple):
 
     `weight` is the user's, and `fit_weight` that of the regressions. `variance` is what the outcome's model expects of
     a residual times that weight. `leverage` is the row's own, and `set_leverage` that of its set in each of the
-    `groupings`. A block of time has `block_size` rows, which is infinite for rows without an order.
+    `groupings`. A block of time has `block_size` rows, which is infinite for rows without an order. If the variance
+    `is_known`, and not estimated, independent rows need no correction for their leverage.
     """
 
     plain: Floats
@@ -40,6 +41,7 @@ class Residuals(NamedTuple):
     set_leverage: list[Floats]
     groupings: list[Ints]
     block_size: float
+    is_known: bool = False
 
 
 class Covariance(NamedTuple):
@@ -99,7 +101,7 @@ def _to_z_scores(y: Residuals, directions: Floats, leverage: Floats) -> tuple[Fl
     own_leverage = y.fit_weight * np.einsum("ij,ij->j", solved, scaled)
     left = y.flexible - (solved @ (y.fit_weight * y.flexible)) @ scaled
     inflation = (1 - own_leverage).clip(min=0.05) * np.sqrt(1 - leverage.clip(max=MOST_LEVERAGE))
-    products = scaled * (y.fit_weight * left / inflation)
+    products = scaled * (y.fit_weight * left / (1 if y.is_known and not y.groupings else inflation))
     sums = np.array([np.bincount(y.groupings[0], row) for row in products]) if y.groupings else products
     rotation = np.linalg.eigh(sums @ sums.T)[1].T
     of_means, n_independent = variance_over_rows(rotation @ products / y.weight, y.weight, True, y.groupings)

@@ -59,7 +59,7 @@ class DirectTest:
     def run(self, members: Sequence[int], own_parts: Sequence[Floats] | None) -> DirectResult:
         """Test a unit in each direction and on each response, with Bonferroni's correction.
 
-        `own_parts` has, for each response and row, what the model takes from the unit alone.
+        `own_parts` has, for each response and row, what the model takes from the unit alone, in the residual's units.
         """
         features = [coded(self.sample, self.score_models.design, member) for member in members]
         directions = directions_of(features)
@@ -88,7 +88,7 @@ class DirectTest:
         if not promising:
             return findings
 
-        if not is_among_fixed_effects and np.ptp(adjustment.curvature * adjustment.precision):
+        if not is_among_fixed_effects and (np.ptp(adjustment.precision) or not adjustment.response.is_linear):
             # Weights that follow the unit itself would feed its chance effects back into the test.
             adjustment = adjustment_of(adjustment.response, covariates, without=members)
         predictions = [self._predictions_of_y(adjustment.response, members)]
@@ -108,7 +108,7 @@ class DirectTest:
 
     def _predictions_of_y(self, response: Response, members: Sequence[int]) -> tuple[Floats, Floats]:
         """Return the linear score model's prediction and the whole one, on the link's scale."""
-        y = response.without_outliers(response.y[self.score_models.design.rows])
+        y = response.without_outliers(response.learnable[self.score_models.design.rows])
         # With this sign, not even the rounding depends on which of two classes comes first.
         sign = 1 if y[0] > y.mean() else -1
         shifted = sign * (y - y[0])
@@ -120,7 +120,7 @@ def direct_test(
     sample: Sample, score_models: CrossFitting, responses: Sequence[Response], row_weight: Floats
 ) -> DirectTest:
     """Prepare the test. Its standard errors are over the clusters or times that the score models keep apart."""
-    covariates = covariates_of(sample, score_models.design, row_weight, responses[0].y)
+    covariates = covariates_of(sample, score_models.design, row_weight, responses[0])
     return DirectTest(sample, score_models, covariates, [adjustment_of(response, covariates) for response in responses])
 
 
@@ -159,17 +159,20 @@ def _clear_and_test(
     squares = adjustment.precision * (curvature * flexible[0]) ** 2 / left_out
     # A y that the others determine leaves only rounding, which must not pass for a signal.
     rounding = 1e-10 * np.var(curvature * targets[0]) + 1e-300
-    dispersion = max(covariates.weight @ squares / (covariates.weight @ counts), rounding)
+    dispersion = adjustment.response.dispersion or max(
+        covariates.weight @ squares / (covariates.weight @ counts), rounding
+    )
     y = Residuals(
         plain=plain[0],
         flexible=flexible[0],
         weight=covariates.weight,
         fit_weight=weight,
         variance=dispersion * covariates.weight * weight,
-        leverage=leverage,
+        leverage=leverage - adjustment.query_leverage,
         set_leverage=[of_sets + extra_leverage for of_sets in adjustment.set_leverage],
         groupings=covariates.groupings,
         block_size=covariates.block_size,
+        is_known=adjustment.response.dispersion is not None,
     )
 
     findings, start = [], 1

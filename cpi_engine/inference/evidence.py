@@ -8,7 +8,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import RowStructure, Sample, Unit
-from cpi_engine.inference.outcomes import Response
+from cpi_engine.inference.outcomes import Response, Scored, responses_of
 from cpi_engine.inference.standard_errors import variance_over_rows
 from cpi_engine.losses import Loss
 from cpi_engine.score_models import ColumnDependence, CrossFitting
@@ -19,17 +19,28 @@ class Baseline:
     """Holds the model's predictions before anything is exchanged.
 
     Most rows are predicted once, but repeated folds predict a row several times, and some rows are never predicted.
-    So `rows`, `predictions` and `losses` are *by prediction*, and not by row of the sample.
+    So `rows`, `predictions` and `losses` are *by prediction*, and not by row of the sample. `without_offset`
+    holds the predictions as the model returned them. No verdict depends on the user's `loss`, but on `default_loss`.
     """
 
     sample: Sample
     structure: RowStructure
     loss: Loss
-    responses: list[Response]
+    default_loss: Loss
     score_models: CrossFitting
     rows: Ints
     predictions: Floats
+    without_offset: Floats
     losses: Floats
+
+    @cached_property
+    def responses(self) -> list[Response]:
+        return responses_of(Scored(self.sample, self.without_offset, self.structure.clusters))
+
+    @cached_property
+    def predicted_by_row(self) -> list[Floats]:
+        """Return the model's number for each response and row."""
+        return [self.by_row(response.predicted(self.without_offset)) for response in self.responses]
 
     @cached_property
     def n_predictions(self) -> Ints:
@@ -45,6 +56,11 @@ class Baseline:
     def row_weight(self) -> Floats:
         """Return each row's weight, or 0 if nothing predicts it."""
         return np.where(self.n_predictions > 0, self.sample.weight, 0)
+
+    @property
+    def n_events(self) -> int:
+        """Count the scored rows whose event was seen. It is only for survival."""
+        return int(np.count_nonzero(self.sample.y[1] * self.row_weight))
 
     @cached_property
     def n_independent(self) -> float:
@@ -87,7 +103,7 @@ class Evidence:
     default_rise, default_marginal_rise
         By row: the rises in the outcome's default loss, so that no verdict depends on the user's choice of loss.
     half_means
-        Responses by two by rows: the mean prediction over each half of the conditional draws.
+        Responses by two by rows: the mean of the model's number over each half of the conditional draws.
     r_squared, nonlinear_share, dependence
         How well the other features predict the unit, as in `score_models.Score`; and a single column's stand-ins.
     draws

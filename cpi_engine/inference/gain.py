@@ -16,6 +16,7 @@ from scipy.special import fdtrc
 
 from cpi_engine.arrays import Floats
 from cpi_engine.inference.evidence import Baseline, Evidence
+from cpi_engine.inference.outcomes import LeastSquares
 from cpi_engine.inference.standard_errors import p_above_zero
 from cpi_engine.score_models import CrossFitting, Design
 
@@ -32,20 +33,18 @@ class GainTest(NamedTuple):
     p_value: float
 
 
-def gain_test(baseline: Baseline, evidence: Evidence) -> GainTest:
+def least_squares_of(baseline: Baseline, evidence: Evidence) -> list[LeastSquares]:
+    by_response = zip(baseline.responses, baseline.predicted_by_row, evidence.half_means, strict=True)
+    return [response.as_least_squares(own, halves, baseline.row_weight) for response, own, halves in by_response]
+
+
+def gain_test(baseline: Baseline, evidence: Evidence, problems: Sequence[LeastSquares]) -> GainTest:
     linear = LINEAR_MARGIN * np.nan_to_num(evidence.r_squared)
     margin = min(LEAST_MARGIN + linear + NONLINEAR_MARGIN * evidence.nonlinear_share, 1)
     gains = np.zeros((2, baseline.sample.n_rows))
-    for response, half_means in zip(baseline.responses, evidence.half_means, strict=True):
-        predicted = baseline.by_row(baseline.predictions[:, response.output])
+    for response, problem in zip(baseline.responses, problems, strict=True):
         gains += response.scale * _gains(
-            baseline.score_models,
-            evidence.unit.features,
-            margin,
-            response.y,
-            predicted,
-            half_means,
-            baseline.row_weight,
+            baseline.score_models, evidence.unit.features, margin, problem, baseline.row_weight
         )
     with_margin, bare = gains
     estimates = np.array([baseline.mean(with_margin), baseline.mean(bare)])
@@ -76,16 +75,11 @@ def _follows_small_levels(baseline: Baseline, members: Sequence[int]) -> bool:
 
 
 def _gains(
-    models: CrossFitting,
-    members: Sequence[int],
-    margin: float,
-    y: Floats,
-    predicted: Floats,
-    half_means: Floats,
-    weight: Floats,
+    models: CrossFitting, members: Sequence[int], margin: float, problem: LeastSquares, weight: Floats
 ) -> Floats:
     """Return each row's gain, with shape (2, n_rows): with the margin, then without."""
     rows = models.design.rows
+    y, curvature, predicted, half_means = problem
     # With this sign, not even the rounding depends on which of two classes comes first.
     sign = 1 if y[rows[0]] > y.mean() else -1
     y = sign * (y - y[rows[0]])
@@ -93,28 +87,33 @@ def _gains(
     half_means = sign * half_means[:, rows]
     weight = weight[rows]
     scored = weight > 0
+    curvature = np.where(scored, curvature[rows] / curvature[rows][scored].mean(), 1)
 
     donor_mean = half_means.mean(axis=0)
     own_part = sign * predicted[rows] - donor_mean
     # The unit's own part and the rival share the noise of the donor mean, which would pass for a gain.
     donor_noise = ((half_means[0] - half_means[1]) / 2) ** 2
+    # The score models take no weights. So for them, a row that says little has its y moved toward the donor mean.
+    moves = (curvature - 1) * (sign * problem.y[rows] - donor_mean)
+    learnable = y + (moves - moves.mean())
     donor_mean = (donor_mean - donor_mean[scored].mean()) * scored
-    missed = models.linear((y - y[scored].mean() - donor_mean) * scored, members)
+    missed = models.linear((learnable - learnable[scored].mean() - donor_mean) * scored, members)
 
     def against(y_model: Floats) -> Floats:
-        residuals, of_donor_mean = _rival(models.design, y, np.array([donor_mean, missed, y_model]), weight)
+        parts = np.array([donor_mean, missed, y_model])
+        residuals, of_donor_mean = _rival(models.design, y, parts, weight, curvature)
         bare = 2 * margin * (own_part * residuals - of_donor_mean * donor_noise)
-        return np.array([bare - (margin * own_part) ** 2, bare])
+        return curvature * np.array([bare - (margin * own_part) ** 2, bare])
 
-    gains = against(models.linear(y, members))
+    gains = against(models.linear(learnable, members))
     if gains[0] @ weight > 0:  # a unit that cannot beat the linear rival needs no better one
-        gains = against(models.predict(y, members).values)
+        gains = against(models.predict(learnable, members).values)
     by_row = np.empty_like(gains)
     by_row[:, rows] = gains
     return by_row
 
 
-def _rival(design: Design, y: Floats, parts: Floats, weight: Floats) -> tuple[Floats, Floats]:
+def _rival(design: Design, y: Floats, parts: Floats, weight: Floats, curvature: Floats) -> tuple[Floats, Floats]:
     """Predict y without the unit. Return the out-of-fold residuals, and the coefficient of the donor mean.
 
     The prediction combines three `parts`: the donor mean, a model of what that misses, and a model of y.
@@ -122,9 +121,10 @@ def _rival(design: Design, y: Floats, parts: Floats, weight: Floats) -> tuple[Fl
     residuals = y - parts[0] - parts[1]
     scored = weight > 0
     parts = np.vstack([np.ones(len(y)), parts])
-    weight = weight / weight[scored].mean()
+    weight = curvature * weight / weight[scored].mean()
+    variance = np.cov(residuals[scored], aweights=curvature[scored], ddof=0)
     # The parts can be nearly the same, so their coefficients are drawn toward 1, 1 and 0, as if their SD were a half.
-    penalty = np.diag([1e-9, *[4 * residuals[scored].var() + 1e-300] * 3])
+    penalty = np.diag([1e-9, *[4 * variance + 1e-300] * 3])
     by_fold = np.empty((len(design.folds), len(parts)))
     for coefficients, fold in zip(by_fold, design.folds, strict=True):
         known = parts.take(fold.train, axis=1)

@@ -8,11 +8,10 @@ import pandas as pd
 from cpi_engine.data import Unit
 from cpi_engine.inference.corrections import holm
 from cpi_engine.inference.evidence import Baseline, Evidence
-from cpi_engine.inference.need import Need, NeedTest
+from cpi_engine.inference.need import NeedTest
 from cpi_engine.inference.sizes import importance_error, n_behind_error
 from cpi_engine.inference.standard_errors import inference_table, p_above_zero
 from cpi_engine.inference.verdicts import verdicts
-from cpi_engine.losses import choose_model_loss
 
 # The better the others predict a unit, the less likely is it to pass alone. So its families get this share of its level
 # times the square of its R², and all claims together hold the level. The rule is empirical.
@@ -47,11 +46,11 @@ class Estimates(NamedTuple):
         return float(np.minimum(self.p_need / (1 - self.family_share), 1))
 
 
-def estimate(baseline: Baseline, test: NeedTest | None, unit: Unit, evidence: Evidence | None) -> Estimates:
+def estimate(baseline: Baseline, test: NeedTest, unit: Unit, evidence: Evidence | None) -> Estimates:
     """Estimate and test one unit. There is no `evidence` if no model reads it."""
     if evidence is not None and not evidence.moves:
         evidence = None
-    need = test.run(unit, evidence) if test else Need(np.nan, np.nan, np.nan)
+    need = test.run(unit, evidence)
     if evidence is None:
         return Estimates(**need._asdict())
     reliance = baseline.mean(evidence.default_marginal_rise)
@@ -89,7 +88,6 @@ def table_of(baseline: Baseline, estimates: dict[str, Estimates], alpha: float) 
 
 def _advantage(baseline: Baseline) -> float:
     """Return how far the model's default loss lies below that of the best constant."""
-    sample = baseline.sample
-    loss = choose_model_loss(None, sample.targets)
+    sample, loss = baseline.sample, baseline.default_loss
     losses = loss.of_rows(sample, baseline.rows, baseline.predictions[:, None])[:, 0]
     return loss.of_best_constant(sample, baseline.rows) - baseline.mean(baseline.by_row(losses))

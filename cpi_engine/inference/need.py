@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cpi_engine.data import Unit
 from cpi_engine.inference.direct import DirectTest, direct_test
 from cpi_engine.inference.evidence import Baseline, Evidence
-from cpi_engine.inference.gain import gain_test
+from cpi_engine.inference.gain import gain_test, least_squares_of
 from cpi_engine.score_models import CrossFitting, Design
 from cpi_engine.verify import Suspicion
 
@@ -39,20 +39,17 @@ class NeedTest:
         direct = cautious[0] if cautious else self.direct
         if evidence is None:
             return Need(p_adds=direct.run(members, None).p_adds)
-        baseline = self.baseline
-        gain = gain_test(baseline, evidence)
-        predicted = [baseline.by_row(baseline.predictions[:, response.output]) for response in baseline.responses]
+        problems = least_squares_of(self.baseline, evidence)
+        gain = gain_test(self.baseline, evidence, problems)
         if cautious:  # a row's relatives fool the gain test, and as donors they hide what the model takes
-            result = direct.run(members, predicted)
+            result = direct.run(members, [problem.curvature * problem.predicted for problem in problems])
             return Need(gain.gain, result.p_value, result.p_adds, is_at_risk=True)
-        result = direct.run(members, list(predicted - evidence.half_means.mean(axis=1)))
+        own_parts = [problem.curvature * (problem.predicted - problem.half_means.mean(axis=0)) for problem in problems]
+        result = direct.run(members, own_parts)
         return Need(gain.gain, min(result.p_value / (1 - GAIN_SHARE), gain.p_value / GAIN_SHARE, 1), result.p_adds)
 
 
-def need_test(baseline: Baseline, suspicions: Sequence[Suspicion]) -> NeedTest | None:
-    """Prepare the test, or return None for an outcome that has none."""
-    if not baseline.responses:
-        return None
+def need_test(baseline: Baseline, suspicions: Sequence[Suspicion]) -> NeedTest:
     models = baseline.score_models
 
     def with_score_models(models: CrossFitting) -> DirectTest:

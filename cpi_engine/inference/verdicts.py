@@ -18,7 +18,7 @@ MOST_LEFT = 0.25
 
 
 def verdicts(table: pd.DataFrame, advantage: float, alpha: float) -> pd.Series:
-    """Give each line of `Estimates` the first word that holds. Where there is no test, only `unused` can be said."""
+    """Give each line of `Estimates` the first word that holds."""
     # A model that recognizes relatives of the rows seems to rely on any feature that they share.
     is_relied_on = (holm(table["p_relied_on"].to_numpy()) < alpha) & ~table["is_at_risk"]
     is_replaced = (table["left"] <= (1 - LEAST_REPLACED) * table["reliance"]) & (
@@ -27,8 +27,6 @@ def verdicts(table: pd.DataFrame, advantage: float, alpha: float) -> pd.Series:
     holds = {
         "unused": ~table["moves"],
         "needed": table["p_adjusted"] < alpha,
-        "replaceable": is_relied_on & is_replaced & ~table["missed"] & table["p_adjusted"].notna(),
-        "used": table["p_adjusted"].notna(),
+        "replaceable": is_relied_on & is_replaced & ~table["missed"],
     }
-    words = np.select(list(holds.values()), list(holds), "")
-    return pd.Series([word or None for word in words.tolist()], table.index, object, "verdict")
+    return pd.Series(np.select(list(holds.values()), list(holds), "used").tolist(), table.index, object, "verdict")

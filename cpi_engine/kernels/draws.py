@@ -13,19 +13,17 @@ ROUNDING = 1e-13  # of a sum in float64, relative to its size
 
 @reordering
 def summarize_draws(
-    before: Floats, replaced: Floats, tested: Ints, n_classes: Ints, cutoffs: Floats, least_move: Floats
-) -> tuple[Floats, Bools, Floats]:
-    """Return each row's influence, whether anything moved, and the mean over each half of the conditional draws.
+    before: Floats, replaced: Floats, n_classes: Ints, cutoffs: Floats, least_move: Floats
+) -> tuple[Floats, Bools]:
+    """Return each row's influence, and whether anything moved.
 
-    `replaced` is rows by draws by outputs, and the means are rows by `tested` outputs by two. `n_classes` is by target,
-    and empty for numbers. `cutoffs` is by output, as in `Target`.
+    `replaced` is rows by draws by outputs. `n_classes` is by target, and empty for numbers. `cutoffs` is by output, as
+    in `Target`.
     """
     n_rows, n_draws, n_outputs = replaced.shape
     n_donors = n_draws // 2
     influence = np.zeros(n_rows)
     moved = np.zeros(n_rows, np.bool_)
-    half_means = np.zeros((n_rows, len(tested), 2))
-    changes = np.empty((n_outputs, n_draws))
     flat = replaced.reshape(-1)
     for row in range(n_rows):
         for output in range(n_outputs):
@@ -33,31 +31,17 @@ def summarize_draws(
             unchanged = before[row, output]
             rounding = max(least_move[output], ROUNDING * abs(unchanged))
             n_moves = 0
+            free_moves = 0.0
             for draw in range(n_draws):
-                changes[output, draw] = change = flat[np.uint64(first + draw * n_outputs)] - unchanged
-                n_moves += abs(change) > rounding
+                change = abs(flat[np.uint64(first + draw * n_outputs)] - unchanged)
+                n_moves += change > rounding
+                free_moves += change * (draw >= n_donors)
             if n_moves:
                 moved[row] = True
-                influence[row] += _sums(changes, output, n_donors, n_draws)[1] / (n_donors * n_outputs)
-        for slot in range(len(tested)):
-            output = tested[slot]
-            half_means[row, slot, 0] = half_means[row, slot, 1] = before[row, output]
-            if moved[row]:
-                half_means[row, slot, 0] += _sums(changes, output, 0, n_donors // 2)[0] * 2 / n_donors
-                half_means[row, slot, 1] += _sums(changes, output, n_donors // 2, n_donors)[0] * 2 / n_donors
+                influence[row] += free_moves / (n_donors * n_outputs)
         if len(n_classes) and moved[row]:
             influence[row] = _changed_decisions(before[row], replaced[row, n_donors:], n_classes, cutoffs)
-    return influence, moved, half_means
-
-
-@inlined
-def _sums(changes: Floats, output: int, start: int, end: int) -> tuple[float, float]:
-    """Sum some draws' changes, and their sizes."""
-    total = sizes = 0.0
-    for draw in range(np.uint64(start), np.uint64(end)):
-        total += changes[output, draw]
-        sizes += abs(changes[output, draw])
-    return total, sizes
+    return influence, moved
 
 
 @inlined

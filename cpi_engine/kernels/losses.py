@@ -68,3 +68,27 @@ def pairs_won(ranks: Ints, judged: Ints, classes: Ints, in_class: Floats, sets: 
                 row_rank = rank[prediction]
                 won[index, row] += weights[row_rank, 0] if classes[row] == label else 1 - weights[row_rank, 1]
     return won
+
+
+@kernel
+def weight_below(levels: Ints, ranks: Ints, weights: Floats) -> Floats:
+    """Sum, for each row, the weights of the rows of earlier `levels` that have a lower rank. A tie counts half.
+
+    The rows are in the order of their levels. The sums by rank are kept in a Fenwick tree.
+    """
+    tree = np.zeros(len(ranks) + 1)
+    below = np.zeros(len(ranks))
+    n_added = 0
+    for row in range(len(ranks)):
+        while levels[n_added] != levels[row]:
+            node = ranks[n_added] + 1
+            while node < len(tree):
+                tree[node] += weights[n_added]
+                node += node & -node
+            n_added += 1
+        for end in (ranks[row], ranks[row] + 1):
+            node = end
+            while node > 0:
+                below[row] += tree[node] / 2
+                node -= node & -node
+    return below

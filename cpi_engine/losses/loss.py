@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import Sample, decisions
+from cpi_engine.data import Offset, Sample, decisions
 from cpi_engine.errors import CPIError
 
 UserLoss = Callable[[Any, Any], Any]
@@ -27,6 +27,15 @@ class Loss(ABC):
     is_mean = has_row_values = True
     reads_labels = reads_only_order = is_negated_score = False
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Return what a result must record of the loss besides its name."""
+        return {}
+
+    def within(self, sets: Ints) -> "Loss":
+        """Return the loss for predictions whose order means something only within these sets, numbered without gaps."""
+        return self
+
     @abstractmethod
     def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
         """`predictions` has a column for each of the target's outputs; one that is NaN will not be asked for. Row
@@ -39,7 +48,26 @@ class Loss(ABC):
     def of_best_constant(self, sample: Sample, rows: Ints) -> float:
         """The loss of the best prediction that ignores X, as the mean over targets."""
         share = sample.weight[rows] / sample.weight[rows].sum()
+        if sample.offset is not None:
+            return self._of_best_constant_with_offset(sample, sample.offset, rows, share)
         return float(np.mean([self._of_best_constant(sample, at, rows, share) for at in range(len(sample.targets))]))
+
+    def _of_best_constant_with_offset(self, sample: Sample, offset: Offset, rows: Ints, share: Floats) -> float:
+        """Search on the link's scale, from the constant that gives the mean of y."""
+        from scipy.optimize import minimize
+
+        has_classes = sample.targets[0].classes is not None
+        start = offset.of_constant(rows, sample.y[0, rows], share)[:, None]
+        start = np.hstack([1 - start, start]) if has_classes else np.tile(start, len(sample.targets))
+        unit = np.std(sample.y[0, rows] - start[:, 0]) if offset.link == "identity" else 1
+
+        def loss_at(steps: Floats) -> float:
+            predictions = offset.shifted(start, unit * steps, has_classes)
+            return float(share @ self.of_rows(sample, rows, predictions[:, None])[:, 0])
+
+        simplex = np.vstack([np.zeros(len(sample.targets)), 0.2 * np.eye(len(sample.targets))])
+        options = {"initial_simplex": simplex, "xatol": 1e-5, "fatol": np.inf}
+        return float(minimize(loss_at, simplex[0], method="Nelder-Mead", options=options).fun)
 
     def of_rows(self, sample: Sample, rows: Ints, predictions: Floats) -> Floats:
         """From rows by lanes by outputs to rows by lanes, as the mean over targets."""

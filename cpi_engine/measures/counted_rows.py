@@ -48,6 +48,6 @@ def on_rows(
     return (
         replace(model, X=X, table=rows_of(own_table(model.table), rows), forest=forest),
         taken(y, "y"),
-        labels._replace(clusters=taken(labels.clusters, "clusters"), order=taken(labels.order, "order")),
+        labels._replace(**{keyword: taken(values, keyword) for keyword, values in labels.by_keyword.items()}),
         replace(options, cv=cv, sample_weight=taken(options.sample_weight, "sample_weight"), random_state=options.seed),
     )

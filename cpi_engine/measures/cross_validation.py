@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Ints
-from cpi_engine.data import RowLabels, RowStructure, Sample, Split, own_table, rows_of
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import Offset, RowLabels, RowStructure, Sample, Split, own_table, rows_of
 from cpi_engine.errors import CPIError, DataMismatchError
-from cpi_engine.models import Model, estimator_to_fit, fit_copy, order_to_fit, tables_to_fit, weight_keyword
+from cpi_engine.models import Model, Objective, estimator_to_fit, fit_copy, order_to_fit, tables_to_fit, weight_keyword
 from cpi_engine.notes import Note
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.text import listing
@@ -20,6 +20,10 @@ from cpi_engine.text import listing
 MOST_CHANGES_OVER_TIME = 6
 UNWEIGHTED_FITS = Note(
     "unweighted_fits", "sample_weight weights each row's loss. The model's fit does not take it, so the copies lack it."
+)
+UNWEIGHTED_RATES = Note(
+    "unweighted_fits",
+    "The copies learnt y per exposure. Their fit takes no weights, so short exposures counted in full.",
 )
 
 
@@ -32,29 +36,69 @@ class Copies(NamedTuple):
     notes: list[Note]
 
 
-def fit_copies(model: Model, y: Any, sample: Sample, splits: Sequence[Split], seed: int, workers: Workers) -> Copies:
+class _ToFit(NamedTuple):
+    """Holds what `fit` gets besides X. A ranker makes `query_keywords` of its rows' `queries`."""
+
+    y: Any
+    by_row: Mapping[str, Any]
+    queries: Ints | None
+    query_keywords: Callable[[Ints], Mapping[str, Any]] | None
+
+
+def fit_copies(
+    model: Model, y: Any, sample: Sample, structure: RowStructure, splits: Sequence[Split], seed: int, workers: Workers
+) -> Copies:
     """Fit on the user's own table and with the weights. Only if that fails is another table tried, or no weights."""
     estimator = estimator_to_fit(model.source.model)
-    keyword = weight_keyword(estimator) if sample.weighted else None
+    y, weight, offsets = _with_offset(model.objective, y, sample)
+    keyword = None if weight is None else weight_keyword(estimator)
     order = order_to_fit(model)
     errors = []
     with workers.hosting([partial(fit_copy, estimator, seed)]) as ((fit,), calling):
-        for weights in [{keyword: sample.weight}, {}] if keyword else [{}]:
+        for weights in [{keyword: weight}, {}] if keyword else [{}]:
+            to_fit = _ToFit(y, offsets | weights, structure.clusters, model.objective.query_keywords)
             for table in tables_to_fit(model, order):
                 try:
-                    estimators = list(calling.map(partial(_fit_on_fold, fit, table, y, weights), splits, "fits"))
+                    estimators = list(calling.map(partial(_fit_on_fold, fit, table, to_fit), splits, "fits"))
                 except DataMismatchError as error:
                     errors.append(error)
                 else:
-                    return Copies(
-                        estimators, table, order, [UNWEIGHTED_FITS] if sample.weighted and not weights else []
+                    lacks = (
+                        [] if weight is None or weights else [UNWEIGHTED_FITS if sample.weighted else UNWEIGHTED_RATES]
                     )
+                    return Copies(estimators, table, order, lacks)
     raise errors[0]
 
 
-def _fit_on_fold(fit: Callable[..., Any], table: Any, y: Any, by_row: Mapping[str, Any], split: Split) -> Any:
-    rows = split.train
-    return fit(rows_of(table, rows), rows_of(y, rows), {name: values[rows] for name, values in by_row.items()})
+def takes_offset(objective: Objective, offset: Offset) -> bool:
+    return objective.offset_keyword is not None and offset.link == objective.link
+
+
+def _with_offset(objective: Objective, y: Any, sample: Sample) -> tuple[Any, Floats | None, dict[str, Any]]:
+    """Return the y to fit, its weights, and the keyword of the offset.
+
+    An estimator without such a keyword learns y per exposure, weighted by the exposure, or y less the offset.
+    """
+    offset, weight = sample.offset, sample.weight if sample.weighted else None
+    if offset is None:
+        return y, weight, {}
+    if objective.offset_keyword and takes_offset(objective, offset):
+        return y, weight, {objective.offset_keyword: offset.values}
+    if offset.link not in ("identity", "exp"):
+        raise CPIError(
+            "This classifier's fit takes no offset. Make the offset one of its features, or pass a fitted model with "
+            'rows="held_out" (--held-out).'
+        )
+    return offset.removed(sample.y[0]), sample.weight * np.exp(offset.values) if offset.link == "exp" else weight, {}
+
+
+def _fit_on_fold(fit: Callable[..., Any], table: Any, to_fit: _ToFit, split: Split) -> Any:
+    rows, keywords = split.train, dict[str, Any]()
+    if to_fit.query_keywords is not None and to_fit.queries is not None:
+        rows = rows[np.argsort(to_fit.queries[rows], kind="stable")]
+        keywords |= to_fit.query_keywords(to_fit.queries[rows])
+    keywords |= {name: values[rows] for name, values in to_fit.by_row.items()}
+    return fit(rows_of(table, rows), rows_of(to_fit.y, rows), keywords)
 
 
 def splits_of(cv: Any, X: Any, y: Any, sample: Sample, structure: RowStructure, labels: RowLabels) -> list[Split]:

@@ -32,6 +32,10 @@ def output_names(targets: Sequence[Target]) -> list[Label]:
     """Name the outputs whose effects are followed."""
     if times := targets[0].times:
         return [f"survival to {times[effect_outputs(targets)[0]]:g}"]
+    if targets[0].quantile:
+        return [f"{target.name}, quantile {target.quantile:g}" for target in targets]
+    if targets[0].score:
+        return [{"risk": "risk score", "time": "predicted time", "rank": "ranking score"}[targets[0].score]]
     if len(targets) == 1:
         return list(targets[0].classes or [str(targets[0].name)])
     return [

@@ -57,10 +57,10 @@ def dependence(
     >>> found.stand_ins.query("feature == 's1'")["stand_in"].tolist()
     ['s2', 's5', 's3']
     """
-    labels = row_labels(X, clusters, order)
+    labels = row_labels(X, clusters=clusters, order=order)
     table = as_table(X)
     if labels.columns:
-        table = table.drop(columns=list(labels.columns))
+        table = table.drop(columns=list(labels.columns.values()))
     table, names = align(table, columns_of(table))
     if min(table.shape) < 1 or table.shape[0] < N_FOLDS:
         raise DataMismatchError(f"X needs a column and at least {N_FOLDS} rows, but has shape {table.shape}.")

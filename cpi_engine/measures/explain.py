@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
-from cpi_engine.data import Groups, Names, row_labels
+from cpi_engine.data import Groups, Names
 from cpi_engine.errors import CPIError
 from cpi_engine.losses import LossChoice
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.explanation import explanation_of
+from cpi_engine.measures.offsets import y_of_fit
 from cpi_engine.measures.options import RandomState
 from cpi_engine.measures.problem import prepare
 from cpi_engine.models import as_source, resolve
@@ -23,6 +24,9 @@ def explain(
     cv: Any = None,
     clusters: Any = None,
     order: Any = None,
+    exposure: Any = None,
+    offset: Any = None,
+    cutoff: float | None = None,
     loss: LossChoice | None = None,
     groups: Groups | None = None,
     features: Names | None = None,
@@ -47,6 +51,7 @@ def explain(
         A forest or boosted trees, or their file; any estimator or pipeline in scikit-learn's manner; a dalex
         Explainer; or a function from rows, of X's own type, to numbers or class probabilities. A function's columns of
         probabilities stand for y's labels in sorted order, and a single column for the second of two.
+        If y holds times and events, its number is a risk, which is higher for an earlier event.
     X, y
         The rows to score. Only a dalex Explainer brings its own.
     rows
@@ -56,12 +61,22 @@ def explain(
         A number of folds, or a scikit-learn splitter. A copy of the model is fitted on each training fold and scored
         on the rest. A number keeps the classes' shares, and keeps `clusters` and near times apart.
     clusters
-        A label per row, or the name of a column: rows that belong together, such as a patient's.
+        A label per row, or the name of a column: rows that belong together, such as a patient's. For a ranker,
+        its queries.
     order
         A time per row, or the name of a column, if near rows resemble each other.
+    exposure
+        A number above 0 per row, or the name of a column. The expected y is the model's rate times it.
+    offset
+        The same on the scale of the model's link, as `base_margin` and `init_score` are.
+    cutoff
+        For two classes: decide for the last one above this probability. By default the model's own decisions count.
+        They set `influence`, and a loss on labels.
     loss
-        By default the squared error, or the Brier score for classes. Also any loss of `importance`, or one of
-        scikit-learn's scorer names, scorers or metrics. A larger value always means more important.
+        By default the one that suits what the model predicts: the squared error, the Brier score, ``"pinball"``,
+        the integrated Brier score, ``"concordance"`` or ``"ndcg"``. Also ``"poisson"``, ``"gamma"`` and ``"tweedie"``,
+        any loss of `importance`, or one of scikit-learn's scorer names, scorers or metrics. Numbers follow a colon, as
+        in ``"pinball:0.1,0.9"`` and ``"tweedie:1.7"``. A larger value always means more important.
     groups
         ``{name: [columns]}``. A group's members are exchanged together, given the outsiders, and reported as one.
         ``"auto"`` takes the groups of `dependence`.
@@ -103,17 +118,17 @@ def explain(
     ['needed', 'replaceable']
     """
     options = ExplainOptions(
-        rows=rows, cv=cv, clusters=clusters, order=order, loss=loss, groups=groups, features=features,
-        sample_weight=sample_weight, alpha=alpha, score_model=score_model, n_donors=n_donors, per_row=per_row,
-        random_state=random_state, n_jobs=n_jobs, progress=progress,
+        rows=rows, cv=cv, clusters=clusters, order=order, exposure=exposure, offset=offset, cutoff=cutoff, loss=loss,
+        groups=groups, features=features, sample_weight=sample_weight, alpha=alpha, score_model=score_model,
+        n_donors=n_donors, per_row=per_row, random_state=random_state, n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
     source = as_source(model)
     if hasattr(source.model, "predict_function") and X is None and y is None:  # a dalex Explainer holds its rows
         X, y = source.model.data, source.model.y
     if X is None or y is None:
         raise CPIError("Both X and y are needed.")
-    labels = row_labels(X, clusters, order, y)
-    resolved = resolve(source, X, y, options.scored_rows, labels.columns)
+    labels = options.labels(X, y)
+    resolved = resolve(source, X, y_of_fit(y, labels, options.scored_rows), options.scored_rows, labels.columns)
     result, notes = explanation_of(prepare(resolved, y, labels, options))
     raise_warnings(notes)
     return result

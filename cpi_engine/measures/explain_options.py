@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal
 
-from cpi_engine.data import Groups, Names
+from cpi_engine.data import Groups, Names, RowLabels, row_labels
 from cpi_engine.engine import DEFAULT_DONORS
 from cpi_engine.errors import CPIError
 from cpi_engine.inference import require_level
@@ -25,6 +25,9 @@ class ExplainOptions:
     cv: Any = None
     clusters: Any = None
     order: Any = None
+    exposure: Any = None
+    offset: Any = None
+    cutoff: float | None = None
     loss: LossChoice | None = None
     groups: Groups | None = None
     features: Names | None = None
@@ -46,10 +49,15 @@ class ExplainOptions:
             isinstance(self.n_donors, Integral) and 2 <= self.n_donors <= MOST_DONORS
         ):
             raise CPIError(f"n_donors must be a whole number from 2 to {MOST_DONORS}, not {self.n_donors!r}.")
+        if self.cutoff is not None and not (isinstance(self.cutoff, Real) and 0 < self.cutoff < 1):
+            raise CPIError(f"cutoff must be a probability between 0 and 1, not {self.cutoff!r}.")
         if isinstance(self.cv, Iterator):  # several models may need the same folds
             object.__setattr__(self, "cv", list(self.cv))
         require_level(self.alpha)
         require_regressor(self.score_model)
+
+    def labels(self, X: Any, y: Any) -> RowLabels:
+        return row_labels(X, y, clusters=self.clusters, order=self.order, exposure=self.exposure, offset=self.offset)
 
     @property
     def scored_rows(self) -> Rows:

@@ -18,7 +18,7 @@ from cpi_engine.engine import (
     predict_baseline,
     versions,
 )
-from cpi_engine.inference import Baseline, Estimates, need_test, table_of
+from cpi_engine.inference import Baseline, Estimates, need_test, outcome_of, table_of
 from cpi_engine.measures.curves import curves_of, output_names
 from cpi_engine.measures.problem import Prepared
 from cpi_engine.notes import Note, texts
@@ -56,7 +56,7 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
 
     alpha = float(options.alpha)
     table = table_of(baseline, estimates, alpha)
-    families = families_of(problem, baseline, test, table, dependence, alpha) if test else []
+    families = families_of(problem, baseline, test, table, dependence, alpha)
     missed = table.index[table["missed"]].tolist()
 
     features = sorted(feature for unit in study.units for feature in unit.features)
@@ -66,8 +66,10 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
         feature for feature in features if feature in effects or feature in baseline.score_models.design.features
     ]
     model_loss = baseline.mean(baseline.by_row(baseline.losses))
-    constant_loss = study.loss.of_best_constant(study.sample, baseline.rows)
+    constant_loss = baseline.loss.of_best_constant(study.sample, baseline.rows)
     notes = [*prepared.notes, *notes_on(problem, baseline, model_loss, constant_loss, missed)]
+    if any((note.code, note.level) == ("missing_offset", "warning") for note in notes):  # that explains the level
+        notes = [note for note in notes if note.code != "other_scale"]
     result = Explanation(
         table=table,
         families=families,
@@ -109,6 +111,23 @@ def _in_order_of_x(prepared: Prepared) -> list[str]:
     return [named[position] for position in sorted(named)]
 
 
+def _on_outcome(prepared: Prepared, baseline: Baseline) -> dict[str, Any]:
+    sample, options = baseline.sample, prepared.options
+    has_own_decisions = sample.targets[0].cutoffs or any(fold.decider for fold in prepared.problem.folds)
+    info: dict[str, Any] = {
+        "outcome": outcome_of(sample),
+        "offset": next((name for name in ("exposure", "offset") if getattr(options, name) is not None), None),
+        "cutoff": options.cutoff and float(options.cutoff),
+        "own_decisions": bool(has_own_decisions) and options.cutoff is None and sample.offset is None,
+    }
+    if sample.targets[0].quantile:
+        info["quantiles"] = [target.quantile for target in sample.targets]
+    if sample.is_survival:
+        n_rows = int(np.count_nonzero(baseline.n_predictions))
+        info |= {"n_events": baseline.n_events, "n_censored": n_rows - baseline.n_events}
+    return info
+
+
 def _info(
     prepared: Prepared, baseline: Baseline, model_loss: float, constant_loss: float, notes: list[Note]
 ) -> dict[str, Any]:
@@ -116,10 +135,13 @@ def _info(
     clusters = problem.structure.clusters
     return {
         "model": prepared.model.name,
-        "targets": [target.name for target in sample.targets],
-        "outputs": output_names(sample.targets),
+        "targets": list(dict.fromkeys(target.name for target in sample.targets)),
+        "outputs": [
+            f"{name} per exposure" if options.exposure is not None else name for name in output_names(sample.targets)
+        ],
         "in_order_of_x": _in_order_of_x(prepared),
         "task": sample.targets[0].task,
+        **_on_outcome(prepared, baseline),
         "rows": options.scored_rows,
         "n_rows": int(np.count_nonzero(baseline.n_predictions)),
         "n_folds": None if options.cv is None else len(problem.folds),
@@ -128,13 +150,14 @@ def _info(
         "constant": constant_units(problem),
         "weighted": sample.weighted,
         "loss": baseline.loss.name,
+        **baseline.loss.settings,
         "is_negated_score": baseline.loss.is_negated_score,
         "model_loss": model_loss,
         "constant_loss": constant_loss if np.isfinite(constant_loss) else None,
         "path": "predict" if prepared.why_not_trees else "trees",
         "path_reason": prepared.why_not_trees,
         "adapter": prepared.adapter,
-        "test": "direct and gain" if baseline.responses else None,
+        "test": "direct and gain",
         "alpha": float(options.alpha),
         "n_donors": problem.n_donors,
         "score_model": describe_regressor(options.score_model),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import RowStructure, Sample, code_columns, dependence_on_inputs, make_sample, renumbered
+from cpi_engine.data import Outcome, RowStructure, Sample, code_columns, dependence_on_inputs, make_sample, renumbered
 from cpi_engine.engine import Predictor, ScoredRows, ThroughPredict, ThroughTrees, out_of_bag_rows
 from cpi_engine.errors import DataMismatchError, InBagError
 from cpi_engine.models import Model, Prediction
@@ -45,6 +45,7 @@ def on_new_rows(prediction: Prediction, y: Any, rows: Ints, *, check: bool, inpu
     inputs = np.arange(len(model.inputs)) if inputs is None else inputs
     notes = list(prediction.notes)
     adapter = forest.adapter if forest else None
+    decider = _decider(prediction, inputs)
     may_be_seen = False
     if forest is not None:
         sample = make_sample(forest, model.X, _y_for(forest, prediction, y), held_out=True)
@@ -55,10 +56,12 @@ def on_new_rows(prediction: Prediction, y: Any, rows: Ints, *, check: bool, inpu
             may_be_seen = overlap is Overlap.LIKELY
         if prediction.own is None or prediction.why_not_trees is None:
             predictor, why_not_trees = _through_forest(forest, sample, prediction, inputs, None)
-            return Fold(ScoredRows(predictor, rows), adapter, why_not_trees, notes + _notes_of(forest), may_be_seen)
+            return Fold(
+                ScoredRows(predictor, rows, decider), adapter, why_not_trees, notes + _notes_of(forest), may_be_seen
+            )
     assert prediction.own is not None
     predictor = ThroughPredict(prediction.own, prediction.table, inputs)
-    return Fold(ScoredRows(predictor, rows), adapter, prediction.why_not_trees, notes, may_be_seen)
+    return Fold(ScoredRows(predictor, rows, decider), adapter, prediction.why_not_trees, notes, may_be_seen)
 
 
 def require_bags(prediction: Prediction) -> Forest:
@@ -90,14 +93,19 @@ def out_of_bag(prediction: Prediction, y: Any, structure: RowStructure) -> Fold:
     sample = make_sample(forest, prediction.model.X, y)
     _require_bags_apart(in_bag, structure)
     predictor, why_not_trees = _through_forest(forest, sample, prediction, np.arange(len(forest.inputs)), in_bag)
-    scored = ScoredRows(predictor, out_of_bag_rows(forest))
+    scored = ScoredRows(predictor, out_of_bag_rows(forest), _decider(prediction, np.arange(len(forest.inputs))))
     return Fold(scored, forest.adapter, why_not_trees, [*prediction.notes, *_notes_of(forest)])
+
+
+def _decider(prediction: Prediction, inputs: Ints) -> Predictor | None:
+    return ThroughPredict(prediction.decisions, prediction.table, inputs) if prediction.decisions else None
 
 
 def _y_for(forest: Forest, prediction: Prediction, y: Any) -> Any:
     """Return y, or a stand-in if the model predicts something other than its trees, which then only check X."""
-    if [target.classes for target in forest.targets] == [target.classes for target in prediction.targets]:
-        return y
+    kinds = [[(target.classes, target.task == "survival") for target in each.targets] for each in (forest, prediction)]
+    if kinds[0] == kinds[1]:
+        return Outcome(prediction.targets, y).values.T if prediction.targets[0].quantile else y
     constants = [target.classes[0] if target.classes else 0.0 for target in forest.targets]
     return np.tile(constants, (prediction.table.shape[0], 1))
 

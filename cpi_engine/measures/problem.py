@@ -16,17 +16,28 @@ from cpi_engine.data import (
     Sample,
     Target,
     described_sample,
+    is_censored,
     own_table,
     row_structure,
 )
 from cpi_engine.engine import Problem, Study, has_peaks_at_rows
-from cpi_engine.losses import Loss, choose_model_loss, is_for_numbers
+from cpi_engine.errors import CPIError
+from cpi_engine.losses import Loss, choose_model_loss, is_for_numbers, targets_of_loss
 from cpi_engine.measures.counted_rows import counted_rows, on_rows
-from cpi_engine.measures.cross_validation import fit_copies, splits_of
+from cpi_engine.measures.cross_validation import fit_copies, splits_of, takes_offset
 from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.measures.offsets import (
+    as_fitted,
+    has_offset,
+    offset_of,
+    signs_of_missing_offset,
+    without_start,
+    y_of_fit,
+)
 from cpi_engine.measures.predictors import Fold, check_training_rows, on_new_rows, out_of_bag, require_bags
 from cpi_engine.models import (
+    Asked,
     Model,
     Prediction,
     Source,
@@ -36,6 +47,7 @@ from cpi_engine.models import (
     resolve,
     select_output_for_loss,
     targets_to_fit,
+    with_cutoff,
     y_to_fit,
 )
 from cpi_engine.notes import Note, warning
@@ -87,7 +99,7 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
     workers = Workers(options.n_jobs, options.progress, in_caller=True)
     is_labelled = isinstance(model.X, pd.DataFrame | pd.Series)
     row_labels = model.X.index if is_labelled else pd.RangeIndex(model.table.shape[0])
-    checked = check_training_rows(model, y) if options.scored_rows == "oob" else []
+    checked = check_training_rows(model, y_of_fit(y, labels, "oob")) if options.scored_rows == "oob" else []
     if (counted := counted_rows(model, y, options)) is not None:
         model, y, labels, options = on_rows(counted, model, y, labels, options)
     if options.cv is None:
@@ -119,13 +131,19 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
     )
 
 
+def _asked(y: Any, labels: RowLabels, options: ExplainOptions) -> Asked:
+    as_values = is_for_numbers(options.loss)
+    return Asked(as_values or labels.exposure is not None, as_values, targets_of_loss(options.loss, is_censored(y)))
+
+
 def _as_it_is(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) -> tuple[_Rows, Loss, list[Fold]]:
-    loss, (prediction,) = _with_loss(
-        [prediction_of(model, y, as_numbers=is_for_numbers(options.loss))], model.X, options
-    )
+    asked = _asked(y, labels, options)
+    asked = replace(asked, as_numbers=asked.as_numbers or (has_offset(labels) and model.objective.link == "exp"))
+    loss, (prediction,) = _with_loss([prediction_of(model, y, asked)], model, labels, options)
     if options.rows != "held_out":
         require_bags(prediction)
-    rows = _describe(model, prediction.targets, y, labels, options)
+    rows = _with_offset(_describe(model, prediction.targets, y, labels, options), model, y, labels, prediction)
+    prediction = as_fitted(prediction, rows.sample, is_exposure=labels.offset is None)
     if options.rows == "held_out":
         fold = on_new_rows(prediction, y, np.arange(rows.sample.n_rows), check=True)
         if fold.may_be_seen:
@@ -134,6 +152,13 @@ def _as_it_is(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) 
             rows = _with_seen_rows(rows, FITS_NOISE)
         return rows, loss, [fold]
     return rows, loss, [out_of_bag(prediction, y, rows.structure)]
+
+
+def _with_offset(rows: _Rows, model: Model, y: Any, labels: RowLabels, prediction: Prediction | None) -> _Rows:
+    offset, notes = offset_of(model, rows.sample, labels, prediction)
+    if offset is None:
+        notes = signs_of_missing_offset(model, y, rows.sample.weight)
+    return rows._replace(sample=replace(rows.sample, offset=offset), notes=[*rows.notes, *notes])
 
 
 def _with_seen_rows(rows: _Rows, note: Note) -> _Rows:
@@ -148,18 +173,23 @@ def _cross_validated(
 ) -> tuple[_Rows, Loss, list[Fold]]:
     estimator = model.source.model
     require_not_frozen(estimator, model.X)
-    rows = _describe(model, targets_to_fit(estimator, y), y, labels, options)
+    asked = _asked(y, labels, options)
+    rows = _with_offset(_describe(model, targets_to_fit(model, y, asked), y, labels, options), model, y, labels, None)
     if is_partly_frozen := has_frozen_part(estimator):
         rows = _with_seen_rows(rows, FROZEN_PART)
     sample = rows.sample
     choose_model_loss(options.loss, sample.targets)  # a misspelt one is refused before any fit
-    y = y_to_fit(estimator, y, sample.outcome)
-    splits = splits_of(options.cv, model.X, y, sample, rows.structure, labels)
-    copies = fit_copies(model, y, sample, splits, options.seed, workers)
+    y_fitted = y_to_fit(model, y, sample.outcome)
+    y = y if sample.is_survival else y_fitted
+    splits = splits_of(options.cv, model.X, y_fitted, sample, rows.structure, labels)
+    copies = fit_copies(model, y_fitted, sample, rows.structure, splits, options.seed, workers)
 
     resolved = [resolve(Source(copy), copies.table, y, "held_out") for copy in copies.estimators]
-    predictions = [prediction_of(copy, y, at_common_times=sample.is_survival) for copy in resolved]
-    loss, predictions = _with_loss(predictions, model.X, options)
+    has_curves = sample.targets[0].times is not None
+    predictions = [prediction_of(copy, y, asked, at_common_times=has_curves) for copy in resolved]
+    if sample.offset is not None and takes_offset(model.objective, sample.offset):
+        predictions = [without_start(prediction, sample.offset) for prediction in predictions]
+    loss, predictions = _with_loss(predictions, model, labels, options)
     folds = [
         on_new_rows(prediction, y, split.test, check=is_partly_frozen, inputs=copies.inputs)
         for prediction, split in zip(predictions, splits, strict=True)
@@ -170,13 +200,27 @@ def _cross_validated(
     return rows._replace(sample=replace(sample, outcome=Outcome(targets, y))), loss, folds
 
 
-def _with_loss(predictions: Sequence[Prediction], X: Any, options: ExplainOptions) -> tuple[Loss, list[Prediction]]:
-    loss = choose_model_loss(options.loss, predictions[0].targets, own_table(X))
+def _with_loss(
+    predictions: Sequence[Prediction], model: Model, labels: RowLabels, options: ExplainOptions
+) -> tuple[Loss, list[Prediction]]:
+    cutoff = options.cutoff
+    if cutoff is None and has_offset(labels) and len(predictions[0].targets[0].classes or ()) == 2:
+        cutoff = 0.5  # the model's own predict would decide without the offset
+    if cutoff is not None:
+        predictions = [with_cutoff(prediction, cutoff) for prediction in predictions]
+    power = model.objective.tweedie_power
+    choice = f"tweedie:{power}" if options.loss == "tweedie" and power else options.loss
+    loss = choose_model_loss(choice, predictions[0].targets, own_table(model.X))
     needs = loss.name, loss.reads_labels, loss.reads_only_order
     return loss, [select_output_for_loss(prediction, *needs) for prediction in predictions]
 
 
 def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: ExplainOptions) -> _Rows:
+    if targets[0].task == "ranking" and labels.clusters is None:
+        raise CPIError(
+            "A ranker is judged by its order within each query. Pass each row's query as clusters= (--clusters). To "
+            'hold its scores against y itself, pass loss="squared_error".'
+        )
     held_out = options.rows == "held_out"
     sample = described_sample(model.table, model.names, targets, y, options.sample_weight, held_out, model.inputs)
     if labels.clusters is not None or labels.order is not None:

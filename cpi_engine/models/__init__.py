@@ -1,5 +1,6 @@
 """Finding a model's adapter, or asking the model itself. No format is read here: that is for `cpi_adapters`."""
 
+from cpi_engine.models.decisions import select_output_for_loss, with_cutoff
 from cpi_engine.models.hooks import Adapter, Training
 from cpi_engine.models.inputs import as_at_training, native_inputs
 from cpi_engine.models.inspection import Finding, bags_finding, inspect_model, leaves_finding
@@ -11,10 +12,12 @@ from cpi_engine.models.native import (
     native_predict,
     prediction_difference,
 )
+from cpi_engine.models.number_targets import Asked
+from cpi_engine.models.objective import Objective
 from cpi_engine.models.opening import open_model, reading
 from cpi_engine.models.own_prediction import recorded_targets
 from cpi_engine.models.plugins import registry
-from cpi_engine.models.prediction import Prediction, prediction_of, select_output_for_loss
+from cpi_engine.models.prediction import Prediction, prediction_of
 from cpi_engine.models.refitting import (
     estimator_to_fit,
     fit_copy,
@@ -29,3 +32,4 @@ from cpi_engine.models.refitting import (
 )
 from cpi_engine.models.resolve import Model, Rows, resolve
 from cpi_engine.models.source import Source, as_source, forest_for, require_separate_trees
+from cpi_engine.models.wrappers import objective_of

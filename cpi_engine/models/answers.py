@@ -29,7 +29,8 @@ def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, 
     if given.shape[1] > 1 or getattr(getattr(y, "dtype", None), "names", None):
         if width != given.shape[1] or given.shape[1] == 1:
             raise DataMismatchError(
-                f"y has several columns, so the function must return as many numbers per row, not shape {table.shape}."
+                f"y has several columns, so the function must return as many numbers per row, not shape {table.shape}. "
+                "For survival it returns one score, which is higher for an earlier event."
             )
         return (Target(),) * width
     if width == 1 and given.dtypes.iloc[0].kind == "f" and given.iloc[:, 0].nunique() > 2:
@@ -41,7 +42,8 @@ def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, 
         if len(labels) != width and not set(labels) <= set(range(width)):
             raise DataMismatchError(
                 f"The function returns {width} columns, but y has {len(labels)} distinct values. Return one number per "
-                "row, or a probability for each class: in sorted order, or in a frame with the labels as columns."
+                "row, or a probability for each class: in sorted order, or in a frame with the labels as columns. "
+                'For quantiles, give their levels, as in loss="pinball:0.1,0.9".'
             )
         return (Target(classes=tuple(labels) if len(labels) == width else tuple(range(width))),)
     values = np.ravel(table)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import pluggy
 
 from cpi_engine.data import Feature
+from cpi_engine.models.objective import Objective
 from cpi_engine.pickles import public
 from cpi_engine.schema import Forest
 
@@ -83,3 +84,8 @@ def cpi_model_inputs(model: Any) -> Sequence[Feature] | None:
 @hookspec(firstresult=True)
 def cpi_estimator_to_fit(model: Any) -> Any:
     """Return an unfitted estimator to fit on each fold in place of this model or part, or None if a clone will do."""
+
+
+@hookspec(firstresult=True)
+def cpi_model_objective(model: Any) -> Objective | None:
+    """Return what a model of the plugin's library was fitted to predict, or None for any other object."""

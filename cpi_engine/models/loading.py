@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cpi_engine.data import make_sample, row_weights
+from cpi_engine.data import Target, make_sample, row_weights
 from cpi_engine.errors import CPIError, InBagError, InvalidModelError
 from cpi_engine.models.classes import with_labels
 from cpi_engine.models.hooks import Adapter, Training
@@ -100,11 +100,20 @@ def adapt(
             forest = chosen.load(model, training, **options)
         if not isinstance(forest, Forest):
             raise InvalidModelError(f"The adapter {chosen.name!r} returned a {type(forest).__name__}, not a Forest.")
-        forest = forest.replace(adapter=forest.adapter or chosen.name)
+        forest = forest.replace(adapter=forest.adapter or chosen.name, targets=_targets_of(forest, model))
     forest = forest if bags is None else _with_bags(forest, bags)
     return (
         forest if training is None else with_labels(forest, training.X, training.y, forest.trees[0].in_bag is not None)
     )
+
+
+def _targets_of(forest: Forest, model: Any) -> tuple[Target, ...]:
+    """Add what the objective says of a boosted model's numbers, so that a forest file keeps it."""
+    objective = registry().objective_of(model) if forest.is_boosted else None
+    if objective is None or len(objective.targets) != len(forest.targets) or forest.classes:
+        return forest.targets
+    pairs = zip(objective.targets, forest.targets, strict=True)
+    return tuple(dataclasses.replace(target, name=own.name) for target, own in pairs)
 
 
 def _with_weights(forest: Forest, fit_weight: Any) -> Forest:

@@ -22,7 +22,8 @@ class OwnPrediction:
     """Asks the model's `method`, whose answer is `in_labels` or else in numbers.
 
     A table that we make repeats rows. So pandas' row labels are renumbered, unless the model `reads_row_labels`.
-    Probabilities `from_adapter` need not sum to 1, as those of one class against the rest do not.
+    Probabilities `from_adapter` need not sum to 1, as those of one class against the rest do not. Numbers pass
+    through `adjusted`, if there is such a function.
     """
 
     method: Callable[[Any], Any]
@@ -30,11 +31,13 @@ class OwnPrediction:
     in_labels: bool = False
     reads_row_labels: bool = False
     from_adapter: bool = False
+    adjusted: Callable[[Floats], Floats] | None = None
 
     def __call__(self, table: Any) -> Floats:
         if self.in_labels:
             return from_labels(self.answer(table), self.targets, table.shape[0])
-        return from_numbers(self.answer(table), self.targets, table.shape[0], sums_to_one=not self.from_adapter)
+        numbers = from_numbers(self.answer(table), self.targets, table.shape[0], sums_to_one=not self.from_adapter)
+        return numbers if self.adjusted is None else self.adjusted(numbers)
 
     def answer(self, table: Any) -> Any:
         """Return what the method itself returns."""

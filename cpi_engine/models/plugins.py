@@ -14,6 +14,7 @@ from cpi_engine.data import Feature
 from cpi_engine.errors import UnreadableFileError, UnsupportedModelError, warn
 from cpi_engine.models import hooks as hookspecs
 from cpi_engine.models.hooks import PROJECT, Adapter
+from cpi_engine.models.objective import Objective
 from cpi_engine.text import listing, unknown_choice
 
 OWN_DISTRIBUTION = "cpi-engine"
@@ -49,7 +50,9 @@ class Registry:
             manager.check_pending()
             adapters = [adapter for offered in manager.hook.cpi_register_adapters() for adapter in offered]
             types = [name for offered in manager.hook.cpi_trusted_types() for name in offered]
-            if not adapters and not manager.hook.cpi_model_inputs.get_hookimpls():
+            if not adapters and not (
+                manager.hook.cpi_model_inputs.get_hookimpls() or manager.hook.cpi_model_objective.get_hookimpls()
+            ):
                 raise TypeError("it offers no adapter through a cpi_register_adapters marked with @hookimpl")
             if any(isinstance(adapter, type) or not isinstance(adapter, Adapter) for adapter in adapters):
                 raise TypeError("an adapter must be an instance with name, accepts and load")
@@ -65,6 +68,9 @@ class Registry:
         """Return the columns that the model records, or None if no plugin knows its library."""
         inputs = self._first_answer("cpi_model_inputs", model=model)
         return None if inputs is None else tuple(inputs)
+
+    def objective_of(self, model: Any) -> Objective | None:
+        return self._first_answer("cpi_model_objective", model=model)
 
     def estimator_to_fit(self, model: Any) -> Any:
         return (

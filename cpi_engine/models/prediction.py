@@ -1,6 +1,6 @@
 """What a fitted model predicts, how it is asked, and whether its trees can answer in its place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,24 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from cpi_engine.arrays import Floats
-from cpi_engine.data import Outcome, Target, as_table, tried_rows
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import Target, as_table, is_censored, rows_of, tried_rows
 from cpi_engine.errors import DataMismatchError, UnsupportedModelError
-from cpi_engine.models.answers import FOR_LABELS, gives_labels, targets_of_function
+from cpi_engine.models.answers import gives_labels, targets_of_function
 from cpi_engine.models.native import has_native_predict, native_predict, prediction_difference
+from cpi_engine.models.number_targets import Asked, declared_targets, number_targets
 from cpi_engine.models.own_prediction import OwnPrediction, is_estimator, recorded_targets, repeatable_way_to_ask
 from cpi_engine.models.resolve import Model
+from cpi_engine.models.source import Source
+from cpi_engine.models.survival_curves import curve_target, curves_at, quickest_curves
 from cpi_engine.models.tables import first_accepted, possible_tables
 from cpi_engine.notes import Note, warning
 from cpi_engine.schema import Forest
 
 FEW_ROWS = 20
-N_CURVE_TIMES = 100
-OTHER_DECISIONS = warning(
-    "other_decisions",
-    "The model's predict does not always choose the most probable class, as with a tuned threshold. Influence is for "
-    'the most probable class. To judge its own decisions, pass a loss on labels, such as loss="error_rate".',
-)
 NOT_REPEATABLE = warning(
     "not_repeatable",
     "The model gives the same rows other predictions when they come in another order. If it draws random numbers or "
@@ -38,7 +35,8 @@ class Prediction:
     """Says how a model's rows are predicted.
 
     `own` asks the model itself about rows of `table`, and is None for a model that is only trees. `why_not_trees` is
-    None if its trees give that same prediction.
+    None if its trees give that same prediction. A classifier has `decisions` if it does not always choose the most
+    probable class.
     """
 
     model: Model
@@ -47,20 +45,32 @@ class Prediction:
     own: OwnPrediction | None
     why_not_trees: str | None
     notes: tuple[Note, ...] = ()
+    decisions: OwnPrediction | None = None
+
+    def of_rows(self, rows: Ints) -> Floats:
+        """Return rows by outputs."""
+        if self.own is not None:
+            return self.own(rows_of(self.table, rows))
+        assert self.model.forest is not None
+        return self.model.forest.predict(rows_of(self.table, rows))
 
 
-def prediction_of(model: Model, y: Any, *, as_numbers: bool = False, at_common_times: bool = False) -> Prediction:
+def prediction_of(model: Model, y: Any, asked: Asked, *, at_common_times: bool = False) -> Prediction:
     """Find out what the model predicts.
 
-    With `as_numbers`, one value per row is a number even if it looks like a class. With `at_common_times`, survival
-    curves are read at times that follow from y, and so are the same for the models of all folds.
+    With `at_common_times`, survival curves are read at times that follow from y, and so are the same for the models of
+    all folds.
     """
     forest = model.forest
     tables = possible_tables(model, model.inputs, to_fit=False)
     method, targets, in_labels = _own_method(model, y, at_common_times)
+    declared = declared_targets(model, asked)
+    if targets and not (targets[0].classes or targets[0].times) and (declared or len(targets) == 1):
+        numbers = zip(number_targets(declared, len(targets), y), targets, strict=True)
+        targets = tuple(replace(target, name=own.name) for target, own in numbers)
     if method is None:
-        assert forest is not None
-        return Prediction(model, next(tables), forest.targets, None, forest.prediction_note)
+        assert forest is not None and targets is not None
+        return Prediction(model, next(tables), targets, None, forest.prediction_note)
 
     table = first_accepted(method, tables)
     own = repeatable_way_to_ask(method, table)
@@ -68,7 +78,7 @@ def prediction_of(model: Model, y: Any, *, as_numbers: bool = False, at_common_t
     own = replace(own or OwnPrediction(method), targets=targets or (), in_labels=in_labels)
     if not targets:
         is_regressor = is_estimator(model.source.model) and not hasattr(model.source.model, "predict_proba")
-        own = _with_targets_of_answer(own, table, y, as_numbers or is_regressor)
+        own = _with_targets_of_answer(own, table, y, asked.as_numbers or is_regressor, declared)
     if forest is not None and forest.classes and not _gives_probabilities(own, table, forest):
         method = partial(native_predict, model.source.model, **model.source.arguments)
         own = replace(own, method=method, targets=forest.targets, from_adapter=True)
@@ -90,54 +100,25 @@ def _gives_probabilities(own: OwnPrediction, table: Any, forest: Forest) -> bool
     return True
 
 
-def select_output_for_loss(
-    prediction: Prediction, loss_name: str, reads_labels: bool, reads_only_order: bool
-) -> Prediction:
-    """Choose between a classifier's labels and its probabilities, where these are not the same thing."""
-    own, estimator = prediction.own, prediction.model.source.model
-    if own is None or own.from_adapter or own.targets[0].classes is None or (own.in_labels and reads_labels):
-        return prediction
-    if own.in_labels:
-        if not reads_only_order or not hasattr(estimator, "decision_function") or own.targets[0].n_outputs > 2:
-            raise DataMismatchError(
-                f"The model returns labels, but the loss {loss_name} needs probabilities. {FOR_LABELS}"
-            )
-        scores = replace(own, method=partial(_squashed, estimator.decision_function), in_labels=False)
-        return replace(prediction, own=scores)
-
-    recorded = recorded_targets(estimator)
-    if len(own.targets) > 1 or not recorded or not hasattr(estimator, "predict"):
-        return prediction
-    decisions = replace(own, method=estimator.predict, targets=recorded, in_labels=True)
-    shares = own(tried_rows(prediction.table))
-    if np.size(decisions.answer(tried_rows(prediction.table))) != len(shares):  # its predict gives no labels
-        return prediction
-    share_of_decision = (shares * decisions(tried_rows(prediction.table))).sum(axis=1)
-    if (share_of_decision >= shares.max(axis=1) - 1e-6).all():
-        return prediction
-    if not reads_labels:
-        return replace(prediction, notes=(*prediction.notes, OTHER_DECISIONS))
-    return replace(
-        prediction, own=decisions, why_not_trees="Its predict does not always choose the most probable class."
-    )
-
-
 def _own_method(
     model: Model, y: Any, at_common_times: bool
 ) -> tuple[Callable[[Any], Any] | None, tuple[Target, ...] | None, bool]:
     """Return what to call, its targets if they are known beforehand, and whether it answers in labels."""
     given, arguments, forest = model.source.model, model.source.arguments, model.forest
+    of_forest = forest.targets if forest else None
     if isinstance(given, Forest) or (isinstance(given, Path) and forest and not forest.prediction_note):
-        return None, None, False
+        return None, of_forest, False
+    if model.objective.predict is not None:
+        return model.objective.predict, None, False
     # An adapter knows best how its library takes options, and gives survival curves.
     has_options = any(name not in ("adapter", "in_bag") for name in arguments)
     has_curves = forest is not None and forest.targets[0].times is not None and not at_common_times
     if is_estimator(given) and not has_options and not has_curves:
-        return _method_of_estimator(given, forest, y)
+        return _method_of_estimator(given, model, y)
     if has_native_predict(given, arguments.get("adapter")):
-        return partial(native_predict, given, **arguments), forest.targets if forest else None, False
+        return partial(_from_adapter, model.source, model.why_not_trees), of_forest, False
     if forest is not None:
-        return None, None, False
+        return None, of_forest, False
     function = getattr(given, "predict_proba", None) or getattr(given, "predict", given)
     if not callable(function) or isinstance(given, type):
         no_model = f"A {type(given).__name__} is no model. Pass a fitted estimator, its file, or a function of X."
@@ -145,13 +126,22 @@ def _own_method(
     return partial(_with_dict, function) if isinstance(model.X, dict) else function, None, False
 
 
+def _from_adapter(source: Source, why_not_trees: str | None, table: Any) -> Floats:
+    answer = native_predict(source.model, table, **source.arguments)
+    if answer is None:
+        raise UnsupportedModelError(why_not_trees or "The adapter cannot ask this model for its prediction.")
+    return answer
+
+
 def _method_of_estimator(
-    estimator: Any, forest: Forest | None, y: Any
+    estimator: Any, model: Model, y: Any
 ) -> tuple[Callable[[Any], Any], tuple[Target, ...] | None, bool]:
-    if hasattr(estimator, "predict_survival_function"):
-        time = Outcome([Target(times=(0,))], y).values[0]
-        times = np.unique(np.quantile(time, np.linspace(0, 1, N_CURVE_TIMES), method="lower"))
-        return partial(_survival_curves, estimator, times), (Target(times=tuple(times)),), False
+    forest = model.forest
+    if hasattr(estimator, "predict_survival_function") and not model.objective.targets:
+        target = curve_target(y)
+        times = np.array(target.times)
+        table = first_accepted(partial(curves_at, estimator, times), possible_tables(model, model.inputs, to_fit=False))
+        return quickest_curves(estimator, times, table), (target,), False
     gives_shares = hasattr(estimator, "predict_proba")
     targets = recorded_targets(estimator)
     n_labels = as_table(y).shape[1] if as_table(y).ndim == 2 else 1
@@ -163,7 +153,9 @@ def _method_of_estimator(
     return method, targets, bool(targets) and not gives_shares
 
 
-def _with_targets_of_answer(own: OwnPrediction, table: Any, y: Any, as_numbers: bool) -> OwnPrediction:
+def _with_targets_of_answer(
+    own: OwnPrediction, table: Any, y: Any, as_numbers: bool, declared: Sequence[Target]
+) -> OwnPrediction:
     rows = tried_rows(table, FEW_ROWS) if as_numbers else tried_rows(table)
     answer = own.answer(rows)
     if np.ndim(answer) not in (1, 2) or len(answer) != rows.shape[0]:
@@ -171,6 +163,9 @@ def _with_targets_of_answer(own: OwnPrediction, table: Any, y: Any, as_numbers: 
             f"For {rows.shape[0]} rows the model returned shape {np.shape(answer)}. It must return a number, or a "
             "probability per class, for each row that it is given."
         )
+    width = (*np.shape(answer), 1)[1]
+    if declared or (width == 1 and is_censored(y)):
+        return replace(own, targets=number_targets(declared, width, y))
     targets = targets_of_function(answer, y, as_numbers)
     in_labels = gives_labels(np.asarray(answer), targets)
     if targets[0].classes:  # a bound method's estimator knows their order
@@ -189,15 +184,3 @@ def _difference_from_trees(forest: Forest, own: OwnPrediction, table: Any) -> st
 
 def _with_dict(function: Callable[[Any], Any], table: Any) -> Any:
     return function(table.to_dict("series"))
-
-
-def _survival_curves(estimator: Any, times: Floats, table: Any) -> Floats:
-    """Read scikit-survival's step functions at these times."""
-    curves = estimator.predict_survival_function(table)
-    steps = np.searchsorted(curves[0].x, times, side="right")
-    return np.array([np.append(1, curve.a * curve.y + curve.b)[steps] for curve in curves])
-
-
-def _squashed(decision_function: Callable[[Any], Floats], table: Any) -> Floats:
-    """Map scores to the range from 0 to 1. The loss needs only their order."""
-    return 0.5 + np.arctan(decision_function(table)) / np.pi

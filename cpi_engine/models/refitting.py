@@ -15,6 +15,7 @@ from cpi_engine.arrays import Ints
 from cpi_engine.data import Outcome, Target, as_table, has_names, own_table, rows_of
 from cpi_engine.errors import DataMismatchError, UnsupportedModelError
 from cpi_engine.models.answers import sorted_labels
+from cpi_engine.models.number_targets import Asked, declared_targets, number_targets
 from cpi_engine.models.own_prediction import recorded_targets
 from cpi_engine.models.plugins import registry
 from cpi_engine.models.resolve import Model
@@ -92,25 +93,30 @@ def unfitted_copy(part: Any) -> Any:
         return type(part)(**{name: unfitted_copy(value) for name, value in part.get_params(deep=False).items()})
 
 
-def targets_to_fit(estimator: Any, y: Any) -> tuple[Target, ...]:
+def targets_to_fit(model: Model, y: Any, asked: Asked) -> tuple[Target, ...]:
     """Return the targets as far as they are known before any fit."""
     from sklearn.base import is_classifier
 
-    if hasattr(estimator, "predict_survival_function"):
+    estimator = model.source.model
+    if hasattr(estimator, "predict_survival_function") and not model.objective.targets:
         return (Target(times=(0,)),)
     columns = pd.DataFrame(as_table(y))
     if is_classifier(estimator) or hasattr(estimator, "predict_proba"):
         return tuple(Target(classes=tuple(sorted_labels(column))) for _, column in columns.items())
-    return (Target(),) * columns.shape[1]
+    declared = declared_targets(model, asked)
+    has_own_width = declared and (declared[0].score or columns.shape[1] == 1)
+    return number_targets(declared, len(declared) if has_own_width else columns.shape[1], y)
 
 
-def y_to_fit(estimator: Any, y: Any, outcome: Outcome) -> Any:
+def y_to_fit(model: Model, y: Any, outcome: Outcome) -> Any:
     """Return y in the form that the estimator takes."""
-    target = outcome.targets[0]
-    if target.times is not None:
+    estimator, target = model.source.model, outcome.targets[0]
+    if target.task == "survival":
         time, event = outcome.values
+        if model.objective.survival_y is not None:
+            return model.objective.survival_y(time, event > 0)
         return np.array(list(zip(event > 0, time, strict=True)), [("event", bool), ("time", float)])
-    if len(outcome.targets) > 1:
+    if as_table(y).shape[1:] not in ((), (1,)):
         return as_table(y)
     if target.classes and recorded_targets(estimator) == (Target(classes=tuple(range(target.n_outputs))),):
         return outcome.values[0].astype(int)  # some libraries take classes only by number

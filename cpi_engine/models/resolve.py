@@ -1,16 +1,20 @@
 """The first step of every call: what a model is, and which columns of X it reads."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from cpi_engine.data import Feature, align, as_table, columns_of
+import numpy as np
+
+from cpi_engine.data import Feature, align, as_table, columns_of, own_columns, own_table, tried_rows
 from cpi_engine.errors import InBagError, InvalidModelError, UnsupportedModelError
 from cpi_engine.models.inputs import native_inputs
 from cpi_engine.models.loading import adapt
+from cpi_engine.models.objective import Objective
 from cpi_engine.models.plugins import registry
 from cpi_engine.models.source import Source
+from cpi_engine.models.wrappers import objective_of
 from cpi_engine.notes import Note
 from cpi_engine.schema import Forest
 from cpi_engine.text import listing
@@ -24,6 +28,8 @@ class Model:
 
     Attributes
     ----------
+    objective
+        What its library says that it predicts.
     forest
         Its trees, if an adapter reads them. If none does, `why_not_trees` says why, and `bag_error` is the adapter's
         error if it failed for want of bags.
@@ -36,6 +42,8 @@ class Model:
     """
 
     source: Source
+    name: str
+    objective: Objective
     X: Any
     forest: Forest | None
     why_not_trees: str | None
@@ -46,43 +54,98 @@ class Model:
     names: list[str]
     notes: tuple[Note, ...]
 
-    @property
-    def name(self) -> str:
-        return _name_of(self.source.model)
 
+def resolve(source: Source, X: Any, y: Any, rows: Rows, not_features: Mapping[str, Any] | None = None) -> Model:
+    """Read the model. Under "cv" it need not be fitted.
 
-def resolve(source: Source, X: Any, y: Any, rows: Rows, not_features: Collection[Any] = ()) -> Model:
-    """Read the model. Under "cv" it need not be fitted, and is then not given the columns in `not_features`."""
-    if rows == "cv":
-        _require_refittable(source.model)
+    `not_features` are the columns that keywords name. The model is not given them unless it is known to read them.
+    """
+    given = source.model
+    to_fit = _refittable(given) if rows == "cv" else given
     forest, why_not_trees, bag_error = _read_trees(source, X, y, rows)
+    owner = getattr(given, "__self__", given)
     if forest is not None:
         inputs: tuple[Feature, ...] | None = forest.inputs
         takes_categories = forest.transform is None
     else:
-        owner = getattr(source.model, "__self__", source.model)
         inputs = registry().inputs_of(owner)
         takes_categories = inputs is not None
         inputs = inputs or native_inputs(owner)
 
-    notes = []
     table = as_table(X)
+    left_out = _left_out(given, X, inputs, not_features or {}, rows)
+    notes = []
     if rows == "cv" and (not inputs or (inputs[0].name is None and len(inputs) != table.shape[-1])):
-        inputs = tuple(column for column in columns_of(table) if column.name not in not_features)
-        if not_features:
-            notes.append(Note("not_features", f"The model was fitted without the column {listing(not_features)}."))
-    inputs = inputs or tuple(columns_of(table))
-    table, names = align(table, inputs)
-    return Model(source, X, forest, why_not_trees, bag_error, inputs, takes_categories, table, names, tuple(notes))
+        inputs = None
+        if left_out:
+            notes.append(Note("not_features", f"The model was fitted without the column {listing(left_out)}."))
+    if inputs and left_out:  # they go by position
+        X = table = own_columns(X, [column for column in columns_of(table) if column.name not in left_out])
+    inputs = inputs or tuple(column for column in columns_of(table) if column.name not in left_out)
+    table, names = align(as_table(table), inputs)
+    return Model(
+        source=replace(source, model=to_fit),
+        name=_name_of(given),
+        objective=_objective(given, owner),
+        X=X,
+        forest=forest,
+        why_not_trees=why_not_trees,
+        bag_error=bag_error,
+        inputs=inputs,
+        takes_categories=takes_categories,
+        table=table,
+        names=names,
+        notes=tuple(notes),
+    )
 
 
-def _require_refittable(estimator: Any) -> None:
-    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")) or isinstance(estimator, type):
-        what = "A model file" if isinstance(estimator, Path) else f"A {type(estimator).__name__}"
-        raise UnsupportedModelError(
-            f"{what} cannot be fitted again, so cv does not apply. Pass an estimator in scikit-learn's manner or "
-            'its pickle, or rows that the model never saw with rows="held_out" (--held-out).'
-        )
+def _objective(given: Any, owner: Any) -> Objective:
+    """Look behind a bound `predict`, and into a dalex Explainer. Any other method may return anything."""
+    if hasattr(given, "predict_function"):
+        owner = given.model
+    elif owner is not given and getattr(given, "__name__", "") not in ("predict", "predict_proba"):
+        return Objective()
+    return objective_of(owner)
+
+
+def _left_out(
+    given: Any, X: Any, inputs: Sequence[Feature] | None, not_features: Mapping[str, Any], rows: Rows
+) -> list[Any]:
+    """List the named columns that are kept from a model which does not record its columns' names."""
+    named = list(dict.fromkeys(not_features.values()))
+    width = as_table(X).shape[-1]
+    if inputs and (inputs[0].name is not None or len(inputs) == width):
+        return []
+    if rows == "cv" or (inputs and len(inputs) == width - len(named)):
+        return named
+    offsets = [not_features[keyword] for keyword in ("exposure", "offset") if keyword in not_features]
+    return offsets if offsets and not inputs and not _reads(getattr(given, "predict", given), X, offsets) else []
+
+
+def _reads(function: Any, X: Any, columns: Sequence[Any]) -> bool:
+    """Tell whether a function needs these columns, by trying it with them and without."""
+    rows = tried_rows(own_table(X))
+    others = own_columns(rows, [column for column in columns_of(as_table(rows)) if column.name not in columns])
+    answers = []
+    for table in (others, rows):
+        try:
+            answers.append(np.asarray(function(table)))
+        except Exception:
+            return table is others
+    return not np.array_equal(answers[0], answers[1])
+
+
+def _refittable(model: Any) -> Any:
+    """Return the estimator whose copies are fitted: the model itself, or what a plugin offers in its place."""
+    if hasattr(model, "fit") and hasattr(model, "get_params") and not isinstance(model, type):
+        return model
+    if (estimator := registry().estimator_to_fit(model)) is not None:
+        return estimator
+    what = "A model file" if isinstance(model, Path) else f"A {type(model).__name__}"
+    raise UnsupportedModelError(
+        f"{what} cannot be fitted again, so cv does not apply. Pass an estimator in scikit-learn's manner or "
+        'its pickle, or rows that the model never saw with rows="held_out" (--held-out).'
+    )
 
 
 def _read_trees(source: Source, X: Any, y: Any, rows: Rows) -> tuple[Forest | None, str | None, InBagError | None]:

@@ -18,6 +18,15 @@ STATUS_MEANINGS = {
     "determined": "the other features leave it almost no room to vary, as with a duplicated column.",
     "unconditioned": "in most trees nothing was held fixed, so the value is close to the marginal one.",
 }
+LOSS_WORDS = {
+    "auc": "1 - AUC",
+    "concordance": "1 - concordance",
+    "ndcg": "1 - NDCG",
+    "pinball": "pinball loss",
+    "poisson": "Poisson deviance",
+    "gamma": "gamma deviance",
+    "tweedie": "Tweedie deviance",
+}
 
 
 def describe_method(info: dict[str, Any]) -> str:
@@ -26,7 +35,9 @@ def describe_method(info: dict[str, Any]) -> str:
 
 
 def describe_quantity(info: dict[str, Any]) -> str:
-    loss = "1 - AUC" if info["loss"] == "auc" else printable(info["loss"])
+    loss = LOSS_WORDS.get(info["loss"], printable(info["loss"]))
+    if power := info.get("tweedie_power"):
+        loss += f" of power {power:g}"
     return f"scaled {loss}" if info.get("scale") else loss
 
 
@@ -50,7 +61,7 @@ def footnotes(table: pd.DataFrame, info: dict[str, Any]) -> list[str]:
     legend = [f"{status}: {meaning}" for status, meaning in STATUS_MEANINGS.items() if status in present]
     if "p_value" in table:
         legend.append(
-            "p_value is one-sided, for a value above 0. Under a conditional method, a number or class must also pass "
+            "p_value is one-sided, for a value above 0. Under a conditional method, a feature must also pass "
             "the test of need of cpi explain. p_adjusted is Holm's correction over the features."
         )
     return list(dict.fromkeys(legend + info["notes"] + info["warnings"]))

@@ -22,11 +22,28 @@ def _rounded(value: float) -> float:
 
 def scored_rows(info: dict[str, Any]) -> str:
     rows = f"{info['n_rows']:,} {'weighted ' if info['weighted'] else ''}"
-    kind = f"rows of {info['n_clusters']:,} clusters" if info["n_clusters"] else "rows"
+    sets = "queries" if info["task"] == "ranking" else "clusters"
+    kind = f"rows of {info['n_clusters']:,} {sets}" if info["n_clusters"] else "rows"
     kind += " in time" if info["ordered"] else ""
+    kind += f" with {info['n_events']:,} events" if "n_events" in info else ""
+    kind += f" with their {info['offset']}" if info.get("offset") else ""
     if info["rows"] == "cv":
         return f"{rows}{kind}, cross-validated in {info['n_folds']} folds"
     return f"{rows}{'out-of-bag' if info['rows'] == 'oob' else 'held-out'} {kind}"
+
+
+def predicted_quantiles(info: dict[str, Any]) -> str:
+    levels = list(dict.fromkeys(info.get("quantiles", ())))
+    return f" (quantile{'s' * (len(levels) > 1)} {', '.join(f'{level:g}' for level in levels)})" if levels else ""
+
+
+def decisions(info: dict[str, Any]) -> str | None:
+    """Say which decisions count, unless these are for the most probable class."""
+    if info.get("cutoff"):
+        return f"Decisions are for {info['outputs'][-1]!r} above a probability of {info['cutoff']:g}."
+    return (
+        "Decisions are the model's own, and not always the most probable class." if info.get("own_decisions") else None
+    )
 
 
 def change_in_loss(info: dict[str, Any]) -> str:
@@ -51,12 +68,13 @@ def explanation_page(
     stand_ins: Mapping[str, Sequence[str]],
     warnings: bool,
 ) -> Page:
-    heading = f"{printable(info['model'])} on {scored_rows(info)}: {performance(info)}"
+    heading = f"{printable(info['model'])}{predicted_quantiles(info)} on {scored_rows(info)}: {performance(info)}"
     meanings = [
         f"importance: the {change_in_loss(info)[0].lower()}{change_in_loss(info)[1:]} when the feature is exchanged "
         f"given the others, with its {100 * (1 - info['alpha']):g}% interval. marginal: when it is exchanged freely.",
         *(f"{word}: {meaning}" for word, meaning in VERDICTS.items() if word in set(table["verdict"])),
     ]
+    meanings += filter(None, [decisions(info)])
     replaced = [f"{name} by {', '.join(others[:3])}" for name, others in stand_ins.items() if others]
     if replaced:
         meanings.append(f"Can be replaced: {listing(replaced, 12, str, '; ')}.")

@@ -67,7 +67,7 @@ class Importance(ImportanceTables):
 
         The interval is for the trees' rise in loss under this method's exchanges. Under a conditional method, `p_value`
         is small only if that rise is above 0 and the feature also passes the test of need of `explain`, so that a noisy
-        copy of a real signal does not. Survival has no such test.
+        copy of a real signal does not.
 
         Examples
         --------

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from cpi_engine.results.explanation_text import change_in_loss, performance, scored_rows
+from cpi_engine.results.explanation_text import change_in_loss, decisions, performance, predicted_quantiles, scored_rows
 from cpi_engine.text import printable
 
 REFERENCES = (
@@ -15,6 +15,13 @@ TEST_REFERENCES = (
     "; Shah & Peters (2020), Annals of Statistics 48, 1514; Oster (2019), Journal of Business & Economic Statistics "
     "37, 187; Meinshausen (2008), Biometrika 95, 265."
 )
+# The regression behind the direct test, and the loss behind `replaceable`.
+BY_OUTCOME = {
+    "rate": ("a Poisson regression on the exposure", "squared error"),
+    "quantile": ("a quantile regression", "pinball loss"),
+    "survival": ("a Cox regression", "default loss for survival"),
+    "ranking": ("a regression within the queries", "default loss for rankings"),
+}
 
 
 def methods_paragraph(
@@ -24,12 +31,14 @@ def methods_paragraph(
     models = "cross-fitted linear models, regression splines and boosted trees"
     versions = ", ".join(f"{name} {version}" for name, version in info["versions"].items())
     sentences = [
-        f"We measured which features the prediction of {info['model']} needs, for {what}, on {scored_rows(info)}.",
+        f"We measured which features the prediction of {info['model']}{predicted_quantiles(info)} needs, for "
+        f"{what}, on {scored_rows(info)}.",
         f"There the model had {performance(info)}.",
         f"Each row's value of a feature was exchanged for {info['n_donors']} values that fit its other features, as "
         f"judged by {f'cross-fitted copies of {own}' if (own := info['score_model']) else models}.",
         f"The importance is the mean {change_in_loss(info)[0].lower()}{change_in_loss(info)[1:]} (conditional "
         f"permutation importance), with a {100 * (1 - info['alpha']):g}% interval.",
+        *filter(None, [decisions(info)]),
         *_test(info),
         *(f"At least one of {', '.join(members)} is needed." for members in families),
         *_rows(info),
@@ -44,16 +53,17 @@ def methods_paragraph(
 
 def _test(info: dict[str, Any]) -> Iterator[str]:
     if info.get("test"):
+        regression, loss = BY_OUTCOME.get(info.get("outcome", ""), ("a generalized linear model", "squared error"))
         yield (
             "A feature was called needed if it added to the other features and the model took that from it. Two tests "
             "shared the level. One tested the covariance of y with the feature, after both were adjusted for the "
-            "others by a generalized linear model with smooth terms and cross-fitted predictions, less an allowance "
+            f"others by {regression} with smooth terms and cross-fitted predictions, less an allowance "
             "for what that missed. The other tested whether the model's own part for the feature improved on the "
             "best cross-fitted prediction without it. Clusters of related features without a needed member were "
             "tested in the same way, from the top down. With Holm's correction, the chance of any false claim of "
             f"need, for a feature or a cluster, is at most {info['alpha']:g}, as far as the adjustments are accurate; "
             "their allowances are empirical. A feature was called replaceable if exchanging it freely raised the "
-            "squared error, the others made up for at least three quarters of that, and the upper bound of the rest "
+            f"{loss}, the others made up for at least three quarters of that, and the upper bound of the rest "
             "was at most a quarter of the model's advantage over the best constant."
         )
     elif info["task"] != "survival":  # a result of format 1

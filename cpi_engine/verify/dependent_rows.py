@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtr
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import RowStructure, Sample, mid_ranks, row_structure
+from cpi_engine.data import RowStructure, Sample, excess_events, mid_ranks, row_structure
 from cpi_engine.notes import Note, warning
 from cpi_engine.text import listing
 
@@ -62,7 +62,10 @@ def _signs(sample: Sample, names: Sequence[str], seed: int, rows: Ints) -> Itera
     ranks = np.nan_to_num([sample.columns.mid_ranks(feature)[rows] for feature in searched], nan=0)
     y = sample.y[0, rows]
     has_classes = sample.targets[0].classes is not None
-    target = (y == np.bincount(y.astype(int)).argmax()) * 1.0 if has_classes else mid_ranks(y)
+    if sample.is_survival:  # the time itself follows the order in which patients were enrolled
+        target = excess_events(sample.y[:, rows])
+    else:
+        target = (y == np.bincount(y.astype(int)).argmax()) * 1.0 if has_classes else mid_ranks(y)
     # A line through classes or ranks misses a curve in its own fit, which must not pass for a likeness of rows.
     fitted = target - _residuals(ranks, target)
     curves = np.cos(np.pi * np.arange(1, N_CURVES + 1)[:, None] * mid_ranks(fitted))
@@ -132,10 +135,11 @@ def _named(names: Sequence[str], marked: Bools) -> str:
 
 
 def _n_constant_along(ranks: Floats, marker: Floats) -> int:
-    """Count the columns that are fixed wherever the marker is, and are no mere copies of it."""
+    """Count the columns that are fixed wherever the marker is, and are no mere copies or bands of it."""
     _, first, sets, counts = np.unique(marker, return_index=True, return_inverse=True, return_counts=True)
     is_fixed = (ranks[:, first][:, sets] == ranks).all(axis=1)
-    is_copy = np.isclose(ranks, marker).all(axis=1) | np.isclose(1 - ranks, marker).all(axis=1)
+    steps = np.diff(ranks[:, first])
+    is_copy = (steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)
     # A column that is nearly constant can be fixed within small sets by chance.
     varies = ranks[:, counts[sets] > 1].std(axis=1) > 0.1
     return int((is_fixed & varies & ~is_copy).sum())

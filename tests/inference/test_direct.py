@@ -85,7 +85,9 @@ def test_leaving_out_a_unit_is_fitting_without_it(members, as_classes):
     (X, y), weight = correlated(200), 1 + np.arange(200) % 3
     y, model = (y > 0, LogisticRegression()) if as_classes else (y, LinearRegression())
     baseline, _ = evidence_of(model, X, y, cv=2, sample_weight=weight, features="a")
-    covariates = covariates_of(baseline.sample, baseline.score_models.design, baseline.row_weight, baseline.sample.y[0])
+    covariates = covariates_of(
+        baseline.sample, baseline.score_models.design, baseline.row_weight, baseline.responses[0]
+    )
     adjustment = adjustment_of(baseline.responses[0], covariates)
     for regression, curve_penalty in ((adjustment.plain, 0), (adjustment.flexible, 100)):
         kept = np.flatnonzero(~np.isin(regression.owner, members))

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from cpi_engine.inference.gain import gain_test
+from cpi_engine.inference.gain import gain_test, least_squares_of
 from tests.support import evidence_of
 
 
@@ -34,7 +34,7 @@ def slow_gains(baseline, evidence, response, half_means):
     y = y[rows] - y.mean()
     weight, (early, late) = baseline.row_weight[rows], sign * half_means[:, rows]
     scored, donor_mean = weight > 0, (early + late) / 2
-    part = sign * baseline.by_row(baseline.predictions[:, response.output])[rows] - donor_mean
+    part = sign * baseline.by_row(response.predicted(baseline.predictions))[rows] - donor_mean
     margin = min(0.25 + 0.1 * evidence.r_squared + 1.5 * evidence.nonlinear_share, 1)
     centred = np.where(scored, donor_mean - donor_mean[scored].mean(), 0)
     missed = models.linear(np.where(scored, y - y[scored].mean() - centred, 0), members)
@@ -81,7 +81,7 @@ def test_the_gain_and_its_p_value_are_the_twins(scored, outcome):
     decided_by = set()
     for evidence in by_feature.values():
         gain, p_values = slow_p_values(baseline, evidence)
-        found = gain_test(baseline, evidence)
+        found = gain_test(baseline, evidence, least_squares_of(baseline, evidence))
         assert found.gain == pytest.approx(gain, rel=1e-6)
         assert np.log(found.p_value) == pytest.approx(np.log(p_values.max()), rel=1e-6, abs=1e-9)
         decided_by.add(p_values.argmax())

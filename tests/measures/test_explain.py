@@ -154,12 +154,11 @@ class Cautious(LogisticRegression):
         return self.classes_[(self.predict_proba(X)[:, 1] > 0.9) * 1]
 
 
-def test_a_tuned_threshold_is_followed_or_named():
+def test_a_tuned_threshold_is_followed_by_a_loss_on_labels():
     model = Cautious()
     result = held_out(model, y=LABELS, loss="error_rate")
     assert result.info["model_loss"] == pytest.approx(np.mean(model.predict(X[NEW]) != LABELS[NEW]))
-    with pytest.warns(UserWarning, match="threshold"):
-        held_out(model, y=LABELS)
+    assert held_out(model, y=LABELS).info["own_decisions"]
 
 
 def test_several_targets_count_alike():
@@ -171,12 +170,12 @@ def test_several_targets_count_alike():
 
 
 @pytest.mark.filterwarnings("ignore:.*no better than a constant")  # it has few trees
-def test_survival_has_an_interval_and_says_why_it_has_no_verdict():
+def test_survival_has_an_interval_and_a_verdict():
     path, table, y, _ = reference_case("survival")
     result = cpi.explain(path, table, y)
     top = result.to_frame().iloc[0]
     assert top.name == "karno" and top["ci_low"] < top["importance"] < top["ci_high"]
-    assert top[["gain", "p_value", "verdict"]].isna().all() and "no verdicts" in str(result)
+    assert top["verdict"] == "needed"
 
 
 def test_survival_models_under_cv():

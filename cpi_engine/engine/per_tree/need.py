@@ -6,25 +6,25 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cpi_engine.data import row_structure
+from cpi_engine.data import Outcome, Target, row_structure
 from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.baseline import predict_baseline
 from cpi_engine.engine.whole_model.examine import examine
 from cpi_engine.engine.whole_model.predictor import ScoredRows
 from cpi_engine.engine.whole_model.problem import DEFAULT_DONORS, Problem
 from cpi_engine.engine.whole_model.through_trees import ThroughTrees, out_of_bag_rows
-from cpi_engine.inference import need_test, responses_of
+from cpi_engine.inference import need_test
 from cpi_engine.losses import choose_model_loss
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.schema import Forest
 from cpi_engine.verify import Suspicion
 
 
-def p_needed(forest: Forest, study: Study, suspicions: Sequence[Suspicion], workers: Workers) -> pd.Series | None:
-    """Return each unit's p-value, or None for an outcome that has no test."""
+def p_needed(forest: Forest, study: Study, suspicions: Sequence[Suspicion], workers: Workers) -> pd.Series:
+    """Return each unit's p-value."""
     sample = study.sample
-    if not responses_of(sample):
-        return None
+    if sample.targets[0].quantile:  # the single trees of a quantile forest still predict means
+        sample = replace(sample, outcome=Outcome([Target()] * len(sample.y), sample.y.T))
     p_values = pd.Series(1.0, study.names)
     rows = np.arange(sample.n_rows) if sample.held_out else out_of_bag_rows(forest)
     if np.count_nonzero(sample.weight[rows]) < 2:
@@ -33,7 +33,7 @@ def p_needed(forest: Forest, study: Study, suspicions: Sequence[Suspicion], work
         forest, sample.columns, np.arange(len(forest.features)), None if sample.held_out else forest.in_bag
     )
     problem = Problem(
-        study=replace(study, loss=choose_model_loss(None, sample.targets)),
+        study=replace(study, sample=sample, loss=choose_model_loss(None, sample.targets)),
         structure=row_structure(sample),
         suspicions=tuple(suspicions),
         folds=(ScoredRows(trees, rows),),

@@ -12,7 +12,8 @@ from cpi_engine.data import Sample
 from cpi_engine.engine.whole_model.predictor import Predictor, ScoredRows, hosted
 from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.errors import DataMismatchError
-from cpi_engine.inference import Baseline, responses_of
+from cpi_engine.inference import Baseline
+from cpi_engine.losses import Loss, choose_model_loss
 from cpi_engine.score_models import MOST_COLUMNS, MOST_INDICATORS, CrossFitting, Design
 
 BLOCK_ROWS = 2048
@@ -35,7 +36,7 @@ def blocks_of(folds: Sequence[ScoredRows], size: int) -> list[Block]:
 
 
 def predict_baseline(problem: Problem) -> Baseline:
-    sample, loss = problem.study.sample, problem.study.loss
+    sample = problem.study.sample
     rows = np.concatenate([fold.rows for fold in problem.folds])
     counted = rows[sample.weight[rows] > 0]
     if len(np.unique(counted)) < 2:
@@ -46,11 +47,23 @@ def predict_baseline(problem: Problem) -> Baseline:
         )
     parts = [(block.fold, rows[block.span]) for block in blocks_of(problem.folds, BLOCK_ROWS)]
     with hosted(problem.folds, problem.workers) as (predictors, workers):
-        predictions = np.concatenate(list(workers.map(partial(_predict, predictors), parts, "predictions")))
+        own = np.concatenate(list(workers.map(partial(_predict, predictors), parts, "predictions")))
+    predictions = sample.with_offset(rows, own)
+    loss, default_loss = _losses(problem, rows)
     losses = loss.of_rows(sample, rows, predictions[:, None])[:, 0]
-    design = Design(sample, problem.structure, _candidates(sample, rows, predictions[:, -1]))
+    design = Design(sample, problem.structure, _candidates(sample, rows, own[:, own.shape[1] // 2]))
     score_models = CrossFitting(design, problem.score_model)
-    return Baseline(sample, problem.structure, loss, responses_of(sample), score_models, rows, predictions, losses)
+    return Baseline(sample, problem.structure, loss, default_loss, score_models, rows, predictions, own, losses)
+
+
+def _losses(problem: Problem, rows: Ints) -> tuple[Loss, Loss]:
+    """Return the user's loss and the default one. Scores are compared only if one model gave them, for one query."""
+    targets, clusters = problem.study.sample.targets, problem.structure.clusters
+    sets = np.repeat(np.arange(len(problem.folds)), [len(fold.rows) for fold in problem.folds])
+    if targets[0].task == "ranking" and clusters is not None:
+        sets = np.unique(clusters[rows] * len(problem.folds) + sets, return_inverse=True)[1]
+    loss, default = problem.study.loss.within(sets), choose_model_loss(None, targets)
+    return loss, loss if default == problem.study.loss else default.within(sets)
 
 
 def _predict(predictors: Sequence[Predictor], fold_and_rows: tuple[int, Ints]) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cpi_engine.data import Sample
+from cpi_engine.data import Sample, is_plain_number
 from cpi_engine.engine.cautions import other_scale, unscored_classes
 from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.engine.whole_model.through_predict import ThroughPredict
@@ -14,17 +14,14 @@ from cpi_engine.notes import Note, warning
 from cpi_engine.score_models import MOST_COLUMNS, MOST_INDICATORS, Design
 from cpi_engine.text import listing
 
-FEWEST_ROWS, FEWEST_CLUSTERS, FEWEST_BLOCKS = 50, 20, 10
+FEWEST_ROWS, FEWEST_CLUSTERS, FEWEST_BLOCKS, FEWEST_EVENTS = 50, 20, 10, 15
 UNVARYING = "each has one value in these rows, so nothing can be exchanged, and `unused` says nothing of the model."
-NO_VERDICTS = "There are no verdicts: the tests of need are for numbers and classes, and not for censored times."
 
 
 def notes_on(
     problem: Problem, baseline: Baseline, model_loss: float, constant_loss: float, missed: list[str]
 ) -> Iterator[Note]:
     sample = baseline.sample
-    if not baseline.responses:
-        yield Note("no_verdicts", NO_VERDICTS)
     if missed:
         yield Note(
             "missed", f"The model misses something: y goes with {listing(missed)} in a way that it makes no use of."
@@ -35,12 +32,9 @@ def notes_on(
             f"{n_unscored} of {sample.n_rows} rows were not scored, since they were always among the training rows.",
         )
     if model_loss >= constant_loss:
-        yield warning(
-            "no_better_than_constant",
-            f"By {baseline.loss.name} the model predicts no better than a constant, so its importances mean little. "
-            "Is it a model of this y, with the classes in this order?",
-        )
-    if sample.held_out and sample.targets[0].task == "regression":
+        text = f"By {baseline.loss.name} the model predicts no better than a constant, so its importances mean little."
+        yield warning("no_better_than_constant", text + _likely_cause(sample))
+    if sample.held_out and is_plain_number(sample.targets[0]):
         yield from other_scale(sample.y[0], baseline.predictions[:, 0])
     yield from unscored_classes(sample, baseline.n_predictions > 0)
     yield from _y_among_features(sample)
@@ -52,6 +46,15 @@ def notes_on(
         if all(isinstance(fold.predictor, ThroughTrees) for fold in problem.folds):
             yield warning("constant_features", f"The trees split on {listing(constant)}, but {UNVARYING}")
     yield from _limits_of_conditioning(sample, baseline.score_models.design)
+
+
+def _likely_cause(sample: Sample) -> str:
+    target = sample.targets[0]
+    if not sample.held_out:  # it is known to have been fitted to this y
+        return ""
+    if target.score == "risk":
+        return " A higher score must mean an earlier event."
+    return f" Is it a model of this y{', with the classes in this order' if target.classes else ''}?"
 
 
 def constant_units(problem: Problem) -> list[str]:
@@ -75,6 +78,8 @@ def _limits_of_conditioning(sample: Sample, design: Design) -> Iterator[Note]:
 
 def _too_few(baseline: Baseline) -> Iterator[Note]:
     structure = baseline.structure
+    if baseline.sample.is_survival and (n_events := baseline.n_events) < FEWEST_EVENTS:
+        yield warning("few_rows", f"With only {n_events} events, the intervals and verdicts are rough.")
     kinds = [("rows", structure.groupings[:0], FEWEST_ROWS)]
     if structure.clusters is not None:
         kinds.append(("clusters", structure.groupings[:1], FEWEST_CLUSTERS))

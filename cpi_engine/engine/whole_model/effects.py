@@ -123,7 +123,7 @@ def _effects_of_batch(problem: Problem, baseline: Baseline, features: Sequence[i
         by_block = workers.map(partial(_at_points, predictors, points, outputs), parts, "effects")
         moved = np.concatenate(list(by_block), axis=1)
     rows = baseline.rows[chosen]
-    before = baseline.predictions[chosen][:, outputs]
+    before = baseline.without_offset[chosen][:, outputs]
     weight = 1 / baseline.n_predictions[rows]
     return {feature: points[feature].accumulate(rows, before, moved[at], weight) for at, feature in enumerate(features)}
 

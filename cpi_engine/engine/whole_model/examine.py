@@ -14,7 +14,7 @@ from cpi_engine.score_models import ColumnDependence, associations
 
 
 def examine(
-    problem: Problem, baseline: Baseline, test: NeedTest | None, units: Sequence[Unit]
+    problem: Problem, baseline: Baseline, test: NeedTest, units: Sequence[Unit]
 ) -> Iterator[tuple[Estimates, Evidence]]:
     """Yield the estimates and the evidence of each unit that some model reads."""
     for batch in perturb(problem, baseline, units):
@@ -22,17 +22,15 @@ def examine(
         batch.clear()  # before the next one takes its room
 
 
-def _estimate(baseline: Baseline, test: NeedTest | None, evidence: Evidence) -> Estimates:
+def _estimate(baseline: Baseline, test: NeedTest, evidence: Evidence) -> Estimates:
     return estimate(baseline, test, evidence.unit, evidence)
 
 
-def examine_unread(problem: Problem, baseline: Baseline, test: NeedTest | None) -> dict[str, Estimates]:
+def examine_unread(problem: Problem, baseline: Baseline, test: NeedTest) -> dict[str, Estimates]:
     """Test the units that no model reads, since these may hold what the model misses."""
     # Of a very wide table, only the columns that are conditioned on are worth the time.
     given = set(baseline.score_models.design.features.tolist())
-    units = [
-        unit for unit in problem.study.units if not problem.reads(unit) and (not test or given & set(unit.features))
-    ]
+    units = [unit for unit in problem.study.units if not problem.reads(unit) and given & set(unit.features)]
     results = problem.workers.map(partial(estimate, baseline, test, evidence=None), units, "tests")
     return {unit.name: estimates for unit, estimates in zip(units, results, strict=True)}
 

@@ -1,6 +1,6 @@
 """What exchanging some units does to one block of predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,12 +46,17 @@ class Summands(NamedTuple):
 
 @dataclass(frozen=True)
 class Exchange:
-    """Gives each row its `conditional` draws, and then as many `free` ones. Less than `least_move` is rounding."""
+    """Gives each row its `conditional` draws, and then as many `free` ones. Less than `least_move` is rounding.
+
+    `predictors` and `deciders` are by fold, as in `ScoredRows`. Where a unit has `leaders`, each row takes the draws of
+    its leader.
+    """
 
     baseline: Baseline
-    default_loss: Loss
     predictors: Sequence[Predictor]
+    deciders: Sequence[Predictor | None]
     units: Sequence[Unit]
+    leaders: Sequence[Ints | None]
     conditional: Sequence[ConditionalDonors]
     free: Neighbourhoods
     least_move: Floats
@@ -60,53 +65,72 @@ class Exchange:
         rows = self.baseline.rows[block.span]
         donors, conditional_donors = self._donors(rows)
         replaced = self.predictors[block.fold].predict_replaced(rows, donors)
-        return [self._changes(block.span, *pair) for pair in zip(replaced, conditional_donors, strict=True)]
+        by_unit = [self._changes(block.span, *pair) for pair in zip(replaced, conditional_donors, strict=True)]
+        if (decider := self.deciders[block.fold]) is not None:
+            for (_, summands), changed in zip(by_unit, _changed_decisions(decider, rows, donors), strict=True):
+                summands.influence[:] = changed
+        return by_unit
 
     def _donors(self, rows: Ints) -> tuple[Donors, list[Ints]]:
         """Return the rows that hold each draw's values, and by unit the conditional donors before any shift."""
-        free = self.free.donors(rows, self.conditional[0].n_donors)
-        tables: list[Ints] = []
+        n_donors = self.conditional[0].n_donors
+        shared = self.free.donors(rows, n_donors)
+        tables: list[tuple[Ints, Ints]] = []
         table_of_feature, unshifted, values = [], [], {}
-        for unit, conditional in zip(self.units, self.conditional, strict=True):
-            donors, shifted = conditional.donors(rows)
+        for unit, leaders, conditional in zip(self.units, self.leaders, self.conditional, strict=True):
+            donors, shifted = conditional.donors(rows if leaders is None else leaders[rows])
+            free = shared if leaders is None else self.free.donors(leaders[rows], n_donors)
             unshifted.append(donors)
             table_of_feature.append(dict.fromkeys(unit.features, len(tables)))
             if len(shifted) < len(unit.features):
-                tables.append(donors)
+                tables.append((donors, free))
             for feature, (holders, moved) in shifted.items():
                 table_of_feature[-1][feature] = len(tables)
                 if moved is not None:
                     values[len(tables)] = np.hstack([moved, np.full(free.shape, np.nan)])
-                tables.append(holders)
-        draws = np.empty((len(tables), len(rows), 2, free.shape[1]), np.uint32)
-        np.stack(tables, out=draws[:, :, 0])
-        draws[:, :, 1] = free
-        return Donors(draws.reshape(len(tables), len(rows), -1), table_of_feature, values), unshifted
+                tables.append((holders, free))
+        draws = np.empty((len(tables), len(rows), 2 * n_donors), np.uint32)
+        for table, halves in zip(draws, tables, strict=True):
+            table[:, :n_donors], table[:, n_donors:] = halves
+        return Donors(draws, table_of_feature, values), unshifted
 
-    def _changes(self, span: slice, replaced: Floats, donors: Ints) -> tuple[Changes, Summands]:
-        baseline, loss = self.baseline, self.baseline.loss
+    def _changes(self, span: slice, without_offset: Floats, donors: Ints) -> tuple[Changes, Summands]:
+        baseline, sample = self.baseline, self.baseline.sample
         rows, before = baseline.rows[span], baseline.predictions[span]
-        tested = np.array([response.output for response in baseline.responses], np.int64)
-        n_classes = np.array([target.n_outputs for target in baseline.sample.targets if target.classes], np.int64)
-        cutoffs = np.concatenate([target.cutoffs or np.ones(target.n_outputs) for target in baseline.sample.targets])
-        influence, moved, half_means = summarize_draws(
-            before, np.ascontiguousarray(replaced), tested, n_classes, cutoffs, self.least_move
-        )
+        replaced = np.ascontiguousarray(sample.with_offset(rows, without_offset))
+        n_classes = np.array([target.n_outputs for target in sample.targets if target.classes], np.int64)
+        cutoffs = np.concatenate([target.cutoffs or np.ones(target.n_outputs) for target in sample.targets])
+        influence, moved = summarize_draws(before, replaced, n_classes, cutoffs, self.least_move)
 
         def rises(loss: Loss) -> tuple[Floats, Floats, Floats]:
-            losses_before = loss.of_rows(baseline.sample, rows, before[:, None])[:, 0]
-            return split_rises(loss.of_rows(baseline.sample, rows, replaced), losses_before, moved)
+            if not loss.is_mean:  # it must wait for all rows
+                return np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(donors.shape)
+            losses_before = loss.of_rows(sample, rows, before[:, None])[:, 0]
+            return split_rises(loss.of_rows(sample, rows, replaced), losses_before, moved)
 
-        rise, marginal, excess = default = rises(self.default_loss)
-        if loss.is_mean and loss is not self.default_loss:
-            rise, marginal, excess = rises(loss)
+        loss = baseline.loss
+        default = rises(baseline.default_loss)
+        rise, marginal, excess = default if loss is baseline.default_loss else rises(loss)
+        half_means = self._half_means(baseline.without_offset[span], without_offset[:, : donors.shape[1]], moved)
         kept = slice(0 if loss.is_mean else None)
         changes = Changes(
-            rise,
-            default[0],
-            default[1],
-            half_means,
-            loss.kept(baseline.sample, replaced[:, kept]).copy(),
-            donors[:, kept],
+            rise, default[0], default[1], half_means, loss.kept(sample, replaced[:, kept]).copy(), donors[:, kept]
         )
         return changes, Summands(marginal, influence, moved, donors, excess)
+
+    def _half_means(self, before: Floats, conditional: Floats, moved: Bools) -> Floats:
+        """Return rows by responses by two. A row that has not `moved` keeps its prediction to the last digit."""
+        halves = np.repeat(np.eye(2), conditional.shape[1] // 2, axis=0) * 2 / conditional.shape[1]
+        by_response = []
+        for response in self.baseline.responses:
+            unchanged = response.predicted(before)[:, None]
+            by_response.append(unchanged + moved[:, None] * ((response.predicted(conditional) - unchanged) @ halves))
+        return np.stack(by_response, axis=1)
+
+
+def _changed_decisions(decider: Predictor, rows: Ints, donors: Donors) -> Iterator[Floats]:
+    """Yield, for each unit, the share of each row's free draws under which the model decides otherwise."""
+    before = decider.predict(rows)[:, None]
+    free = Donors(donors.rows[:, :, donors.rows.shape[2] // 2 :], donors.tables)
+    for decided in decider.predict_replaced(rows, free):
+        yield 1 - (decided * before).sum(axis=2).mean(axis=1)

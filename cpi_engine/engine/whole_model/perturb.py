@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Unit, without_far_values
 from cpi_engine.engine.whole_model.baseline import blocks_of
 from cpi_engine.engine.whole_model.exchange import Changes, Exchange, Summands
@@ -12,7 +13,7 @@ from cpi_engine.engine.whole_model.predictor import hosted
 from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.inference import Baseline, Draws, Evidence
 from cpi_engine.kernels.draws import add_excess, split_rises
-from cpi_engine.losses import choose_model_loss
+from cpi_engine.losses import Loss
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
 
 # How many numbers are held at once: for all rows of a batch of units, and while one block is predicted.
@@ -38,7 +39,7 @@ def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[E
     find_donors = partial(ConditionalDonors, baseline.score_models, n_donors=problem.n_donors)
     conditional = list(problem.workers.map(find_donors, units, "score models"))
     free = Neighbourhoods(problem.structure.shuffled)
-    default_loss = choose_model_loss(None, baseline.sample.targets)
+    leaders = [_leaders(baseline, unit) for unit in units]
     predictions = baseline.predictions
     least_move = LEAST_MOVE * np.array([without_far_values(output).std() for output in predictions.T])
 
@@ -46,12 +47,23 @@ def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[E
     blocks = blocks_of(problem.folds, min(max(BLOCK_NUMBERS // (2 * problem.n_donors * width), 1), MOST_BLOCK_ROWS))
     totals = [_Total(baseline, problem.n_donors) for _ in units]
     with hosted(problem.folds, problem.workers) as (predictors, workers):
-        exchange = Exchange(baseline, default_loss, predictors, units, conditional, free, least_move)
+        deciders = [fold.decider for fold in problem.folds]
+        exchange = Exchange(baseline, predictors, deciders, units, leaders, conditional, free, least_move)
         for block, by_unit in zip(blocks, workers.map(exchange.changes, blocks, "rows"), strict=True):
             for total, (changes, summands) in zip(totals, by_unit, strict=True):
                 total.add(block.span, changes, summands)
     # Each total is dropped as soon as its evidence is made.
     return [totals.pop(0).evidence(unit, donors) for unit, donors in zip(units, conditional, strict=True)]
+
+
+def _leaders(baseline: Baseline, unit: Unit) -> Ints | None:
+    """Return one row of each row's query, if the unit belongs to the query. All its rows must then get one value."""
+    queries, rows = baseline.responses[0].queries, baseline.structure.shuffled
+    if queries is None:
+        return None
+    leaders = rows[np.unique(queries[rows], return_index=True)[1]][queries]
+    kinds = (baseline.sample.columns.distinct(feature)[0] for feature in unit.features)
+    return leaders if all(np.array_equal(kind, kind[leaders]) for kind in kinds) else None
 
 
 class _Total:
@@ -80,12 +92,15 @@ class _Total:
     def evidence(self, unit: Unit, donors: ConditionalDonors) -> Evidence:
         baseline, changes = self.baseline, self.changes
         assert changes is not None
-        rise = changes.rise
+        rise, default_rises = changes.rise, (changes.default_rise, changes.default_marginal_rise)
         if self.moves and not baseline.loss.is_mean:  # such a loss needs all rows at once
-            losses = baseline.loss.of_kept(baseline.sample, baseline.rows, changes.replaced)
-            rise, marginal, excess = split_rises(losses, baseline.losses, np.ones(len(losses), bool))
+            rise, marginal, excess = self._rises(baseline.loss, changes.replaced)
             self.marginal = float(baseline.weight @ marginal)
             add_excess(self.excess_by_donor, self.excess_by_draw, changes.donors, excess, baseline.weight)
+            if baseline.default_loss is baseline.loss:
+                default_rises = rise, marginal
+            elif not baseline.default_loss.is_mean:
+                default_rises = self._rises(baseline.default_loss, changes.replaced)[:2]
         total_weight = baseline.weight.sum()
         return Evidence(
             unit=unit,
@@ -95,8 +110,8 @@ class _Total:
             marginal=self.marginal / total_weight,
             influence=self.influence / total_weight,
             moves=self.moves,
-            default_rise=baseline.by_row(changes.default_rise),
-            default_marginal_rise=baseline.by_row(changes.default_marginal_rise),
+            default_rise=baseline.by_row(default_rises[0]),
+            default_marginal_rise=baseline.by_row(default_rises[1]),
             half_means=np.array(
                 [list(map(baseline.by_row, halves)) for halves in changes.half_means.transpose(1, 2, 0)]
             ),
@@ -105,3 +120,8 @@ class _Total:
             dependence=donors.dependence,
             draws=None if baseline.loss.is_mean else Draws(changes.replaced, changes.donors),
         )
+
+    def _rises(self, loss: Loss, kept: Floats) -> tuple[Floats, Floats, Floats]:
+        sample, rows = self.baseline.sample, self.baseline.rows
+        before = loss.of_rows(sample, rows, self.baseline.predictions[:, None])[:, 0]
+        return split_rises(loss.of_kept(sample, rows, kept), before, np.ones(len(rows), bool))

@@ -45,10 +45,14 @@ class Predictor(Protocol):
 
 
 class ScoredRows(NamedTuple):
-    """Pairs a model with the rows that it is scored on. Cross-validation has one for each fold."""
+    """Pairs a model with the rows that it is scored on. Cross-validation has one for each fold.
+
+    A classifier that does not always choose the most probable class has a `decider`, whose shares are 0 or 1.
+    """
 
     predictor: Predictor
     rows: Ints
+    decider: Predictor | None = None
 
 
 @contextmanager

@@ -20,15 +20,15 @@ LEAST_CORRELATION, LEAST_Z, LEAST_SIZE = 0.3, 4.0, 0.1
 def has_peaks_at_rows(predictor: Predictor, sample: Sample, structure: RowStructure) -> bool:
     rows = structure.shuffled[:MOST_ROWS]
     numbers = [index for index, feature in enumerate(sample.features) if not feature.is_categorical]
-    if len(rows) < FEWEST_ROWS or sample.is_survival or not 0 < len(numbers) <= MOST_COLUMNS:
+    if len(rows) < FEWEST_ROWS or sample.is_survival or sample.targets[0].score or not 0 < len(numbers) <= MOST_COLUMNS:
         return False
-    predicted = predictor.predict(rows)
+    predicted = sample.with_offset(rows, predictor.predict(rows))
 
     def peaks_over(step: float) -> Floats:
         generator = np.random.default_rng(0)
         holders = [_holders_close_by(sample, structure, feature, rows, step, generator) for feature in numbers]
         donors = Donors(np.array(holders), [{feature: table for table, feature in enumerate(numbers)}])
-        return predicted - next(predictor.predict_replaced(rows, donors)).mean(axis=1)
+        return predicted - sample.with_offset(rows, next(predictor.predict_replaced(rows, donors))).mean(axis=1)
 
     # A smooth bend gives four times as much over twice the step, and so cancels.
     peaks = (4 * peaks_over(STEP) - peaks_over(2 * STEP)) / 3

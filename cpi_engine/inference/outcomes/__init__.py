@@ -3,12 +3,29 @@
 from cpi_engine.data import Sample
 from cpi_engine.inference.outcomes.classes import class_responses
 from cpi_engine.inference.outcomes.numbers import number_responses
-from cpi_engine.inference.outcomes.response import Response
+from cpi_engine.inference.outcomes.quantiles import quantile_responses
+from cpi_engine.inference.outcomes.ranking import ranking_responses
+from cpi_engine.inference.outcomes.rates import rate_responses
+from cpi_engine.inference.outcomes.response import LeastSquares, Response, Scored
+from cpi_engine.inference.outcomes.survival import survival_responses
 
-RESPONSES = {"regression": number_responses, "classification": class_responses}
+RESPONSES = {
+    "regression": number_responses,
+    "classification": class_responses,
+    "rate": rate_responses,
+    "quantile": quantile_responses,
+    "survival": survival_responses,
+    "ranking": ranking_responses,
+}
 
 
-def responses_of(sample: Sample) -> list[Response]:
-    """Return what the tests look at. It is nothing for an outcome that has no test."""
-    make = RESPONSES.get(sample.targets[0].task)
-    return make(sample) if make else []
+def outcome_of(sample: Sample) -> str:
+    target = sample.targets[0]
+    if target.quantile:
+        return "quantile"
+    is_rate = sample.offset is not None and sample.offset.link == "exp" and sample.y.min() >= 0 and sample.y.any()
+    return "rate" if is_rate else target.task
+
+
+def responses_of(scored: Scored) -> list[Response]:
+    return RESPONSES[outcome_of(scored.sample)](scored)

@@ -1,4 +1,4 @@
-"""The columns of a statsmodels fit, which is asked through its own `predict`."""
+"""The columns that a fit reads."""
 
 import re
 from typing import Any
@@ -6,16 +6,12 @@ from typing import Any
 import pandas as pd
 
 import cpi_engine as cpi
-from cpi_adapters.lineage import descends_from
 
 # A quoted name, as in Q("floor area"), or a word that is no attribute, function or keyword.
 NAME_IN_FORMULA = re.compile(r"""(["'`])(.*?)\1|(?<![\w.])([^\W\d]\w*)(?![\w(]|\s*=[^=])""")
 
 
-@cpi.hookimpl
-def cpi_model_inputs(model: Any) -> list[cpi.Feature] | None:
-    if not descends_from(model, "statsmodels", "Results", "ResultsWrapper"):
-        return None
+def columns_of(model: Any) -> list[cpi.Feature] | None:
     data = model.model.data
     formula = getattr(model.model, "formula", None)
     if formula is not None:
