@@ -28,6 +28,7 @@ from .results.dependence import Dependence as Dependence
 from .results.explanation import Explanation as Explanation
 from .results.importance import Importance as Importance
 from .results.loading import load_result as load_result
+from .results.selection import Selection as Selection
 from .sampling.grid import Grid as Grid
 from .sampling.marginal import Marginal as Marginal
 from .sampling.matched import Matched as Matched
@@ -36,5 +37,7 @@ from .schema.forest import Forest as Forest
 from .schema.record import Record as Record
 from .schema.tree import Tree as Tree
 from .schema.tree import float32_threshold as float32_threshold
+from .selection.select import select as select
+from .selection.selector import Selector as Selector
 
 __version__: str

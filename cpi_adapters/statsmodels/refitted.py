@@ -33,7 +33,10 @@ class Refitted(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> "Refitted":
         matrix = design_matrix(self.original(), X)
-        self.columns_ = matrix.any(axis=0)  # a fold may lack a level
+        # A fold may lack a level, or a column may say nothing. One constant stays, as the intercept.
+        self.columns_ = np.ptp(matrix, axis=0) > 0
+        if not descends_from(self.original().model, "statsmodels", "PHReg"):
+            self.columns_[np.flatnonzero(~self.columns_ & matrix.any(axis=0))[:1]] = True
         if self._has_classes():
             self.classes_ = self._classes(y)
             y = np.asarray(y) == self.classes_[0 if labels_of(self.original().model) else 1]

@@ -14,8 +14,13 @@ from cpi_engine.sampling import Method, Noising, choose_method
 from cpi_engine.text import unknown_choice
 
 
+def names_given(given: Sequence[str] | None, frame: pd.DataFrame) -> list[str]:
+    """Join the names of a flag that may be repeated."""
+    return [name for each in given or () for name in _names(each, frame)]
+
+
 def columns_named(given: Sequence[str] | None, frame: pd.DataFrame) -> list[str]:
-    names, find = [name for each in given or () for name in _names(each, frame)], name_finder(list(frame.columns))
+    names, find = names_given(given, frame), name_finder(list(frame.columns))
     if unknown := [name for name in names if find(name) == UNKNOWN]:
         raise unknown_choice("column", unknown[0], frame.columns)
     return [frame.columns[find(name)] for name in names]
@@ -60,7 +65,7 @@ def _row_arguments(flags: RowFlags, table: Table) -> dict[str, Any]:
     return {
         **({"rows": "held_out"} if flags.held_out else {}),
         "loss": flags.loss,
-        "features": flags.features and [name for given in flags.features for name in _names(given, table.frame)],
+        "features": names_given(flags.features, table.frame) or None,
         "groups": "auto" if flags.auto_groups else groups,
         "sample_weight": table.column(flags.weight, "--weight"),
         "random_state": flags.random_state,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 import cpi_engine as cpi
-from cpi_engine.cli import audits
+from cpi_engine.cli import audits, select
 from cpi_engine.cli.messages import CHECK_FAILED, announcing_compilation, say
 from cpi_engine.cli.options import (
     CLUSTERS_HELP,
@@ -215,6 +215,7 @@ def _structure(forest: Any, table: Any, scoring: ScoringFlags, measure: str, for
     )
 
 
+app.command(cls=Command)(with_flag_groups(select.select, without=select.FLAGS_OF_OTHERS))
 for command in (audits.sweep, audits.compare, audits.report):
     app.command(cls=Command)(with_flag_groups(command))
 

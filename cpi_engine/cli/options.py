@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -163,19 +163,21 @@ class Commands(_PlainFlags, TyperGroup):
     pass
 
 
-def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Let typer see the fields of each dataclass parameter as flags of the command."""
+def with_flag_groups(command: Callable[..., None], without: Container[str] = ()) -> Callable[..., None]:
+    """Let typer see the fields of each dataclass parameter as flags of the command, but for those `without`."""
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: each.annotation for name, each in parameters.items() if dataclasses.is_dataclass(each.annotation)
     }
     flat = [each for name, each in parameters.items() if name not in groups]
     flat += [field for group in groups.values() for field in inspect.signature(group).parameters.values()]
+    flat = [each for each in flat if each.name not in without]
 
     @functools.wraps(command)
     def run(**flags: Any) -> None:
         for name, group in groups.items():
-            flags[name] = group(**{field: flags.pop(field) for field in inspect.signature(group).parameters})
+            fields = inspect.signature(group).parameters
+            flags[name] = group(**{field: flags.pop(field) for field in fields if field not in without})
         command(**flags)
 
     signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])

@@ -24,6 +24,7 @@ from cpi_engine.data.sample import Sample, code_columns, make_sample, require_sa
 from cpi_engine.data.survival import excess_events
 from cpi_engine.data.tables import (
     column_at,
+    columns_at,
     has_names,
     own_columns,
     own_table,

@@ -35,6 +35,15 @@ def own_columns(X: Any, features: Sequence[Feature]) -> Any:
     return as_table(X).iloc[:, positions].rename(columns=renamed)
 
 
+def columns_at(table: Any, positions: Sequence[int]) -> Any:
+    """Return some columns of a table from `own_table`."""
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[:, list(positions)]
+    return (
+        nw.from_native(table)[:, list(positions)].to_native() if is_foreign_frame(table) else table[:, list(positions)]
+    )
+
+
 def has_names(table: Any) -> bool:
     return any(isinstance(name, str) for name in getattr(table, "columns", ()))
 

@@ -1,6 +1,7 @@
 """From the evidence of exchanged features to intervals, tests and verdicts. Nothing here asks a model."""
 
 from cpi_engine.inference.corrections import holm
+from cpi_engine.inference.differences import Difference, loss_difference
 from cpi_engine.inference.evidence import Baseline, Draws, Evidence
 from cpi_engine.inference.families import Family, clusters_of, find_families
 from cpi_engine.inference.infer import Estimates, estimate, table_of

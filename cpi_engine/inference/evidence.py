@@ -1,6 +1,6 @@
 """All that the tests may look at: the model's own predictions, and what exchanging a unit did to them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -65,6 +65,20 @@ class Baseline:
     @cached_property
     def n_independent(self) -> float:
         return variance_over_rows([], self.row_weight, True, self.structure.groupings)[1]
+
+    @cached_property
+    def mean_loss(self) -> float:
+        return self.mean(self.by_row(self.losses))
+
+    @cached_property
+    def constant_loss(self) -> float:
+        return self.loss.of_best_constant(self.sample, self.rows)
+
+    def with_predictions(self, without_offset: Floats) -> "Baseline":
+        """Return the baseline of another model's predictions for the same rows."""
+        predictions = self.sample.with_offset(self.rows, without_offset)
+        losses = self.loss.of_rows(self.sample, self.rows, predictions[:, None])[:, 0]
+        return replace(self, predictions=predictions, without_offset=without_offset, losses=losses)
 
     def by_row(self, by_prediction: Floats) -> Floats:
         """Return the mean over each row's predictions, or 0."""

@@ -1,5 +1,8 @@
 """The standard error of a unit's importance."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from cpi_engine.arrays import Bools
@@ -16,7 +19,7 @@ def importance_error(baseline: Baseline, evidence: Evidence) -> float:
         # A row's value of the unit counts twice: as its own, and as what it gives to others.
         return baseline.standard_error(evidence.rise + evidence.rise_as_donor)
     assert evidence.draws is not None
-    return _jackknife(baseline, evidence.draws)
+    return jackknife_error(baseline, partial(_rise_without, baseline, evidence.draws))
 
 
 def n_behind_error(baseline: Baseline) -> float:
@@ -24,15 +27,15 @@ def n_behind_error(baseline: Baseline) -> float:
     return baseline.n_independent if baseline.loss.has_row_values else min(baseline.n_independent, N_JACKKNIFE_SETS)
 
 
-def _jackknife(baseline: Baseline, draws: Draws) -> float:
-    """Estimate a metric's standard error by leaving out one set of rows at a time."""
+def jackknife_error(baseline: Baseline, value_without: Callable[[Bools], float]) -> float:
+    """Estimate a standard error by leaving out one set of rows at a time."""
     variances = []
     for sets in (baseline.structure.parts(N_JACKKNIFE_SETS), *baseline.structure.groupings[1:]):
         try:
-            rises = [_rise_without(baseline, draws, sets == left_out) for left_out in np.unique(sets[baseline.rows])]
+            values = [value_without(sets == left_out) for left_out in np.unique(sets[baseline.rows])]
         except CPIError:  # the metric has no value without some set, such as the one with a rare class
             return np.nan
-        variances.append(np.var(rises) * (len(rises) - 1))
+        variances.append(np.var(values) * (len(values) - 1))
     return float(np.sqrt(max(variances) * (1 if baseline.sample.held_out else SHARED_TRAINING)))
 
 

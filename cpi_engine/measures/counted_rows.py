@@ -1,5 +1,6 @@
 """Leaving out the rows of weight 0, so that nothing that they hold can change a result."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -22,6 +23,12 @@ def counted_rows(model: Model, y: Any, options: ExplainOptions) -> Ints | None:
     return None if weight.all() else np.flatnonzero(weight)
 
 
+def splits_within(rows: Ints, splits: Sequence[Split]) -> list[Split]:
+    """Restrict the splits to these rising rows, numbered anew. Those that lose a whole side go."""
+    within = (Split(*(np.searchsorted(rows, part[np.isin(part, rows)]) for part in split)) for split in splits)
+    return [split for split in within if len(split.train) and len(split.test)]
+
+
 def on_rows(
     rows: Ints, model: Model, y: Any, labels: RowLabels, options: ExplainOptions
 ) -> tuple[Model, Any, RowLabels, ExplainOptions]:
@@ -38,7 +45,7 @@ def on_rows(
     cv = options.cv
     if cv is not None and not isinstance(cv, Integral):
         splits = splits_of_splitter(cv, own_table(model.X), y, labels.clusters)
-        cv = [Split(*(np.searchsorted(rows, part[np.isin(part, rows)]) for part in split)) for split in splits]
+        cv = splits_within(rows, splits)
     forest = model.forest
     if forest is not None and forest.in_bag is not None and options.scored_rows == "oob":
         trees = [tree.replace(in_bag=np.asarray(tree.in_bag)[rows]) for tree in forest.trees]

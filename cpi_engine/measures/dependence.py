@@ -65,7 +65,7 @@ def dependence(
     if min(table.shape) < 1 or table.shape[0] < N_FOLDS:
         raise DataMismatchError(f"X needs a column and at least {N_FOLDS} rows, but has shape {table.shape}.")
     units = arrange_units([Unit(name, (index,)) for index, name in enumerate(names)], None, features)[1]
-    sample, structure = _described(table, names, (), labels, ExplainOptions(random_state=random_state))
+    sample, structure = described_table(table, names, (), labels, ExplainOptions(random_state=random_state))
     result = dependence_in_table(sample, structure, [unit.features[0] for unit in units], Workers(n_jobs, progress))
     if not structure.groupings:
         position = {name: index for index, name in enumerate(names)}
@@ -102,11 +102,11 @@ def automatic_groups(
 ) -> dict[str, list[str]]:
     """Find the groups of ``groups="auto"`` for every call. They are those of `dependence`, so y plays no part."""
     options = options or ExplainOptions()
-    sample, structure = _described(table, names, inputs, labels or RowLabels(), options)
+    sample, structure = described_table(table, names, inputs, labels or RowLabels(), options)
     return dependence_in_table(sample, structure, range(len(names)), workers, options.score_model).groups
 
 
-def _described(
+def described_table(
     table: Any, names: Sequence[str], inputs: Sequence[Feature], labels: RowLabels, options: ExplainOptions
 ) -> tuple[Sample, RowStructure]:
     sample = described_sample(table, list(names), [Target()], np.zeros(table.shape[0]), None, True, inputs)

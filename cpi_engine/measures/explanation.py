@@ -1,5 +1,6 @@
 """The last two steps of `explain`, and the result that is put together from them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,9 +66,7 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
     described = [
         feature for feature in features if feature in effects or feature in baseline.score_models.design.features
     ]
-    model_loss = baseline.mean(baseline.by_row(baseline.losses))
-    constant_loss = baseline.loss.of_best_constant(study.sample, baseline.rows)
-    notes = [*prepared.notes, *notes_on(problem, baseline, model_loss, constant_loss, missed)]
+    notes = [*prepared.notes, *notes_on(problem, baseline, missed)]
     if any((note.code, note.level) == ("missing_offset", "warning") for note in notes):  # that explains the level
         notes = [note for note in notes if note.code != "other_scale"]
     result = Explanation(
@@ -85,7 +84,14 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             for feature, of_feature in effects.items()
         },
         dependence=find_dependence(baseline.score_models, names, described, problem.workers, dependence),
-        info=_info(prepared, baseline, model_loss, constant_loss, notes) | {"missed": missed},
+        info={
+            **scoring_info(prepared, baseline, notes),
+            "in_order_of_x": _in_order_of_x(prepared),
+            "constant": constant_units(problem),
+            "test": "direct and gain",
+            "alpha": alpha,
+            "missed": missed,
+        },
     )
     return NotedExplanation(result, notes)
 
@@ -128,9 +134,8 @@ def _on_outcome(prepared: Prepared, baseline: Baseline) -> dict[str, Any]:
     return info
 
 
-def _info(
-    prepared: Prepared, baseline: Baseline, model_loss: float, constant_loss: float, notes: list[Note]
-) -> dict[str, Any]:
+def scoring_info(prepared: Prepared, baseline: Baseline, notes: Sequence[Note]) -> dict[str, Any]:
+    """Say what was scored, and how. Every result of a whole model has these entries."""
     problem, options, sample = prepared.problem, prepared.options, baseline.sample
     clusters = problem.structure.clusters
     return {
@@ -139,7 +144,6 @@ def _info(
         "outputs": [
             f"{name} per exposure" if options.exposure is not None else name for name in output_names(sample.targets)
         ],
-        "in_order_of_x": _in_order_of_x(prepared),
         "task": sample.targets[0].task,
         **_on_outcome(prepared, baseline),
         "rows": options.scored_rows,
@@ -147,18 +151,15 @@ def _info(
         "n_folds": None if options.cv is None else len(problem.folds),
         "n_clusters": int(clusters.max()) + 1 if prepared.has_clusters and clusters is not None else None,
         "ordered": problem.structure.times is not None,
-        "constant": constant_units(problem),
         "weighted": sample.weighted,
         "loss": baseline.loss.name,
         **baseline.loss.settings,
         "is_negated_score": baseline.loss.is_negated_score,
-        "model_loss": model_loss,
-        "constant_loss": constant_loss if np.isfinite(constant_loss) else None,
+        "model_loss": baseline.mean_loss,
+        "constant_loss": baseline.constant_loss if np.isfinite(baseline.constant_loss) else None,
         "path": "predict" if prepared.why_not_trees else "trees",
         "path_reason": prepared.why_not_trees,
         "adapter": prepared.adapter,
-        "test": "direct and gain",
-        "alpha": float(options.alpha),
         "n_donors": problem.n_donors,
         "score_model": describe_regressor(options.score_model),
         "random_state": options.seed,

@@ -14,6 +14,7 @@ from cpi_engine.data import (
     RowLabels,
     RowStructure,
     Sample,
+    Split,
     Target,
     described_sample,
     is_censored,
@@ -72,6 +73,7 @@ class Prepared:
     """Holds the `problem`, and what the result must say of how it came about.
 
     `row_labels` are those of all X's rows. If some have weight 0, the problem has only the `counted` ones.
+    There are `splits` of these under cv.
     """
 
     problem: Problem
@@ -79,6 +81,7 @@ class Prepared:
     options: ExplainOptions
     row_labels: pd.Index
     counted: Ints | None
+    splits: list[Split]
     has_clusters: bool
     group_names: frozenset[str]
     adapter: str | None
@@ -102,10 +105,11 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
     checked = check_training_rows(model, y_of_fit(y, labels, "oob")) if options.scored_rows == "oob" else []
     if (counted := counted_rows(model, y, options)) is not None:
         model, y, labels, options = on_rows(counted, model, y, labels, options)
+    splits: list[Split] = []
     if options.cv is None:
         rows, loss, folds = _as_it_is(model, y, labels, options)
     else:
-        rows, loss, folds = _cross_validated(model, y, labels, options, workers)
+        rows, loss, folds, splits = _cross_validated(model, y, labels, options, workers)
     all_units, units, group_names = units_of(model.table, model.names, model.inputs, workers, labels, options)
     study = Study(rows.sample, all_units, units, loss)
     scored = tuple(fold.scored for fold in folds)
@@ -117,6 +121,7 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
         options=options,
         row_labels=row_labels,
         counted=counted,
+        splits=splits,
         has_clusters=labels.clusters is not None,
         group_names=group_names,
         adapter=next((fold.adapter for fold in folds if fold.adapter), None),
@@ -170,7 +175,7 @@ def _with_seen_rows(rows: _Rows, note: Note) -> _Rows:
 
 def _cross_validated(
     model: Model, y: Any, labels: RowLabels, options: ExplainOptions, workers: Workers
-) -> tuple[_Rows, Loss, list[Fold]]:
+) -> tuple[_Rows, Loss, list[Fold], list[Split]]:
     estimator = model.source.model
     require_not_frozen(estimator, model.X)
     asked = _asked(y, labels, options)
@@ -197,7 +202,7 @@ def _cross_validated(
     folds[0] = folds[0]._replace(notes=[*copies.notes, *folds[0].notes])
     names = [target.name for target in sample.targets]
     targets = [replace(target, name=name) for target, name in zip(predictions[0].targets, names, strict=True)]
-    return rows._replace(sample=replace(sample, outcome=Outcome(targets, y))), loss, folds
+    return rows._replace(sample=replace(sample, outcome=Outcome(targets, y))), loss, folds, splits
 
 
 def _with_loss(

@@ -1,6 +1,7 @@
 """Finding a model's adapter, or asking the model itself. No format is read here: that is for `cpi_adapters`."""
 
 from cpi_engine.models.decisions import select_output_for_loss, with_cutoff
+from cpi_engine.models.fewer_columns import with_only
 from cpi_engine.models.hooks import Adapter, Training
 from cpi_engine.models.inputs import as_at_training, native_inputs
 from cpi_engine.models.inspection import Finding, bags_finding, inspect_model, leaves_finding
@@ -30,6 +31,6 @@ from cpi_engine.models.refitting import (
     weight_keyword,
     y_to_fit,
 )
-from cpi_engine.models.resolve import Model, Rows, resolve
+from cpi_engine.models.resolve import Model, Rows, refittable, resolve
 from cpi_engine.models.source import Source, as_source, forest_for, require_separate_trees
 from cpi_engine.models.wrappers import objective_of

@@ -10,7 +10,7 @@ import numpy as np
 from cpi_engine.arrays import Floats
 from cpi_engine.data import tried_rows
 from cpi_engine.errors import CPIError, DataMismatchError
-from cpi_engine.models.answers import FOR_LABELS
+from cpi_engine.models.answers import FOR_LABELS, from_labels
 from cpi_engine.models.own_prediction import OwnPrediction, recorded_targets
 from cpi_engine.models.prediction import Prediction
 
@@ -51,10 +51,11 @@ def _other_decisions(own: OwnPrediction, estimator: Any, table: Any) -> OwnPredi
     if len(own.targets) > 1 or not recorded or not hasattr(estimator, "predict"):
         return None
     decisions = replace(own, method=estimator.predict, targets=recorded, in_labels=True)
-    shares = own(tried_rows(table))
-    if np.size(decisions.answer(tried_rows(table))) != len(shares):  # its predict gives no labels
+    rows = tried_rows(table)
+    shares, labels = own(rows), decisions.answer(rows)
+    if np.size(labels) != len(shares):  # its predict gives no labels
         return None
-    share_of_decision = (shares * decisions(tried_rows(table))).sum(axis=1)
+    share_of_decision = (shares * from_labels(labels, recorded, len(shares))).sum(axis=1)
     return None if (share_of_decision >= shares.max(axis=1) - 1e-6).all() else decisions
 
 

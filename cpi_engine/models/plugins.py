@@ -75,7 +75,7 @@ class Registry:
     def estimator_to_fit(self, model: Any) -> Any:
         return (
             self._first_answer("cpi_estimator_to_fit", model=model)
-            if hasattr(model, "predict") or hasattr(model, "fit")
+            if (hasattr(model, "predict") or hasattr(model, "fit")) and not isinstance(model, type)
             else None
         )
 

@@ -94,7 +94,7 @@ def prediction_of(model: Model, y: Any, asked: Asked, *, at_common_times: bool =
 def _gives_probabilities(own: OwnPrediction, table: Any, forest: Forest) -> bool:
     """Tell whether a classifier's answer can be read. Under some objectives, only its adapter makes sense of it."""
     try:
-        own(tried_rows(table))
+        own(tried_rows(table, FEW_ROWS))
     except DataMismatchError:
         return forest.link is None
     return True

@@ -129,8 +129,7 @@ def order_to_fit(model: Model) -> Ints:
 
     They keep the order of the model's last fit if one of its settings may refer to columns by position.
     """
-    settings = model.source.model.get_params().values()
-    if model.inputs[0].name is None or not has_names(model.table) or any(map(_may_hold_positions, settings)):
+    if model.inputs[0].name is None or not has_names(model.table) or may_count_columns(model.source.model):
         return np.arange(len(model.inputs))
     position = {name: index for index, name in enumerate(as_table(model.X).columns)}
     return np.argsort([position[name] for name in model.table.columns])
@@ -139,6 +138,11 @@ def order_to_fit(model: Model) -> Ints:
 def tables_to_fit(model: Model, order: Ints) -> Iterator[Any]:
     """Yield the tables that copies may be fitted on, the best first."""
     return possible_tables(model, [model.inputs[index] for index in order], to_fit=True)
+
+
+def may_count_columns(estimator: Any) -> bool:
+    """Tell whether one of the settings may refer to columns by position."""
+    return any(map(_may_hold_positions, estimator.get_params().values()))
 
 
 def _may_hold_positions(setting: Any, in_collection: bool = False) -> bool:

@@ -61,7 +61,7 @@ def resolve(source: Source, X: Any, y: Any, rows: Rows, not_features: Mapping[st
     `not_features` are the columns that keywords name. The model is not given them unless it is known to read them.
     """
     given = source.model
-    to_fit = _refittable(given) if rows == "cv" else given
+    to_fit = _require_refittable(given) if rows == "cv" else given
     forest, why_not_trees, bag_error = _read_trees(source, X, y, rows)
     owner = getattr(given, "__self__", given)
     if forest is not None:
@@ -135,11 +135,15 @@ def _reads(function: Any, X: Any, columns: Sequence[Any]) -> bool:
     return not np.array_equal(answers[0], answers[1])
 
 
-def _refittable(model: Any) -> Any:
-    """Return the estimator whose copies are fitted: the model itself, or what a plugin offers in its place."""
+def refittable(model: Any) -> Any:
+    """Return the estimator whose copies can be fitted: the model itself, what a plugin offers for it, or None."""
     if hasattr(model, "fit") and hasattr(model, "get_params") and not isinstance(model, type):
         return model
-    if (estimator := registry().estimator_to_fit(model)) is not None:
+    return registry().estimator_to_fit(model)
+
+
+def _require_refittable(model: Any) -> Any:
+    if (estimator := refittable(model)) is not None:
         return estimator
     what = "A model file" if isinstance(model, Path) else f"A {type(model).__name__}"
     raise UnsupportedModelError(

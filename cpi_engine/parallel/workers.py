@@ -73,13 +73,26 @@ class Workers:
         return getattr(_backend(), "client", None) if self._uses_joblib() else None
 
     def _with_progress(self, results: Iterator[Result], total: int, what: str) -> Iterator[Result]:
+        bar = self._bar(results, total, what)
+        return results if bar is None else iter(bar)
+
+    @contextmanager
+    def counting(self, total: int, what: str) -> Iterator[Callable[[int], Any]]:
+        """Yield a function that advances a bar, for work that is no loop over known items."""
+        if (bar := self._bar(None, total, what)) is None:
+            yield lambda _: None
+            return
+        with bar:
+            yield bar.update
+
+    def _bar(self, results: Iterator[Any] | None, total: int, what: str) -> Any:
         """Unless it was asked for, the bar appears only if someone is watching and the work takes a while."""
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         if not (watched if self.progress is None else self.progress):
-            return results
+            return None
         from tqdm import tqdm
 
-        return iter(tqdm(results, what, total, delay=0 if self.progress else PATIENCE_SECONDS))
+        return tqdm(results, what, total, delay=0 if self.progress else PATIENCE_SECONDS)
 
 
 def _with_configuration(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -33,3 +33,4 @@ from cpi_engine.results.importance import Importance
 from cpi_engine.results.importance_file import importance_json
 from cpi_engine.results.importance_tables import Conditioning, inference_of, is_collapsed
 from cpi_engine.results.plotting import TOP, leading, plot_results, require_kind, rise_in
+from cpi_engine.results.selection import Selection, selection_json, selection_page, selection_table

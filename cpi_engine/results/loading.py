@@ -10,10 +10,11 @@ from cpi_engine.results.explanation_file import EXPLANATION_FORMAT, explanation_
 from cpi_engine.results.importance import Importance
 from cpi_engine.results.importance_file import IMPORTANCE_FORMAT, importance_fields
 from cpi_engine.results.result_file import read_result
+from cpi_engine.results.selection import SELECTION_FORMAT, Selection, selection_fields
 
 
 def load_result(path: PathLike) -> Any:
-    """Read an `Importance`, `Explanation` or `Dependence` that its `save`, or a command with ``--format json``, wrote.
+    """Read any result that its `save`, or a command with ``--format json``, wrote.
 
     Examples
     --------
@@ -29,5 +30,6 @@ def load_result(path: PathLike) -> Any:
         IMPORTANCE_FORMAT: lambda content: Importance(**importance_fields(content)),
         EXPLANATION_FORMAT: lambda content: Explanation(**explanation_fields(content)),
         DEPENDENCE_FORMAT: lambda content: Dependence(**dependence_fields(content)),
+        SELECTION_FORMAT: lambda content: Selection(**selection_fields(content)),
     }
     return read_result(path, readers)

@@ -93,3 +93,11 @@ def test_explain_sends_a_worker_only_blocks_of_rows(client, tmp_path):
     with joblib.parallel_config(backend="dask"):
         cpi.explain(model, many, outcome, rows="held_out", features=[many.columns[0]])
     assert 0 < max(int(each.name) for each in tmp_path.iterdir()) < len(many) / 2
+
+
+def test_a_selection_is_that_of_the_serial_run(client):
+    model = grow("sklearn", X, y, 5, 4)
+    with joblib.parallel_config(backend="dask"):
+        result = cpi.select(model, X, y, cv=2)
+    serial = cpi.select(model, X, y, cv=2)
+    assert result.path.equals(serial.path) and (result.kept, result.cost_high) == (serial.kept, serial.cost_high)

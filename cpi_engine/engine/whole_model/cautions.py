@@ -18,9 +18,7 @@ FEWEST_ROWS, FEWEST_CLUSTERS, FEWEST_BLOCKS, FEWEST_EVENTS = 50, 20, 10, 15
 UNVARYING = "each has one value in these rows, so nothing can be exchanged, and `unused` says nothing of the model."
 
 
-def notes_on(
-    problem: Problem, baseline: Baseline, model_loss: float, constant_loss: float, missed: list[str]
-) -> Iterator[Note]:
+def notes_on(problem: Problem, baseline: Baseline, missed: list[str]) -> Iterator[Note]:
     sample = baseline.sample
     if missed:
         yield Note(
@@ -31,7 +29,7 @@ def notes_on(
             "unscored_rows",
             f"{n_unscored} of {sample.n_rows} rows were not scored, since they were always among the training rows.",
         )
-    if model_loss >= constant_loss:
+    if baseline.mean_loss >= baseline.constant_loss:
         text = f"By {baseline.loss.name} the model predicts no better than a constant, so its importances mean little."
         yield warning("no_better_than_constant", text + _likely_cause(sample))
     if sample.held_out and is_plain_number(sample.targets[0]):

@@ -1,0 +1,1 @@
+"""Choosing the features that a model can do with, and what leaving out the others costs."""

@@ -1,0 +1,92 @@
+"""Dropping the weakest features step by step, and fitting again after each."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from cpi_engine.data import Unit
+from cpi_engine.inference import Difference, loss_difference
+from cpi_engine.selection.trials import Task, Trial, Worth, columns_of
+
+# These constants are empirical. A step takes at most this share of the units that move the prediction.
+MOST_PER_STEP = 0.2
+# A step is taken back if it costs this many times what its importances foretold, and this many standard errors more.
+SURPRISE, SURPRISE_Z = 4.0, 3.0
+# A step may always spend this share of the full model's advantage. The search ends this far past the tolerance.
+LEAST_BUDGET, FAR_PAST = 0.005, 0.03
+
+
+class Step(NamedTuple):
+    """Holds the `units` that are left, the `rise` in loss over the full model, and what was `dropped` to get here."""
+
+    units: list[Unit]
+    rise: Difference
+    dropped: dict[str, Worth]
+    has_blanks: bool = False
+
+    @property
+    def n_columns(self) -> int:
+        return len(columns_of(self.units))
+
+
+class Elimination:
+    """Starts from the `full` trial, and uses its folds throughout. The units in `keep` never go."""
+
+    def __init__(self, task: Task, full: Trial, keep: Collection[str], tolerance: float) -> None:
+        self.task = task.with_cv(full.prepared.splits)
+        self.full = full
+        self.keep = keep
+        self.advantage = max(0.0, full.baseline.constant_loss - full.baseline.mean_loss)
+        self.allowed = tolerance * self.advantage
+
+    def steps(self) -> Iterator[Step]:
+        """Yield all units, and then fewer and fewer."""
+        trial = self.full
+        step = Step(list(self.task.units), Difference(0.0, 0.0, 2.0), {})
+        put_back: set[str] = set()
+        yield step
+        while len(step.units) > 1 and any(unit.name not in self.keep for unit in step.units):
+            worths = trial.worths()
+            going = self._weakest(worths, step, put_back)
+            while True:
+                units = [unit for unit in step.units if unit.name not in going]
+                after = self.task.tried_with(units)
+                foretold = sum(max(worths[name].importance, 0) for name in going) / 2
+                if set(going) <= put_back or not self._is_surprise(after, trial, foretold):
+                    break
+                if len(going) == 1:
+                    put_back.update(going)
+                going = going[: len(going) // 2] or self._weakest(worths, step, put_back)
+            trial = after
+            has_blanks = len(trial.prepared.model.inputs) > len(columns_of(units))
+            rise = loss_difference(trial.baseline, self.full.baseline)
+            step = Step(units, rise, {name: worths[name] for name in going}, has_blanks)
+            yield step
+
+    def is_far_past(self, step: Step) -> bool:
+        """Tell whether no later step can be expected to come back within the tolerance."""
+        return step.rise.estimate - step.rise.error > self.allowed + FAR_PAST * self.advantage
+
+    def _weakest(self, worths: Mapping[str, Worth], step: Step, put_back: Collection[str]) -> list[str]:
+        """Name the units of the next step. No two of them stand in for each other."""
+        free = [name for name in worths if name not in self.keep]
+        candidates = [name for name in free if name not in put_back] or free
+        candidates.sort(key=lambda name: (worths[name].moves, worths[name].importance))
+        room = max(int(MOST_PER_STEP * sum(worth.moves for worth in worths.values())), 1)
+        budget = max(self.allowed, step.rise.estimate, LEAST_BUDGET * self.advantage)
+        going: list[str] = []
+        for name in candidates:
+            worth = worths[name]
+            if worth.rivals.isdisjoint(going):
+                # Exchanging a feature costs twice what fitting without it does.
+                budget -= max(worth.importance, 0) / 2
+                room -= worth.moves
+                if going and (budget < 0 or room < 0 or len(going) + 1 == len(worths)):
+                    break
+                going.append(name)
+        return going
+
+    def _is_surprise(self, after: Trial, before: Trial, foretold: float) -> bool:
+        """Tell whether a step took something that no exchange could show, such as a column of ones."""
+        rise = loss_difference(after.baseline, before.baseline)
+        least = max(self.allowed, LEAST_BUDGET * self.advantage)
+        return rise.estimate > least + SURPRISE * foretold + SURPRISE_Z * rise.error

@@ -1,0 +1,54 @@
+"""`Selector` behaves as scikit-learn's own selectors do."""
+
+import numpy as np
+import pytest
+import sklearn
+from sklearn import linear_model, model_selection, pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import cpi_engine as cpi
+from tests.selection.test_select import X, Y
+
+SITE = np.arange(len(X)) // 10
+
+
+def selector(**settings):
+    return cpi.Selector(linear_model.Ridge(), cv=2, keep="a", **settings)
+
+
+@parametrize_with_checks([cpi.Selector(linear_model.Ridge(), cv=2)])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.slow
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_frame_keeps_its_names_rows_and_types():
+    rows = X.assign(b=X["b"].astype("float32"), site=SITE).set_axis(X.index[::-1])
+    fitted = selector(clusters="site").fit(rows, Y.to_numpy())
+    assert fitted.transform(rows).equals(rows[["a", "b"]]) and list(fitted.get_feature_names_out()) == ["a", "b"]
+    assert fitted.selection_.info["n_clusters"] == 40
+    with pytest.raises(ValueError, match="feature names"):
+        fitted.transform(rows[rows.columns[::-1]])
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_clusters_arrive_as_groups(routing):
+    steps = pipeline.make_pipeline(selector(), linear_model.Ridge())
+    with sklearn.config_context(enable_metadata_routing=routing):
+        steps.fit(X, Y, **{"groups" if routing else "selector__groups": SITE})
+        assert steps[0].selection_.info["n_clusters"] == 40 and steps.score(X, Y) > 0.9
+
+
+@pytest.mark.slow
+def test_cross_validation_routes_the_clusters_and_weights():
+    with sklearn.config_context(enable_metadata_routing=True):
+        last = linear_model.Ridge().set_fit_request(sample_weight=False).set_score_request(sample_weight=False)
+        steps = pipeline.make_pipeline(selector().set_fit_request(sample_weight=True), last)
+        params = {"groups": SITE, "sample_weight": 1.0 + SITE % 2}
+        fits = model_selection.cross_validate(
+            steps, X, Y, cv=model_selection.GroupKFold(2), params=params, return_estimator=True
+        )
+    assert [
+        (info["n_clusters"], info["weighted"]) for info in (fit[0].selection_.info for fit in fits["estimator"])
+    ] == [(20, True)] * 2
