@@ -1,5 +1,6 @@
 from .audit.compare import compare as compare
 from .audit.comparison import Comparison as Comparison
+from .audit.proxies import proxies as proxies
 from .audit.report import report as report
 from .audit.sweep import Sweep as Sweep
 from .audit.sweep import threshold_sweep as threshold_sweep
@@ -28,6 +29,7 @@ from .results.dependence import Dependence as Dependence
 from .results.explanation import Explanation as Explanation
 from .results.importance import Importance as Importance
 from .results.loading import load_result as load_result
+from .results.proxies import Proxies as Proxies
 from .results.selection import Selection as Selection
 from .sampling.grid import Grid as Grid
 from .sampling.marginal import Marginal as Marginal

@@ -43,6 +43,7 @@ def public_names():
         cpi.importance(model, X, y),
         cpi.explain(grow("sklearn", X, y, 30, 2), X, y),
         cpi.dependence(X),
+        cpi.proxies(model, X, "d"),
         cpi.select(Ridge(), X[["a", "c"]], y, cv=2),
         cpi.threshold_sweep(model, X, y),
         cpi.compare({"a": model, "b": model}, X, y),

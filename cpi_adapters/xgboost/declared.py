@@ -26,7 +26,7 @@ def objective_of(model: Any) -> cpi.Objective:
         targets = (cpi.Target(score=SCORES[name]),)
     if len(targets) > 1:  # each has a start of its own, which one offset cannot replace
         return cpi.Objective(targets=targets)
-    link = link_of(name)
+    link = "exp" if name.startswith("survival:") else link_of(name)
     start = base_margin(name, np.array(_numbers(settings["base_score"])), (3, 2))[0] if "base_score" in settings else 0
     return cpi.Objective(
         targets=targets,

@@ -1,16 +1,20 @@
 """Do several models rely on the same features?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from cpi_engine.arrays import Ints
 from cpi_engine.audit.comparison import Comparison
 from cpi_engine.audit.facts import facts, loss_column, model_facts
+from cpi_engine.audit.losses import paired_losses
+from cpi_engine.audit.measured import Measured, of_explanation, of_trees, of_units
 from cpi_engine.audit.model_set import Explained, ModelSet, load_models
 from cpi_engine.audit.options import AuditOptions
-from cpi_engine.audit.shares import Shares
+from cpi_engine.audit.shares import Shares, disagreements_of
+from cpi_engine.data import Sample, Unit, arrange_units
 from cpi_engine.engine import NotedImportance
 from cpi_engine.errors import CPIError
 from cpi_engine.notes import Note, raise_warnings, texts, warning
@@ -28,15 +32,19 @@ class NotedComparison(NamedTuple):
 
 
 class _Scored(NamedTuple):
-    """Holds the models' shares and facts, and each model's notes, whichever way they were scored."""
+    """Holds the shares of the features `alone`, and with their sets `together`; and what else is known by model."""
 
-    shares: Shares
+    alone: Shares
+    together: Shares
+    results: dict[str, Any]
     facts: list[dict[str, Any]]
     notes: dict[str, list[Note]]
 
 
 def compare(models: Mapping[str, Any], X: Any, y: Any, method: str | Method = "matched", **options: Any) -> Comparison:
     """Explain several models with the same rows and loss, and find where they rely on different things.
+
+    The first model is the one that the others' losses are held against.
 
     `models` maps names to anything that `explain` takes, and `options` are its keywords. X holds the columns of all
     the models. If all are bagged forests, and there is no `cv`, `clusters` or `order`, their values are those of
@@ -62,30 +70,37 @@ def noted_comparison(
         raise CPIError('Pass two or more models by name, as in {"sklearn": one, "xgboost": other}.')
     chosen = choose_method(method)
     model_set = load_models(models, X, y, AuditOptions.from_keywords(options))
-    methods = [chosen, Matched()] if isinstance(chosen, GridMethod) else [chosen]
-    per_tree = model_set.run(methods) if model_set.are_all_forests else []
-    compared = comparison_of(model_set, model_set.explain(), *per_tree)
+    methods = compared_by(chosen) if model_set.are_all_forests else []
+    compared = comparison_of(model_set, model_set.explain(), methods, model_set.run(methods) if methods else [])
     raise_warnings(compared.notes)
     return compared
 
 
-def comparison_of(
-    model_set: ModelSet, explained: Explained, per_tree: PerTree | None = None, matched: PerTree | None = None
-) -> NotedComparison:
-    """Compare the values `per_tree` if they are given, and else those of the explanations.
+def compared_by(method: Method) -> list[Method]:
+    """Add the matched method to a grid, to tell the grid's effect from the forests' own."""
+    return [method, Matched()] if isinstance(method, GridMethod) else [method]
 
-    If the first are from a grid, the `matched` ones tell its effect from the forests' own.
-    """
-    scored = _whole_models(model_set, explained) if per_tree is None else _single_trees(model_set, per_tree)
-    shares, values = scored.shares, scored.shares.values
+
+def comparison_of(
+    model_set: ModelSet, explained: Explained, methods: Sequence[Method], per_tree: Sequence[PerTree]
+) -> NotedComparison:
+    """Compare the values `per_tree`, which are by method, if there are any. Otherwise compare the explanations."""
+    joint = model_set.of_sets()
+    if methods:
+        by_method = zip(per_tree, joint.run(methods), strict=True)
+        scored, *matched = (_single_trees(model_set, alone, joint, together) for alone, together in by_method)
+    else:
+        scored, matched = _whole_models(model_set, explained, joint), []
+    shares, values = scored.alone, scored.alone.values
     notes = [*_notes_by_model(model_set, scored), *explained.refusals]
-    forests = pd.DataFrame(scored.facts, pd.Index(shares.results, name="model"))
-    disagreements = shares.disagreements()
-    if matched is not None:
-        without_grid = Shares(model_set, {name: result for name, (result, _) in matched.items()}, shares.sample)
-        disagreements = _blame_grid(disagreements, without_grid.disagreements())
-        notes += _grid_effects(shares.agreement(), without_grid.agreement(), forests)
-    explanations = {name: result for name, (result, _) in explained.results.items()}
+    forests = pd.DataFrame(scored.facts, pd.Index(scored.results, name="model"))
+    disagreements = disagreements_of(shares, scored.together, model_set.sets)
+    for without_grid in matched:
+        confirmed = disagreements_of(without_grid.alone, without_grid.together, model_set.sets)
+        disagreements = _blame_grid(disagreements, confirmed)
+        notes += _grid_effects(scored.together.agreement(), without_grid.together.agreement(), forests)
+    explanations = {name: each.result for name, each in explained.results.items()}
+    baselines = {name: each.baseline for name, each in explained.results.items()}
     verdicts = pd.DataFrame({name: result.to_frame()["verdict"] for name, result in explanations.items()}, dtype=object)
     verdicts = verdicts.reindex(index=values.index, columns=values.columns).astype(object)
     comparison = Comparison(
@@ -94,28 +109,52 @@ def comparison_of(
         values=values,
         ranks=values.rank(ascending=False, method="min").astype(int),
         shares=shares.shares,
-        agreement=shares.agreement(),
+        agreement=scored.together.agreement(),
+        sets=model_set.sets,
+        losses=paired_losses(list(model_set.models), baselines, float(model_set.options.whole.alpha)),
         disagreements=disagreements,
         forests=forests,
         notes=[*texts(notes, "note"), *texts(notes, "warning")],
-        results=dict(shares.results),
+        results=scored.results,
     )
     return NotedComparison(comparison, notes)
 
 
-def _whole_models(model_set: ModelSet, explained: Explained) -> _Scored:
-    results = {name: result for name, (result, _) in explained.results.items()}
-    prepared = next(iter(explained.prepared.values()))
-    problem = prepared.problem
+def _shares(
+    model_set: ModelSet,
+    alone: Mapping[str, Measured],
+    together: Mapping[str, Measured],
+    sample: Sample,
+    groupings: Sequence[Ints] = (),
+) -> tuple[Shares, Shares]:
+    names = model_set.features if model_set.several else list(next(iter(alone.values())).values.index)
+    members = [member for features in model_set.sets.values() for member in features]
+    joint = {model: measured.with_sets(together.get(model), members) for model, measured in alone.items()}
+    joint_names = [*(name for name in names if name not in members), *model_set.sets]
+    return Shares(names, alone, sample, groupings), Shares(joint_names, joint, sample, groupings)
+
+
+def _whole_models(model_set: ModelSet, explained: Explained, joint: ModelSet) -> _Scored:
+    results = {name: each.result for name, each in explained.results.items()}
+    alone = {name: of_explanation(result, explained.prepared[name].counted) for name, result in results.items()}
+    together = {}
+    for name, audited in joint.models.items():
+        columns = [Unit(column, (index,)) for index, column in enumerate(audited.model.names)]
+        units = arrange_units(columns, **joint.units_in(audited))[1]
+        together[name] = of_units(explained.prepared[name].problem, explained.results[name].baseline, units)
+    problem = next(iter(explained.prepared.values())).problem
     return _Scored(
-        Shares(model_set, results, problem.study.sample, problem.structure.groupings, prepared.counted),
+        *_shares(model_set, alone, together, problem.study.sample, problem.structure.groupings),
+        results,
         [model_facts(result.info) for result in results.values()],
-        {name: notes for name, (_, notes) in explained.results.items()},
+        {name: each.notes for name, each in explained.results.items()},
     )
 
 
-def _single_trees(model_set: ModelSet, per_tree: PerTree) -> _Scored:
+def _single_trees(model_set: ModelSet, per_tree: PerTree, joint: ModelSet, of_sets: PerTree) -> _Scored:
     results = {name: result for name, (result, _) in per_tree.items()}
+    alone = {name: of_trees(result, model_set.loops[name].forest) for name, result in results.items()}
+    together = {name: of_trees(result, joint.loops[name].forest) for name, (result, _) in of_sets.items()}
     all_facts, all_notes = [], {}
     for name, (result, warnings) in per_tree.items():
         loop = model_set.loops[name]
@@ -129,16 +168,16 @@ def _single_trees(model_set: ModelSet, per_tree: PerTree) -> _Scored:
             notes.append(Note("no_better_than_constant", text, "warning", name if model_set.several else None))
         all_facts.append(known | {"movable": result.diagnostics["movable"].mean()})
         all_notes[name] = notes
-    return _Scored(Shares(model_set, results, loop.study.sample), all_facts, all_notes)
+    return _Scored(*_shares(model_set, alone, together, loop.study.sample), results, all_facts, all_notes)
 
 
 def _notes_by_model(model_set: ModelSet, scored: _Scored) -> Iterator[Note]:
-    shares = scored.shares
+    shares = scored.alone
     for name, audited in model_set.models.items():
         notes = [*audited.notes, *scored.notes[name]]
         if len(lacks := shares.values.index[shares.lacks[name]]):
             notes.append(Note("lacks_features", f"It was not given {listing(lacks)}, which counts as importance 0."))
-        if shares.shares[name].isna().all():
+        if scored.together.shares[name].isna().all():
             notes.append(Note("no_shares", "No value is above 0, so it has no shares to compare."))
         yield from (note.about(name) if model_set.several else note for note in notes)
 

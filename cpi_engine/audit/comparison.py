@@ -50,10 +50,16 @@ class Comparison:
     values, ranks, shares
         Features by models. Shares are the values clipped at 0 and scaled to sum 1. A model that lacks a feature has
         the value 0.
+    losses
+        By model: its `loss`, and the `difference` from the first model's on the same rows, with `ci_low`, `ci_high` and
+        a two-sided `p_value`.
+    sets
+        ``{name: features}`` of those that stand in for each other.
     agreement
-        Models by models, from 0 to 1: the sum of the smaller of each feature's two shares.
+        Models by models, from 0 to 1: the sum of the smaller of each two shares. Here each of the `sets` is exchanged
+        together and has one share, so that what its members say between them counts.
     disagreements
-        One row per feature and pair of models whose shares differ both beyond the noise and by enough to matter.
+        One row per feature or set and pair of models whose shares differ both beyond the noise and by enough to matter.
     forests
         By model: trees, depth, leaf size, bag share, loss, and the share of rows that could move. For whole models:
         their kind and loss.
@@ -76,6 +82,8 @@ class Comparison:
     values: pd.DataFrame
     ranks: pd.DataFrame
     shares: pd.DataFrame
+    losses: pd.DataFrame
+    sets: dict[str, list[str]]
     agreement: pd.DataFrame
     disagreements: pd.DataFrame
     forests: pd.DataFrame
@@ -99,7 +107,7 @@ class Comparison:
             ax,
             quantity=measure.axis_labels[kind],
             title=shown_of(len(shown), len(table)),
-            differing=set(self.disagreements["feature"]),
+            differing={member for name in self.disagreements["feature"] for member in self.sets.get(name, [name])},
         )
 
     def __repr__(self) -> str:
@@ -110,8 +118,10 @@ class Comparison:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         public_parts = {name: part for name, part in state.items() if not name.startswith("_")}
-        # The first release had no verdicts.
-        vars(self).update({"verdicts": pd.DataFrame(), "explanations": {}} | public_parts)
+        # Earlier releases lack these.
+        vars(self).update(
+            {"verdicts": pd.DataFrame(), "explanations": {}, "losses": pd.DataFrame(), "sets": {}} | public_parts
+        )
 
 
 class _Measure(NamedTuple):
@@ -160,6 +170,7 @@ def comparison_page(comparison: Comparison, notes: list[str]) -> Page:
     cells = comparison.values.map(format_cell) + " (" + comparison.ranks.astype(str) + ")"
     order = leading(comparison.shares.mean(axis=1), None)
     tables = {
+        "Losses, and their difference from the first": comparison.losses.dropna(how="all"),
         "Verdicts": verdicts.mask(verdicts.isna(), "-").reindex(order),
         measure.values_title: cells.mask(lacking(comparison), "-").loc[order],
         "Agreement, from 0 to 1": comparison.agreement.round(3),
@@ -171,6 +182,9 @@ def comparison_page(comparison: Comparison, notes: list[str]) -> Page:
         f"Model {name!r}: at least one of these is needed: {', '.join(members)}."
         for name, result in comparison.explanations.items()
         for members in result.families["members"]
+    ]
+    meanings += [
+        f"For the agreement, these count as one: {', '.join(members)}." for members in comparison.sets.values()
     ]
     causes = [f"{cause}: {text}" for cause, text in CAUSES.items() if cause in set(disagreements["cause"])]
     return Page(

@@ -1,26 +1,27 @@
 """What the numbers say, in plain words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from cpi_engine.audit.comparison import CAUSES, NO_DISAGREEMENT, Comparison, lacking, pairs_of
-from cpi_engine.inference import VERDICTS
+from cpi_engine.inference import VERDICTS, Interval
 from cpi_engine.results import (
-    Dependence,
     Explanation,
     Importance,
+    decisions,
+    describe_quantity,
+    differing_features,
     is_collapsed,
     leading,
-    performance,
+    plain_number,
     replacements,
     scored_rows,
-    stand_ins_of,
+    strength_meaning,
 )
 from cpi_engine.text import listing, printable
 
 MOST_NAMED = 12
-# A column that the others predict this well is given away by them.
-LEAST_PROXY = 0.1
+LEAST_STRENGTH = 0.001
 
 
 class Statement(NamedTuple):
@@ -28,9 +29,9 @@ class Statement(NamedTuple):
     text: str
 
 
-def about_model(result: Explanation) -> Iterator[Statement]:
+def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterator[Statement]:
     table, info = result.to_frame(), result.info
-    yield Statement("Accuracy", _accuracy(info))
+    yield Statement("Accuracy", _accuracy(info, accuracy))
     having = {word: table.index[table["verdict"] == word] for word in VERDICTS}
     if len(having["needed"]):
         yield Statement(
@@ -44,8 +45,10 @@ def about_model(result: Explanation) -> Iterator[Statement]:
             f"At least one of these is needed: {_names(members)}. They stand in for each other, so do not drop them "
             "all.",
         )
-    if missed := info.get("missed"):
+    if missed := info["missed"]:
         yield Statement("Missed", f"y goes with {_names(missed)} in a way that the model makes no use of.")
+    else:
+        yield Statement("Missed", "None of its features is shown to hold anything that the model makes no use of.")
     if stand_ins := replacements(result):
         by = [
             f"{_names([name])} by {_names(others[:3]) or 'many others together'}" for name, others in stand_ins.items()
@@ -69,31 +72,16 @@ def about_model(result: Explanation) -> Iterator[Statement]:
         yield Statement("Unused", f"{_names(unused)}. They never move a prediction for these rows.")
 
 
-def about_absent_columns(found: Dependence, result: Explanation) -> Iterator[Statement]:
-    """Does the model use a proxy for a column of X that it was not given?"""
-    verdict = {
-        member: word
-        for name, word in result.to_frame()["verdict"].items()
-        for member in result.groups.get(name, [name])
-    }
-    hidden = []
-    for name, r_squared in found.r_squared.dropna().nlargest(MOST_NAMED).items():
-        proxies = [each for each in stand_ins_of(found, [name]) if verdict.get(each, "unused") != "unused"]
-        if r_squared < LEAST_PROXY or not proxies:
-            hidden.append(name)
-            continue
-        used = ", ".join(f"{_names([each])} ({verdict[each] or 'used'})" for each in proxies[:3])
-        yield Statement(
-            "Proxy",
-            f"The model was not given {_names([name])}, but its features predict {r_squared:.0%} of the variance of "
-            f"that column (for a number, of its ranks), chiefly through {used}.",
-        )
-    if hidden:
-        yield Statement(
-            "No proxy found",
-            f"The model was not given {_names(hidden)}, and the features that it uses predict less than "
-            f"{LEAST_PROXY:.0%} of the variance of {'each' if len(hidden) > 1 else 'it'}.",
-        )
+def about_segments_and_pairs(result: Explanation) -> Iterator[Statement]:
+    if result.segments["p_differs"].notna().any():
+        by, differing = _names([result.info["by"]]), differing_features(result.segments, result.info["alpha"])
+        text = f"The importance of {_names(differing)} differs by {by}."
+        yield Statement("Segments", text if differing else f"No feature's importance is shown to differ by {by}.")
+    if len(pairs := result.interactions):
+        strong = pairs[pairs["strength"] >= LEAST_STRENGTH][:3]
+        named = [f"{_names([one])} with {_names([other])} ({share:.1%})" for one, other, share in strong.to_numpy()]
+        text = f"{', '.join(named)}. In brackets: {strength_meaning(result.info)}"
+        yield Statement("Interactions", text if named else f"No pair reaches a strength of {LEAST_STRENGTH:.1%}.")
 
 
 def about_forest(grid: Importance) -> Iterator[Statement]:
@@ -106,15 +94,23 @@ def about_forest(grid: Importance) -> Iterator[Statement]:
         )
 
 
-def _accuracy(info: dict[str, Any]) -> str:
-    text, own, constant = f"On {scored_rows(info)}: {performance(info)}.", info["model_loss"], info["constant_loss"]
-    if info["is_negated_score"] or not constant or not 0 <= own < constant:
-        return text
-    return f"{text} So it removes {1 - own / constant:.0%} of the loss of a prediction that ignores all features."
+def _accuracy(info: dict[str, Any], accuracy: Mapping[str, Interval]) -> str:
+    measures = [f"{name} {with_interval(*interval)}" for name, interval in accuracy.items()]
+    text = f"{'. '.join(measures)}. These are on {scored_rows(info)}, with {100 * (1 - info['alpha']):g}% intervals."
+    own, constant = info["model_loss"], info["constant_loss"]
+    if not info["is_negated_score"] and constant and 0 <= own < constant:
+        text += f" Its loss ({describe_quantity(info)}) lies {1 - own / constant:.0%} below that of the best constant."
+    return " ".join(filter(None, [text, decisions(info)]))
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    size = max(abs(value), abs(low), abs(high))
+    numbers = [plain_number(number, size) for number in (value, low, high)]
+    return f"{numbers[0]} ({numbers[1]} to {numbers[2]})" if low < high else numbers[0]
 
 
 def _influence(value: float, info: dict[str, Any]) -> str:
-    return f"{value:.1%}" if info["task"] == "classification" else f"{value:.3g}"
+    return f"{value:.1%}" if info["task"] == "classification" else plain_number(value)
 
 
 def _influence_meaning(info: dict[str, Any]) -> str:
@@ -127,6 +123,14 @@ def _influence_meaning(info: dict[str, Any]) -> str:
 
 
 def about_agreement(comparison: Comparison) -> Iterator[Statement]:
+    first, first_loss = next(comparison.losses["loss"].items())
+    for name, line in comparison.losses[1:].dropna(subset="difference").iterrows():
+        word = "worse than" if line.ci_low > 0 else "better than" if line.ci_high < 0 else "about as well as"
+        yield Statement(
+            "Loss",
+            f"{_names([name])} predicts {word} {_names([first])}. Its loss differs by "
+            f"{with_interval(line.difference, line.ci_low, line.ci_high)}, from {plain_number(first_loss)}.",
+        )
     if known := [(value, a, b) for a, b, value in pairs_of(comparison) if value == value]:
         least, a, b = min(known)
         verdict = f"{NO_DISAGREEMENT} " if comparison.disagreements.empty else ""

@@ -1,7 +1,10 @@
-"""A digest by which a reader can tell that they hold the same data."""
+"""Digests by which a reader can tell that they hold the same data and the same model."""
 
 import hashlib
 import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,10 +12,12 @@ import pandas as pd
 
 from cpi_engine.audit.model import AuditedModel
 from cpi_engine.data import as_table, is_sparse
+from cpi_engine.errors import CPIError
+from cpi_engine.models import Asked, Model, prediction_of
 
 
-def fingerprint(models: list[AuditedModel], y: Any, weight: Any) -> str:
-    """SHA-256 of the columns that the models read, y and the weights, in the order of the rows.
+def fingerprint(models: list[AuditedModel], y: Any, weight: Any, others: Sequence[Any]) -> str:
+    """Return the SHA-256 of the columns that the models read, y, the weights and any `others`, in the rows' order.
 
     Numbers count as float64 and labels as text, so that it does not depend on the type of table or file.
     """
@@ -26,7 +31,32 @@ def fingerprint(models: list[AuditedModel], y: Any, weight: Any) -> str:
             )
             columns[str(name)] = _digest(column)
     outcomes = [_digest(column) for _, column in pd.DataFrame(as_table(y)).items()]
-    return hashlib.sha256(json.dumps([sorted(columns.items()), outcomes, _digest(weight)]).encode()).hexdigest()
+    return _of_text([sorted(columns.items()), outcomes, _digest(weight), *map(_digest, others)])
+
+
+def model_fingerprint(model: Model, y: Any) -> str:
+    """Return the SHA-256 of the best that there is of the model, and say what that is."""
+    path, forest = model.source.path, model.forest
+    if path is not None and path.is_file():
+        with path.open("rb") as file:
+            return f"{hashlib.file_digest(file, 'sha256').hexdigest()}, of the file {path.name}"
+    if forest is not None and forest.transform is None:
+        parts = [repr((forest.features, forest.targets, forest.link, np.asarray(forest.base_score).tolist()))]
+        for tree in forest.trees:
+            splits = tree.left, tree.right, tree.feature, tree.threshold, tree.missing_left, tree.value[tree.is_leaf]
+            parts += [_digest(np.ravel(array)) for array in splits]
+            parts.append(repr({node: codes.tolist() for node, codes in tree.left_categories.items()}))
+        return f"{_of_text(parts)}, of its trees"
+    with suppress(CPIError):  # it is not fitted
+        predictions = prediction_of(model, y, Asked()).of_rows(np.arange(model.table.shape[0]))
+        return f"{_digest(predictions.astype(np.float32).ravel())}, of its predictions for these rows"
+    settings: dict[str, Any] = getattr(model.source.model, "get_params", dict)()
+    texts = sorted(re.sub(r" at 0x\w+", "", f"{name}={setting!r}") for name, setting in settings.items())
+    return f"{_of_text([model.name, *texts])}, of its settings"
+
+
+def _of_text(parts: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def _digest(values: Any) -> str:
@@ -37,4 +67,4 @@ def _digest(values: Any) -> str:
         numbers = column.to_numpy("<f8", na_value=np.nan)
         return hashlib.sha256(np.where(np.isnan(numbers), np.nan, numbers + 0.0).tobytes()).hexdigest()
     labels = [None if missing else str(label) for label, missing in zip(column, column.isna(), strict=True)]
-    return hashlib.sha256(json.dumps(labels).encode()).hexdigest()
+    return _of_text(labels)

@@ -6,9 +6,22 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from cpi_engine.audit.model import AuditedModel, blaming, load_audited
 from cpi_engine.audit.options import AuditOptions
-from cpi_engine.data import UNKNOWN, Feature, RowLabels, Target, as_table, has_names, meaning, name_finder
+from cpi_engine.audit.proxies import protected_columns
+from cpi_engine.audit.sets import Columns, hidden_groups, sets_of
+from cpi_engine.data import (
+    UNKNOWN,
+    Feature,
+    RowLabels,
+    Target,
+    as_table,
+    has_names,
+    meaning,
+    name_finder,
+)
 from cpi_engine.engine import NotedImportance, TreeLoop
 from cpi_engine.errors import CPIError, DataMismatchError
 from cpi_engine.losses import LOSSES, choose_model_loss, loss_for_decisions, targets_of_loss
@@ -36,7 +49,8 @@ class Explained(NamedTuple):
 class ModelSet:
     """`features` names all that get a value in any model, and `members` the columns behind each.
 
-    There are `loops` for the forests whose single trees can be scored.
+    There are `loops` for the forests whose single trees can be scored. Between several models, `sets` lists the
+    features that stand in for each other.
     """
 
     models: dict[str, AuditedModel]
@@ -46,6 +60,8 @@ class ModelSet:
     features: list[str]
     members: dict[str, list[str]]
     loops: dict[str, TreeLoop]
+    sets: dict[str, list[str]]
+    protected: dict[str, pd.Series]
 
     @property
     def several(self) -> bool:
@@ -83,6 +99,19 @@ class ModelSet:
         _require_one_task({name: each.problem.study.sample.targets for name, each in explained.prepared.items()})
         return explained
 
+    def of_sets(self) -> "ModelSet":
+        """Return the models that read any of the `sets`, with these as their only features."""
+        members = {
+            name: [column for feature in features for column in self.members[feature]]
+            for name, features in self.sets.items()
+        }
+        columns = {column for own in members.values() for column in own}
+        models = {name: audited for name, audited in self.models.items() if audited.columns.keys() & columns}
+        options = replace(self.options, whole=replace(self.options.whole, features=list(members)))
+        joint = replace(self, models=models, options=options, features=list(members), members=members)
+        forests = {name: self.loops[name].forest for name in models if self.are_all_forests}
+        return replace(joint, loops=_loops(joint, forests))
+
     def units_in(self, audited: AuditedModel) -> dict[str, Any]:
         """Return the keywords `groups` and `features`, in the names of the model's own columns."""
         own_columns = {
@@ -96,12 +125,12 @@ class ModelSet:
         return {"groups": groups, "features": None if self.options.whole.features is None else features}
 
 
-def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions) -> ModelSet:
+def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions, protected: Any = None) -> ModelSet:
     if len(set(map(str, given))) < len(given):
         raise CPIError(f"The models' names must differ as text, but are {listing(given)}.")
     if X is None or y is None:
         raise CPIError("Both X and y are needed.")
-    labels = options.whole.labels(X, y)
+    protected, labels = protected_columns(X, protected, options.whole.labels(X, y))
     models = {}
     for name, model in given.items():
         with blaming(str(name) if len(given) > 1 else None):
@@ -120,7 +149,12 @@ def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions)
     workers = Workers(options.whole.n_jobs, options.whole.progress, in_caller=True)
     all_units, units, _ = units_of(table, columns, list(inputs.values()), workers, labels, options.whole)
     members = {unit.name: [columns[index] for index in unit.features] for unit in all_units}
-    model_set = ModelSet(models, y, labels, options, [unit.name for unit in units], members, {})
+    sets = {}
+    if len(models) > 1:
+        readers = [tuple(name in audited.columns for audited in models.values()) for name in columns]
+        groups = hidden_groups(Columns(table, columns, list(inputs.values())), readers, labels, options.whole, workers)
+        sets = sets_of({unit.name: members[unit.name] for unit in units}, groups)
+    model_set = ModelSet(models, y, labels, options, [unit.name for unit in units], members, {}, sets, protected)
     return replace(model_set, loops=_loops(model_set, forests))
 
 

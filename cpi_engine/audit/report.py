@@ -7,26 +7,24 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from cpi_engine.audit.compare import PerTree, comparison_of
+from cpi_engine.audit.accuracy import accuracy_of
+from cpi_engine.audit.compare import PerTree, compared_by, comparison_of
 from cpi_engine.audit.comparison import CAUSES
-from cpi_engine.audit.findings import Statement, about_absent_columns, about_agreement, about_model
-from cpi_engine.audit.fingerprint import fingerprint
+from cpi_engine.audit.findings import Statement, about_agreement, about_model, about_segments_and_pairs
+from cpi_engine.audit.fingerprint import fingerprint, model_fingerprint
 from cpi_engine.audit.model_set import Explained, ModelSet, load_models
 from cpi_engine.audit.options import AuditOptions
 from cpi_engine.audit.pictures import picture
-from cpi_engine.audit.sections import explanation_section, forest_section
+from cpi_engine.audit.protected import about_proxies, report_proxies
+from cpi_engine.audit.sections import explanation_section, forest_section, losses_table, proxies_section
 from cpi_engine.audit.sweep import THRESHOLDS, Sweep
-from cpi_engine.data import as_table
 from cpi_engine.engine import versions
 from cpi_engine.errors import CPIError, import_extra
 from cpi_engine.files import PathLike, replacing, require_writable
 from cpi_engine.inference import VERDICTS
-from cpi_engine.measures.dependence import dependence
-from cpi_engine.measures.explanation import NotedExplanation
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.results import (
+    CAVEAT,
     STATUS_MEANINGS,
     Dependence,
     Importance,
@@ -35,19 +33,27 @@ from cpi_engine.results import (
     describe_method,
     format_cell,
 )
-from cpi_engine.sampling import Grid, GridMethod, Marginal, Matched, Method, choose_method
+from cpi_engine.sampling import Grid, Marginal, Matched, Method, choose_method
 
-# How many of X's columns that a model was not given are searched for proxies.
-MOST_ABSENT = 30
+# What a signer needs comes first.
+FIRST_TOPICS = ("Needed", "Needed together", "Missed")
 
 
 def report(
-    model: Any, X: Any, y: Any, path: PathLike = "report.html", *, method: str | Method = "matched", **options: Any
+    model: Any,
+    X: Any,
+    y: Any,
+    path: PathLike = "report.html",
+    *,
+    protected: Any = None,
+    method: str | Method = "matched",
+    **options: Any,
 ) -> Path:
     """Write an audit of one model, or of a dict of them by name, as a self-contained HTML file, and return its path.
 
-    A model is anything that `explain` takes, and `options` are its keywords. X may hold columns that no model was
-    given, such as a protected one: the report then says whether a model uses a proxy for them.
+    A model is anything that `explain` takes, and `options` are its keywords. `protected` names columns of X as for
+    `proxies`. Without it, the report mentions a proxy that it finds for any column of X that no model was given, but
+    never says that there is none.
 
     Bagged forests also get their marginal, grid and matched importance per tree, to which the keywords of `importance`
     apply. If all models are such, `method` is the one by which they are compared; a configured one also sets its own
@@ -72,15 +78,12 @@ def report(
         )
     require_writable(Path(path), *(Path(each) for each in models.values() if isinstance(each, str | Path)))
     chosen = choose_method(method)
-    model_set = load_models(models, X, y, AuditOptions.from_keywords(options))
+    model_set = load_models(models, X, y, AuditOptions.from_keywords(options), protected)
     by_method, sweeps = _per_tree(model_set, {each.name: each for each in (Marginal(), Grid(), Matched(), chosen)})
     explained = model_set.explain()
-    compared_by = [chosen.name, "matched"] if isinstance(chosen, GridMethod) else [chosen.name]
-    per_tree = [by_method[name] for name in compared_by] if model_set.are_all_forests else []
-    comparison, notes = comparison_of(model_set, explained, *per_tree)
-    sections = [
-        _section(model_set, name, X, explained.results.get(name), by_method, sweeps) for name in model_set.models
-    ]
+    methods = compared_by(chosen) if model_set.are_all_forests else []
+    comparison, notes = comparison_of(model_set, explained, methods, [by_method[each.name] for each in methods])
+    sections = [_section(model_set, name, X, explained, by_method, sweeps) for name in model_set.models]
     cautions = _cautions(model_set, explained, notes, sections)
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -93,6 +96,8 @@ def report(
         agreement=list(about_agreement(comparison)) if model_set.several else [],
         picture=picture(comparison.plot) if model_set.several else None,
         causes={cause: text for cause, text in CAUSES.items() if cause in set(comparison.disagreements["cause"])},
+        losses=losses_table(comparison.losses),
+        caveat=CAVEAT,
         statuses=STATUS_MEANINGS,
         meanings=VERDICTS,
         settings=_settings(
@@ -111,8 +116,8 @@ def _cautions(
     """List the warnings that open the report. A collapsed grid is told beside the grid's own values."""
     cautions = [note for note in notes if note.level == "warning" and note.code != "collapsed_grid"]
     told = {(note.model, note.code) for note in cautions}  # both loops may have found the same thing
-    for name, (_, of_model) in explained.results.items():
-        named = [note.about(name) if model_set.several else note for note in of_model]
+    for name, explanation in explained.results.items():
+        named = [note.about(name) if model_set.several else note for note in explanation.notes]
         cautions += [note for note in named if note.level == "warning" and (note.model, note.code) not in told]
     for section in sections:
         for check in section["checks"]:
@@ -126,19 +131,25 @@ def _section(
     model_set: ModelSet,
     name: str,
     X: Any,
-    explanation: NotedExplanation | None,
+    explained: Explained,
     by_method: dict[str, PerTree],
     sweeps: dict[str, Sweep],
 ) -> dict[str, Any]:
     whole: dict[str, Any] | None = None
     forest, findings = None, list[Statement]()
-    if explanation is not None:
-        result = explanation.result
-        findings += about_model(result)
-        whole = explanation_section(explanation) | {"dependence": _dependence(result.dependence), "absent": None}
-        if (absent := _absent_columns(model_set, name, X)) is not None:
-            findings += about_absent_columns(absent, result)
-            whole["absent"] = dependence_table(absent)
+    if (explanation := explained.results.get(name)) is not None:
+        result, is_named = explanation.result, bool(model_set.protected)
+        proxies = report_proxies(model_set, explained.prepared[name], X)
+        accuracy, *others = about_model(result, accuracy_of(explanation.baseline, result.info["alpha"]))
+        first = [each for each in others if each.topic in FIRST_TOPICS]
+        findings = [accuracy, *first, *about_proxies(proxies, is_named), *about_segments_and_pairs(result)]
+        findings += [each for each in others if each not in first]
+        whole = explanation_section(explanation) | {
+            "dependence": _dependence(result.dependence),
+            "proxies": proxies_section(proxies) if proxies and is_named else None,
+        }
+    elif model_set.protected:
+        raise CPIError(f"Proxies need the whole model's prediction. {explained.refusals[0].text}")
     if name in model_set.loops:
         forest = forest_section(
             model_set, name, {method: each[name].result for method, each in by_method.items()}, sweeps[name]
@@ -158,26 +169,6 @@ def _per_tree(model_set: ModelSet, methods: dict[str, Method]) -> tuple[dict[str
     return dict(zip(methods, results, strict=False)), sweeps
 
 
-def _absent_columns(model_set: ModelSet, name: str, X: Any) -> Dependence | None:
-    """What the model's own columns predict of each other column of X."""
-    table, options = as_table(X), model_set.options.whole
-    if not isinstance(table, pd.DataFrame) or not set(own := list(model_set.models[name].columns)) <= set(
-        table.columns
-    ):
-        return None
-    labels = model_set.labels
-    keys = labels.columns.values()
-    absent = [each for each in table.columns.unique() if isinstance(each, str) and each not in (*own, *keys)]
-    rows = {"clusters": labels.clusters, "order": labels.order, "random_state": options.seed}
-    found = [
-        dependence(table[[*own, each]], features=each, n_jobs=options.n_jobs, **rows) for each in absent[:MOST_ABSENT]
-    ]
-    if not found:
-        return None
-    r_squared, stand_ins = (pd.concat([getattr(each, part) for each in found]) for part in ("r_squared", "stand_ins"))
-    return Dependence(r_squared=r_squared, stand_ins=stand_ins.reset_index(drop=True), groups={}, pairs=pd.DataFrame())
-
-
 def _dependence(found: Dependence) -> dict[str, Any]:
     table = dependence_table(found)
     return {"picture": picture(found.plot), "table": table[table["stand_ins"] != ""], "groups": found.groups}
@@ -189,11 +180,23 @@ def _settings(model_set: ModelSet, explained: Explained, per_tree: list[Importan
         *(each.study.sample for each in model_set.loops.values()),
     ]
     sample, groups = samples[0], {name: own for name, own in model_set.members.items() if own != [name]}
+    labels = model_set.labels
+    others = [
+        values
+        for values in (labels.exposure, labels.offset, labels.by, *model_set.protected.values())
+        if values is not None
+    ]
     settings = {
         "Made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         "Data": f"{sample.n_rows:,} {'weighted ' if sample.weighted else ''}rows, {len(model_set.features):,} features",
-        "Target": ", ".join(str(target.name) for target in sample.targets),
-        "Data fingerprint (SHA-256)": fingerprint(list(model_set.models.values()), model_set.y, sample.weight),
+        "Target": ", ".join(dict.fromkeys(str(target.name) for target in sample.targets)),
+        "Data fingerprint (SHA-256)": fingerprint(list(model_set.models.values()), model_set.y, sample.weight, others),
+        **{
+            f"Model fingerprint{f' of {name}' * model_set.several} (SHA-256)": model_fingerprint(
+                each.model, model_set.y
+            )
+            for name, each in model_set.models.items()
+        },
     }
     if per_tree:
         info = per_tree[0].info

@@ -1,10 +1,12 @@
 """What the report shows of one model."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from cpi_engine.audit.accuracy import calibration_of
 from cpi_engine.audit.checks import explanation_checks, forest_checks
 from cpi_engine.audit.facts import facts
 from cpi_engine.audit.findings import about_forest
@@ -13,66 +15,123 @@ from cpi_engine.audit.pictures import picture
 from cpi_engine.audit.ranks import ranks
 from cpi_engine.audit.sweep import Sweep
 from cpi_engine.measures.explanation import NotedExplanation
+from cpi_engine.plots.calibration import draw_calibration
 from cpi_engine.results import (
     TOP,
+    Explanation,
     Importance,
+    Proxies,
+    by_segment,
     curves_of_column,
     describe_loss,
-    format_cell,
+    drawn_pairs,
     has_effects,
     inference_of,
     is_collapsed,
     leading,
+    levels_table,
+    plain_number,
     plot_effects,
+    plot_effects_by_level,
     plot_results,
+    strength_meaning,
 )
 
-MOST_EFFECTS, EFFECT_INCHES = 9, (3.4, 2.5)
+MOST_SEGMENT_COLUMNS = 10
+MOST_EFFECTS, MOST_PAIRS, EFFECT_INCHES = 9, 4, (3.4, 2.5)
 
 
 def explanation_section(explanation: NotedExplanation) -> dict[str, Any]:
     result = explanation.result
-    table = result.to_frame()
+    table, info = result.to_frame(), result.info
+    advantage = (info["constant_loss"] or 0) - info["model_loss"]
+    size = table[["importance", "ci_low", "ci_high", "marginal"]].abs().max(axis=None)
+    as_size = partial(_as_share, advantage) if advantage > 0 else partial(plain_number, size=size)
+    is_decided = info["task"] == "classification"
     shown = pd.DataFrame(
         {
-            "verdict": table["verdict"].mask(table["verdict"].isna(), "-"),
-            "importance": table["importance"].map(_short),
-            f"{100 * (1 - result.info['alpha']):g}% interval": _intervals(table),
+            "verdict": table["verdict"],
+            "importance": table["importance"].map(as_size),
+            f"{100 * (1 - info['alpha']):g}% interval": _intervals(table, as_size),
+            "marginal": table["marginal"].map(as_size),
+            "in loss": _beside_each_other(table["importance"]),
             "adjusted p": table["p_adjusted"].map(_p_value),
-            "marginal": table["marginal"].map(_short),
-            "influence": table["influence"].map(_short),
+            "influence": table["influence"].map("{:.1%}".format)
+            if is_decided
+            else _beside_each_other(table["influence"]),
         }
     )
-    moving = table.index[table["influence"] > 0]
-    order = (
-        table.loc[moving]
-        .assign(needed=table["verdict"] == "needed")
-        .sort_values(["needed", "influence"], ascending=False)
-        .index
-    )
-    columns = [
-        member for name in order for member in result.groups.get(name, [name])[:3] if has_effects(result, member)
-    ]
+    calibration = calibration_of(explanation.baseline, info["alpha"])
+    return {
+        "calibration": calibration and picture(partial(draw_calibration, *calibration)),
+        "in_shares": advantage > 0,
+        "table": shown.drop(columns=[] if advantage > 0 else "in loss"),
+        "families": _families(result.families, as_size),
+        "picture": picture(partial(result.plot, "marginal")),
+        **_effects(result),
+        "segments": None if result.segments.empty else _segments(result),
+        "interactions": None if result.interactions.empty else _interactions(result),
+        "checks": explanation_checks(explanation),
+        "methods": result.methods(),
+    }
+
+
+def proxies_section(found: Proxies) -> dict[str, Any]:
+    by_column = {
+        name: {
+            "table": levels_table(found.outcomes.loc[name]),
+            "outcomes": picture(partial(found.plot, "outcomes", column=name)),
+            "carriers": picture(partial(found.plot, "carriers", column=name)),
+        }
+        for name in found.predictability.index
+    }
+    return {"columns": by_column, "notes": found.info["notes"]}
+
+
+def _effects(result: Explanation) -> dict[str, Any]:
+    table = result.to_frame()
+    moving = table[table["verdict"] != "unused"].assign(needed=table["verdict"] == "needed")
+    order = moving.sort_values(["needed", "influence"], ascending=False).index
+    columns = [member for name in order for member in result.groups.get(name, [name]) if has_effects(result, member)]
     drawings = {
         name: partial(plot_effects, *curves_of_column(result, name), result.info, size=EFFECT_INCHES)
         for name in columns[:MOST_EFFECTS]
     }
+    pictures = {name: picture(lambda ax, draw=draw: draw(ax)) for name, draw in drawings.items()}
+    return {"effects": pictures, "n_with_effects": len(columns)}
+
+
+def _segments(result: Explanation) -> dict[str, Any]:
+    values = by_segment(result.segments, "importance")
+    p_values = by_segment(result.segments, "p_differs").iloc[:, 0]
+    size = values.abs().max(axis=None)
+    shown = values.map(partial(plain_number, size=size)).rename(columns=str)
+    shown = shown if shown.shape[1] <= MOST_SEGMENT_COLUMNS else shown.iloc[:, :0]
+    shown.insert(0, "p that it is the same", p_values.map(_p_value), allow_duplicates=True)
+    order = pd.DataFrame({"p": p_values, "size": -values.max(axis=1)}).sort_values(["p", "size"]).index[:TOP]
+    return {"picture": picture(partial(result.plot, "segments")), "table": shown.loc[order], "by": result.info["by"]}
+
+
+def _interactions(result: Explanation) -> dict[str, Any]:
+    pairs = result.interactions
+    strong = set(pairs[pairs["strength"] > 0][["feature", "other"]].itertuples(index=False, name=None))
+    drawn = [pair for pair in drawn_pairs(result) if (pair.feature, pair.other) in strong][:MOST_PAIRS]
     return {
-        "table": shown,
-        "families": _families(result.families),
-        "picture": picture(partial(result.plot, "marginal")),
-        "effects": {name: picture(lambda ax, draw=draw: draw(ax)) for name, draw in drawings.items()},
-        "checks": explanation_checks(explanation),
-        "methods": result.methods(),
+        "table": pairs.set_index("feature").assign(strength=pairs["strength"].map("{:.1%}".format).to_numpy()),
+        "meaning": strength_meaning(result.info),
+        "pictures": [
+            picture(lambda ax, pair=pair: plot_effects_by_level(pair, result.info, ax, (5.2, 3))) for pair in drawn
+        ],
     }
 
 
 def forest_section(model_set: ModelSet, name: str, results: dict[str, Importance], sweep: Sweep) -> dict[str, Any]:
     loop, order, columns = model_set.loops[name], leading(results["matched"].values, None), {}
     for method, result in results.items():
-        columns[method] = result.values.map(_short)
+        as_size = partial(plain_number, size=result.values.abs().max())
+        columns[method] = result.values.map(as_size)
         if method == "matched":
-            columns["matched: 95% interval"] = _intervals(inference_of(result)).mask(is_collapsed(result), "-")
+            columns["matched: 95% interval"] = _intervals(inference_of(result), as_size).mask(is_collapsed(result), "-")
         if method != "marginal":
             columns[f"{method}: status"] = result.diagnostics["status"]
     with model_set.about(name):
@@ -90,19 +149,33 @@ def forest_section(model_set: ModelSet, name: str, results: dict[str, Importance
     }
 
 
-def _families(families: pd.DataFrame) -> pd.DataFrame:
+def losses_table(losses: pd.DataFrame) -> pd.DataFrame:
+    as_size = partial(
+        plain_number, size=losses[["ci_low", "ci_high"]].abs().max(axis=None) or losses["loss"].abs().max()
+    )
+    shown = losses[["loss", "difference"]].map(as_size)
+    shown = shown.assign(interval=_intervals(losses, as_size), p=losses["p_value"].map(_p_value))
+    shown.iloc[0, 1:] = "-"
+    return shown
+
+
+def _families(families: pd.DataFrame, as_size: Callable[[float], str]) -> pd.DataFrame:
     shown = pd.DataFrame(
-        {"importance": families["importance"].map(_short), "adjusted p": families["p_adjusted"].map(_p_value)}
+        {"importance": families["importance"].map(as_size), "adjusted p": families["p_adjusted"].map(_p_value)}
     )
     return shown.set_axis(pd.Index(map(", ".join, families["members"]), name="At least one of these is needed"))
 
 
-def _short(value: float) -> str:
-    return format_cell(float(f"{value:.3g}"))
+def _as_share(advantage: float, value: float) -> str:
+    return "-" if value != value else f"{round(value / advantage, 3) + 0.0:.1%}"
 
 
-def _intervals(table: pd.DataFrame) -> pd.Series:
-    return table["ci_low"].map(_short) + " to " + table["ci_high"].map(_short)
+def _beside_each_other(values: pd.Series) -> pd.Series:
+    return values.map(partial(plain_number, size=values.abs().max()))
+
+
+def _intervals(table: pd.DataFrame, as_size: Callable[[float], str]) -> pd.Series:
+    return table["ci_low"].map(as_size) + " to " + table["ci_high"].map(as_size)
 
 
 def _p_value(p: float) -> str:

@@ -26,6 +26,11 @@ def columns_named(given: Sequence[str] | None, frame: pd.DataFrame) -> list[str]
     return [frame.columns[find(name)] for name in names]
 
 
+def protected_in(given: Sequence[str] | None, table: Table) -> list[Any]:
+    """Name each protected column, or give its values if another flag has taken it out of X."""
+    return [name if name in table.X else table.frame[name] for name in columns_named(given, table.frame)]
+
+
 def configured_method(name: str, flags: MethodFlags) -> Method:
     method = Noising() if name == Noising.name else choose_method(name)
     refuse_flags(name, vars(flags), but=vars(method))
@@ -45,7 +50,8 @@ def scoring_arguments(flags: ScoringFlags, table: Table) -> dict[str, Any]:
 
 def explain_arguments(rows: RowFlags, flags: ExplainFlags, table: Table) -> dict[str, Any]:
     columns = {
-        name: table.column(getattr(flags, name), f"--{name}") for name in ("clusters", "order", "exposure", "offset")
+        name: table.column(getattr(flags, name), f"--{name}")
+        for name in ("clusters", "order", "exposure", "offset", "by")
     }
     return _row_arguments(rows, table) | {
         name: value for name, value in (vars(flags) | columns).items() if value is not None

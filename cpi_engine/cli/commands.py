@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 import cpi_engine as cpi
-from cpi_engine.cli import audits, select
+from cpi_engine.cli import audits, proxies, select
 from cpi_engine.cli.messages import CHECK_FAILED, announcing_compilation, say
 from cpi_engine.cli.options import (
     CLUSTERS_HELP,
@@ -31,6 +31,7 @@ from cpi_engine.cli.options import (
     with_flag_groups,
 )
 from cpi_engine.cli.outputs import Format, as_csv, as_json, emit, require_plottable, save_plot
+from cpi_engine.errors import CPIError
 from cpi_engine.files import require_writable
 from cpi_engine.text import printable
 
@@ -63,7 +64,9 @@ def explain(
     form: OutputFormat = Format.table,
     output: OutputFile = None,
     plot: PlotFile = None,
-    plot_kind: Annotated[str, Option(metavar="KIND", help="bar, dot, marginal, effects or dependence.")] = "bar",
+    plot_kind: Annotated[
+        str, Option(metavar="KIND", help="bar, dot, marginal, effects, dependence, segments or interactions.")
+    ] = "bar",
 ) -> None:
     """Say which features any model's prediction needs. DATA is a bagged forest's training data, or else say --held-out
     or --cv."""
@@ -74,12 +77,14 @@ def explain(
     require_writable(output, model_file, data_file, loading.in_bag)
     require_plottable(plot, output, model_file, data_file, loading.in_bag)
     require_kind(plot_kind, EXPLANATION_KINDS)
+    if (plot_kind == "segments" and not flags.by) or (plot_kind == "interactions" and not flags.interactions):
+        raise CPIError("--plot-kind segments needs --by, and --plot-kind interactions needs --interactions.")
     model = Model(model_file, loading, any_kind=True)
     table = Table(
         data_file,
         data,
         model.expected,
-        [rows.weight, loading.fit_weight, *flags.number_columns],
+        [rows.weight, loading.fit_weight, *flags.other_columns],
         clusters=flags.clusters,
     )
     with announcing_compilation():
@@ -216,6 +221,7 @@ def _structure(forest: Any, table: Any, scoring: ScoringFlags, measure: str, for
 
 
 app.command(cls=Command)(with_flag_groups(select.select, without=select.FLAGS_OF_OTHERS))
+app.command(cls=Command)(with_flag_groups(proxies.proxies, without=proxies.FLAGS_OF_OTHERS))
 for command in (audits.sweep, audits.compare, audits.report):
     app.command(cls=Command)(with_flag_groups(command))
 

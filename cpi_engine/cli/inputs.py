@@ -40,6 +40,7 @@ class Model:
     """A model file. It is loaded before the table, to say what to look for there, and perhaps again with it."""
 
     def __init__(self, path: Path, flags: ModelFlags, *, any_kind: bool = False) -> None:
+        self.path = path
         self.flags, self.opened = flags, open_model(path, flags.trust)
         self.arguments: dict[str, Any] = {
             "adapter": flags.adapter,
@@ -73,7 +74,7 @@ class Model:
         return model
 
     def source(self, table: "Table") -> Source:
-        return Source(self.opened, self.arguments, table.column(self.flags.fit_weight, "--fit-weight"))
+        return Source(self.opened, self.arguments, table.column(self.flags.fit_weight, "--fit-weight"), self.path)
 
     def alone(self) -> Forest:
         if self.flags.fit_weight is not None:
@@ -105,17 +106,17 @@ class Table:
     def __init__(
         self,
         path: Path,
-        flags: DataFlags,
+        flags: FileFlags,
         forests: Sequence[Forest | Expected],
         weights: Sequence[str | None],
         complete: bool = True,
         clusters: str | None = None,
     ) -> None:
         """`weights` names columns of numbers that are no features. `forests` are `complete` unless some model will
-        load only with the data."""
+        load only with the data. There is a y only if the `flags` can name one."""
         self.path = path
         named = [feature for forest in forests for feature in forest.inputs if feature.name is not None]
-        targets = _outcome_columns(flags, forests)
+        targets = _outcome_columns(flags, forests) if isinstance(flags, DataFlags) else []
         others = [name for name in (*weights, clusters) if name is not None]
         expected: dict[str, Sequence[Label] | None] = dict.fromkeys([*targets, *others])
         expected |= {feature.name: feature.categories for feature in named if feature.name is not None}
@@ -128,17 +129,17 @@ class Table:
         self.find = name_finder(list(self.frame.columns))
 
         features = {self.find(feature.name) for feature in named}
-        if not targets:
+        if not targets and isinstance(flags, DataFlags):
             spare = [name for at, name in enumerate(self.frame.columns) if at not in features]
             needed = "--time and --event, each" if forests and forests[0].targets[0].task == "survival" else "--target,"
             choice = f"as one of {listing(spare)}" if spare else f"and add its column to {path}"
             raise CPIError(f"The model does not store its target's name. Pass {needed} {choice}.")
-        self.y = pd.concat([self.column(name, "--target") for name in targets], axis=1)
+        outcomes = [self.column(name, "--target") for name in targets]
+        self.y = pd.concat(outcomes, axis=1) if len(outcomes) > 1 else next(iter(outcomes), None)
         if features & {self.find(name) for name in targets}:
             raise CPIError(f"--target {listing(targets)} is one of the model's features. Name the column of y.")
         apart = {self.find(name) for name in [*targets, *others]} - features
         self.X = self.frame.iloc[:, [at for at in range(self.frame.shape[1]) if at not in apart]]
-        self.y = self.y.iloc[:, 0] if len(targets) == 1 else self.y
         for forest in forests:
             if forest.transform is not None:
                 self.X = _with_dates(self.X, forest.transform)

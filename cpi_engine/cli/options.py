@@ -29,6 +29,9 @@ OptionalMethodName = Annotated[
 OutputFormat = Annotated[Format, Option("--format", case_sensitive=False, help="How to write the result.")]
 OutputFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
 PlotFile = Annotated[Path | None, Option(metavar="FILE", help="Also draw the result, as PNG, SVG or PDF.")]
+Protected = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Protected columns, such as sex; may be repeated.", show_default=False)
+]
 
 CLUSTERS_HELP = "Labels rows that belong together, as a patient's or a query's do."
 ORDER_HELP = "Each row's time, if near rows resemble each other."
@@ -136,12 +139,15 @@ class ExplainFlags:
     cutoff: Annotated[
         float | None, _scoring("Decide for the last class above this. Default: the model's own decisions.", metavar="P")
     ] = None
+    by: Annotated[str | None, _scoring("Also give the importance in each of its segments.", metavar="COLUMN")] = None
+    interactions: Annotated[int | None, _scoring("Also find this many pairs that interact most.", metavar="N")] = None
     alpha: Annotated[float | None, _scoring("The level of the verdicts. Default: 0.05.")] = None
     n_donors: Annotated[int | None, _scoring("How many other values each row is given. Default: 16.")] = None
 
     @property
-    def number_columns(self) -> list[str | None]:
-        return [self.order, self.exposure, self.offset]
+    def other_columns(self) -> list[str | None]:
+        """List the columns that are no features, but for the clusters, which are read as text."""
+        return [self.order, self.exposure, self.offset, self.by]
 
 
 class _PlainFlags:

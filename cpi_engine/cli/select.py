@@ -20,7 +20,7 @@ from cpi_engine.cli.options import (
 from cpi_engine.cli.outputs import Format, as_csv, emit, require_plottable, save_plot
 from cpi_engine.files import require_writable
 
-FLAGS_OF_OTHERS = ("held_out", "features", "alpha", "adapter", "option", "fit_weight", "in_bag")
+FLAGS_OF_OTHERS = ("held_out", "features", "by", "interactions", "alpha", "adapter", "option", "fit_weight", "in_bag")
 
 
 def select(
@@ -50,7 +50,7 @@ def select(
     require_plottable(plot, output, model_file, data_file)
     model = Model(model_file, loading, any_kind=True)
     require_refittable(model.opened)
-    table = Table(data_file, data, model.expected, [rows.weight, *flags.number_columns], clusters=flags.clusters)
+    table = Table(data_file, data, model.expected, [rows.weight, *flags.other_columns], clusters=flags.clusters)
     arguments = explain_arguments(rows, flags, table)
     del arguments["features"]
     with announcing_compilation():

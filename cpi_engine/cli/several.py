@@ -47,7 +47,7 @@ def open_models(
         data_file,
         data,
         known,
-        [weight, flags.fit_weight, *whole.number_columns],
+        [weight, flags.fit_weight, *whole.other_columns],
         len(known) == len(models) and not every_column,
         whole.clusters,
     )

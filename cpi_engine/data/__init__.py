@@ -9,6 +9,7 @@ from cpi_engine.data.alignment import (
     is_sparse,
     name_of_column,
 )
+from cpi_engine.data.bands import Levels, levels_of, plain_label
 from cpi_engine.data.columns import Columns
 from cpi_engine.data.copies import copies, has_outside_copies
 from cpi_engine.data.dates import as_dates, holds_dates
@@ -19,7 +20,15 @@ from cpi_engine.data.offset import Offset, Shift
 from cpi_engine.data.outcome import Outcome, is_censored
 from cpi_engine.data.pipeline_inputs import dependence_on_inputs
 from cpi_engine.data.ranks import is_two_valued, mid_ranks, without_far_values
-from cpi_engine.data.row_structure import RowLabels, RowStructure, Split, design_effect, row_labels, row_structure
+from cpi_engine.data.row_structure import (
+    RowLabels,
+    RowStructure,
+    Split,
+    design_effect,
+    row_labels,
+    row_structure,
+    values_by_row,
+)
 from cpi_engine.data.sample import Sample, code_columns, make_sample, require_same_order, row_weights
 from cpi_engine.data.survival import excess_events
 from cpi_engine.data.tables import (

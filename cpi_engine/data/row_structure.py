@@ -36,6 +36,7 @@ class RowLabels(NamedTuple):
     order: Any = None
     exposure: Any = None
     offset: Any = None
+    by: Any = None
     columns: Mapping[str, Any] = {}
 
     @property
@@ -113,12 +114,13 @@ def row_structure(sample: Sample, seed: int = 0, clusters: Any = None, order: An
 
 def row_labels(X: Any, y: Any = None, **given: Any) -> RowLabels:
     """Look up the fields of `RowLabels`, each of which is `given` as a value for each row or the name of a column."""
-    values = {keyword: _values_by_row(labels, X, y, keyword) for keyword, labels in given.items()}
+    values = {keyword: values_by_row(labels, X, y, keyword) for keyword, labels in given.items()}
     columns = {keyword: values[keyword].name for keyword, labels in given.items() if isinstance(labels, str)}
     return RowLabels(**values, columns=columns)
 
 
-def _values_by_row(given: Any, X: Any, y: Any, keyword: str) -> Any:
+def values_by_row(given: Any, X: Any, y: Any, keyword: str) -> Any:
+    """Return the column of X that a keyword names, or else the values as they are given."""
     if not isinstance(given, str):
         require_same_order(X, given, keyword, y)
         return given

@@ -50,7 +50,7 @@ def dependence_in_table(
     return Dependence(
         r_squared=r_squared,
         stand_ins=pd.concat([part.stand_ins for part in parts], ignore_index=True),
-        groups={_group_name(members): members for members in _merged(groups, sample.names)},
+        groups={group_name(members): members for members in merged(groups, sample.names)},
         pairs=pairs,
     )
 
@@ -61,7 +61,7 @@ def _unit_ranks(sample: Sample, feature: int, rows: Ints) -> Floats:
     return (ranks / (np.linalg.norm(ranks) + 1e-9)).astype(np.float32)
 
 
-def _merged(groups: Sequence[Sequence[str]], names: Sequence[str]) -> list[list[str]]:
+def merged(groups: Sequence[Sequence[str]], names: Sequence[str]) -> list[list[str]]:
     """Join the groups that share a member."""
     from scipy.cluster.hierarchy import DisjointSet
 
@@ -98,10 +98,10 @@ def find_dependence(
     return Dependence(
         r_squared=pd.Series([by_feature[feature].r_squared for feature in features], index, float, "r_squared"),
         stand_ins=stand_in_frame(stand_ins),
-        groups={_group_name(group): group for group in members},
+        groups={group_name(group): group for group in members},
         pairs=pd.DataFrame(pairs[np.ix_(order, order)].round(2), ordered, ordered),
     )
 
 
-def _group_name(members: Sequence[str]) -> str:
+def group_name(members: Sequence[str]) -> str:
     return " + ".join(members if len(members) <= MOST_NAMED else [*members[:2], f"{len(members) - 2} more"])

@@ -5,8 +5,12 @@ from cpi_engine.inference.differences import Difference, loss_difference
 from cpi_engine.inference.evidence import Baseline, Draws, Evidence
 from cpi_engine.inference.families import Family, clusters_of, find_families
 from cpi_engine.inference.infer import Estimates, estimate, table_of
+from cpi_engine.inference.means import Interval, Means
 from cpi_engine.inference.need import NeedTest, need_test
 from cpi_engine.inference.outcomes import outcome_of
+from cpi_engine.inference.parity import auc_interval, gaps_of, outcomes_by_level, r_squared_interval
+from cpi_engine.inference.segments import SEGMENT_COLUMNS, BySegment, Segments
+from cpi_engine.inference.sizes import importance_error
 from cpi_engine.inference.standard_errors import (
     RowError,
     inference_table,

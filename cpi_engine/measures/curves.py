@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cpi_engine.data import Label, Sample, Target, column_at
+from cpi_engine.data import Label, Sample, Target, column_at, plain_label
 from cpi_engine.engine import Effects, effect_outputs
 from cpi_engine.results import Curves
 
@@ -13,19 +13,17 @@ from cpi_engine.results import Curves
 def curves_of(table: Any, sample: Sample, feature: int, effects: Effects) -> Curves:
     column = column_at(table, feature, effects.holds)
     is_curve = column.dtype.kind in "iuf" and not sample.features[feature].is_categorical
-    values = [None if missing else _plain(cell) for cell, missing in zip(column.tolist(), column.isna(), strict=True)]
+    values = [
+        None if missing else plain_label(cell) for cell, missing in zip(column.tolist(), column.isna(), strict=True)
+    ]
     order = np.arange(len(values))
     if sample.features[feature].is_categorical:
         order = np.lexsort((effects.effects[:, -1], column.isna()))
     is_curve &= not any(isinstance(value, str) for value in values) and column.notna().any()
+    by_point = np.where(np.isnan(effects.effects), np.array(None), effects.effects)
     return Curves(
-        [values[at] for at in order], effects.effects[order].tolist(), effects.n_rows[order].tolist(), bool(is_curve)
+        [values[at] for at in order], by_point[order].tolist(), effects.n_rows[order].tolist(), bool(is_curve)
     )
-
-
-def _plain(cell: Any) -> Label:
-    """Return a cell in a type that JSON has."""
-    return cell if isinstance(cell, bool | int | float) and abs(cell) < np.inf else str(cell)
 
 
 def output_names(targets: Sequence[Target]) -> list[Label]:

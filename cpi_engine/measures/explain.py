@@ -27,6 +27,8 @@ def explain(
     exposure: Any = None,
     offset: Any = None,
     cutoff: float | None = None,
+    by: Any = None,
+    interactions: int = 0,
     loss: LossChoice | None = None,
     groups: Groups | None = None,
     features: Names | None = None,
@@ -72,6 +74,11 @@ def explain(
     cutoff
         For two classes: decide for the last one above this probability. By default the model's own decisions count.
         They set `influence`, and a loss on labels.
+    by
+        A label per row, or the name of a column: segments, such as years or regions. The result then has each feature's
+        importance in each, and a test of whether it differs. A number with many values is cut into five bands.
+    interactions
+        How many of the pairs of features that interact most to find.
     loss
         By default the one that suits what the model predicts: the squared error, the Brier score, ``"pinball"``,
         the integrated Brier score, ``"concordance"`` or ``"ndcg"``. Also ``"poisson"``, ``"gamma"`` and ``"tweedie"``,
@@ -118,9 +125,10 @@ def explain(
     ['needed', 'replaceable']
     """
     options = ExplainOptions(
-        rows=rows, cv=cv, clusters=clusters, order=order, exposure=exposure, offset=offset, cutoff=cutoff, loss=loss,
-        groups=groups, features=features, sample_weight=sample_weight, alpha=alpha, score_model=score_model,
-        n_donors=n_donors, per_row=per_row, random_state=random_state, n_jobs=n_jobs, progress=progress,
+        rows=rows, cv=cv, clusters=clusters, order=order, exposure=exposure, offset=offset, cutoff=cutoff, by=by,
+        interactions=interactions, loss=loss, groups=groups, features=features, sample_weight=sample_weight,
+        alpha=alpha, score_model=score_model, n_donors=n_donors, per_row=per_row, random_state=random_state,
+        n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
     source = as_source(model)
     if hasattr(source.model, "predict_function") and X is None and y is None:  # a dalex Explainer holds its rows
@@ -129,6 +137,6 @@ def explain(
         raise CPIError("Both X and y are needed.")
     labels = options.labels(X, y)
     resolved = resolve(source, X, y_of_fit(y, labels, options.scored_rows), options.scored_rows, labels.columns)
-    result, notes = explanation_of(prepare(resolved, y, labels, options))
-    raise_warnings(notes)
-    return result
+    explained = explanation_of(prepare(resolved, y, labels, options))
+    raise_warnings(explained.notes)
+    return explained.result

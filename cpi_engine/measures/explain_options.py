@@ -28,6 +28,8 @@ class ExplainOptions:
     exposure: Any = None
     offset: Any = None
     cutoff: float | None = None
+    by: Any = None
+    interactions: int = 0
     loss: LossChoice | None = None
     groups: Groups | None = None
     features: Names | None = None
@@ -51,13 +53,17 @@ class ExplainOptions:
             raise CPIError(f"n_donors must be a whole number from 2 to {MOST_DONORS}, not {self.n_donors!r}.")
         if self.cutoff is not None and not (isinstance(self.cutoff, Real) and 0 < self.cutoff < 1):
             raise CPIError(f"cutoff must be a probability between 0 and 1, not {self.cutoff!r}.")
+        if not (isinstance(self.interactions, Integral) and self.interactions >= 0):
+            raise CPIError(f"interactions must be a number of pairs, such as 5, not {self.interactions!r}.")
         if isinstance(self.cv, Iterator):  # several models may need the same folds
             object.__setattr__(self, "cv", list(self.cv))
         require_level(self.alpha)
         require_regressor(self.score_model)
 
     def labels(self, X: Any, y: Any) -> RowLabels:
-        return row_labels(X, y, clusters=self.clusters, order=self.order, exposure=self.exposure, offset=self.offset)
+        return row_labels(
+            X, y, clusters=self.clusters, order=self.order, exposure=self.exposure, offset=self.offset, by=self.by
+        )
 
     @property
     def scored_rows(self) -> Rows:

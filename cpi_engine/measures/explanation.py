@@ -1,6 +1,6 @@
 """The last two steps of `explain`, and the result that is put together from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +19,9 @@ from cpi_engine.engine import (
     predict_baseline,
     versions,
 )
-from cpi_engine.inference import Baseline, Estimates, need_test, outcome_of, table_of
+from cpi_engine.inference import Baseline, BySegment, Estimates, Segments, need_test, outcome_of, table_of
 from cpi_engine.measures.curves import curves_of, output_names
+from cpi_engine.measures.interactions import interactions_of
 from cpi_engine.measures.problem import Prepared
 from cpi_engine.notes import Note, texts
 from cpi_engine.results import Explanation
@@ -30,6 +31,7 @@ from cpi_engine.score_models import ColumnDependence, describe_regressor
 class NotedExplanation(NamedTuple):
     result: Explanation
     notes: list[Note]
+    baseline: Baseline
 
 
 def explanation_of(prepared: Prepared) -> NotedExplanation:
@@ -44,12 +46,16 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
         np.zeros((len(study.units), study.sample.n_rows)) if options.per_row and study.loss.has_row_values else None
     )
     dependence: dict[int, ColumnDependence] = {}
+    segments = None if prepared.segments is None else Segments(baseline, prepared.segments)
+    by_segment: dict[str, BySegment] = {}
     for of_unit, evidence in examine(problem, baseline, test, study.units):
         position = study.unit_of_feature[evidence.unit.features[0]]
         estimates[evidence.unit.name] = of_unit
         by_draw[position] = of_unit.importance + evidence.rise_by_draw
         if by_row is not None:
             by_row[position] = evidence.rise
+        if segments and evidence.moves:
+            by_segment[evidence.unit.name] = segments.of(evidence)
         if evidence.dependence is not None:
             dependence[evidence.unit.features[0]] = evidence.dependence
     if by_row is not None:
@@ -66,7 +72,9 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
     described = [
         feature for feature in features if feature in effects or feature in baseline.score_models.design.features
     ]
-    notes = [*prepared.notes, *notes_on(problem, baseline, missed)]
+    interactions = interactions_of(prepared, baseline, table) if options.interactions else None
+    notes = [*prepared.notes, *notes_on(problem, baseline, missed), *_on_segments(segments)]
+    notes += interactions.notes if interactions else []
     if any((note.code, note.level) == ("missing_offset", "warning") for note in notes):  # that explains the level
         notes = [note for note in notes if note.code != "other_scale"]
     result = Explanation(
@@ -84,6 +92,9 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             for feature, of_feature in effects.items()
         },
         dependence=find_dependence(baseline.score_models, names, described, problem.workers, dependence),
+        segments=segments.table(study.names, by_segment, alpha) if segments else None,
+        interactions=interactions.table if interactions else None,
+        effects_by_level=interactions.effects if interactions else (),
         info={
             **scoring_info(prepared, baseline, notes),
             "in_order_of_x": _in_order_of_x(prepared),
@@ -91,9 +102,26 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             "test": "direct and gain",
             "alpha": alpha,
             "missed": missed,
+            "by": None if segments is None else _name_of_segments(options.by),
+            "segment_loss": segments and (baseline.default_loss if segments.uses_default_loss else baseline.loss).name,
+            "interaction_scale": interactions.scale if interactions else None,
         },
     )
-    return NotedExplanation(result, notes)
+    return NotedExplanation(result, notes, baseline)
+
+
+def _name_of_segments(by: Any) -> str:
+    name = by if isinstance(by, str) else getattr(by, "name", None)
+    return name if isinstance(name, str) else "segment"
+
+
+def _on_segments(segments: Segments | None) -> Iterator[Note]:
+    if segments and segments.uses_default_loss:
+        text = f"{segments.baseline.loss.name} has no value for single rows, so the segments are in "
+        yield Note("segments_in_default_loss", f"{text}{segments.baseline.default_loss.name}.")
+    if segments and not segments.can_be_tested:
+        text = "The segments cannot be tested. There must be two or more, with several rows, clusters or times in each."
+        yield Note("untested_segments", text)
 
 
 def _per_row(prepared: Prepared, by_row: Floats) -> pd.DataFrame:

@@ -1,12 +1,23 @@
 """From a fitted model to what predicts its rows: the trees where they can, and otherwise its own `predict`."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import Outcome, RowStructure, Sample, code_columns, dependence_on_inputs, make_sample, renumbered
+from cpi_engine.data import (
+    Outcome,
+    RowStructure,
+    Sample,
+    Target,
+    code_columns,
+    dependence_on_inputs,
+    make_sample,
+    renumbered,
+)
 from cpi_engine.engine import Predictor, ScoredRows, ThroughPredict, ThroughTrees, out_of_bag_rows
 from cpi_engine.errors import DataMismatchError, InBagError
 from cpi_engine.models import Model, Prediction
@@ -106,8 +117,13 @@ def _y_for(forest: Forest, prediction: Prediction, y: Any) -> Any:
     kinds = [[(target.classes, target.task == "survival") for target in each.targets] for each in (forest, prediction)]
     if kinds[0] == kinds[1]:
         return Outcome(prediction.targets, y).values.T if prediction.targets[0].quantile else y
-    constants = [target.classes[0] if target.classes else 0.0 for target in forest.targets]
-    return np.tile(constants, (prediction.table.shape[0], 1))
+    return stand_in_y(forest.targets, prediction.table.shape[0])
+
+
+def stand_in_y(targets: Sequence[Target], n_rows: int) -> Any:
+    """Return a constant y for these targets, for work in which y plays no part."""
+    constants = [target.classes[0] if target.classes else 0.0 for target in targets]
+    return pd.DataFrame([[3.0, 1.0] if targets[0].task == "survival" else constants] * n_rows)
 
 
 def _notes_of(forest: Forest) -> list[Note]:

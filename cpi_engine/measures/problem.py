@@ -10,6 +10,7 @@ import pandas as pd
 
 from cpi_engine.arrays import Ints
 from cpi_engine.data import (
+    Levels,
     Outcome,
     RowLabels,
     RowStructure,
@@ -18,6 +19,7 @@ from cpi_engine.data import (
     Target,
     described_sample,
     is_censored,
+    levels_of,
     own_table,
     row_structure,
 )
@@ -55,6 +57,7 @@ from cpi_engine.notes import Note, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.verify import LIKELY_OVERLAP, Suspicion, duplicate_sets, suspicions_of
 
+MOST_SEGMENTS = 50
 TESTS_HOLD = "The tests of need allow for that. The loss and the importances do not."
 FITS_NOISE = warning(
     "likely_training_rows",
@@ -82,6 +85,7 @@ class Prepared:
     row_labels: pd.Index
     counted: Ints | None
     splits: list[Split]
+    segments: Levels | None
     has_clusters: bool
     group_names: frozenset[str]
     adapter: str | None
@@ -105,6 +109,11 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
     checked = check_training_rows(model, y_of_fit(y, labels, "oob")) if options.scored_rows == "oob" else []
     if (counted := counted_rows(model, y, options)) is not None:
         model, y, labels, options = on_rows(counted, model, y, labels, options)
+    segments = None
+    if labels.by is not None:
+        segments = levels_of(
+            labels.by, model.table.shape[0], "by", most_numbers=MOST_SEGMENTS, most_labels=MOST_SEGMENTS
+        )
     splits: list[Split] = []
     if options.cv is None:
         rows, loss, folds = _as_it_is(model, y, labels, options)
@@ -122,6 +131,7 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
         row_labels=row_labels,
         counted=counted,
         splits=splits,
+        segments=segments,
         has_clusters=labels.clusters is not None,
         group_names=group_names,
         adapter=next((fold.adapter for fold in folds if fold.adapter), None),

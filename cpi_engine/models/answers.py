@@ -12,6 +12,7 @@ from cpi_engine.data import Target, as_table, encode_labels
 from cpi_engine.errors import DataMismatchError
 from cpi_engine.text import listing
 
+MOST_LABELS = 10
 FOR_LABELS = (
     'Return probabilities, as predict_proba does, or judge the labels alone with loss="error_rate". If a function\'s '
     'values are numbers and no classes, pass loss="squared_error".'
@@ -53,6 +54,22 @@ def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, 
     if is_numeric and (as_numbers or not (is_label or (is_share and not np.mod(labels, 1).any()))):
         return (Target(),)
     return (Target(classes=tuple(labels)),)
+
+
+def y_behind(answer: Any, as_numbers: bool) -> Any:
+    """Make up a y that a function's answer would suit: its labels, classes for its shares, or else its numbers."""
+    table = pd.DataFrame(as_table(answer))
+    values = table.to_numpy()
+    if as_numbers or values.dtype.kind != "f":
+        is_count = values.dtype.kind in "iu" and len(np.unique(values)) > MOST_LABELS
+        return values.astype(float) if as_numbers or is_count else values
+    if (
+        values.min() < 0
+        or values.max() > 1
+        or (values.shape[1] > 1 and not np.allclose(values.sum(axis=1), 1, atol=1e-3))
+    ):
+        return values
+    return np.array(table.columns if values.shape[1] > 1 else [0, 1])
 
 
 def sorted_labels(column: pd.Series) -> list[Any]:

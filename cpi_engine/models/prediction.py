@@ -11,7 +11,7 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Target, as_table, is_censored, rows_of, tried_rows
 from cpi_engine.errors import DataMismatchError, UnsupportedModelError
-from cpi_engine.models.answers import gives_labels, targets_of_function
+from cpi_engine.models.answers import gives_labels, targets_of_function, y_behind
 from cpi_engine.models.native import has_native_predict, native_predict, prediction_difference
 from cpi_engine.models.number_targets import Asked, declared_targets, number_targets
 from cpi_engine.models.own_prediction import OwnPrediction, is_estimator, recorded_targets, repeatable_way_to_ask
@@ -56,7 +56,7 @@ class Prediction:
 
 
 def prediction_of(model: Model, y: Any, asked: Asked, *, at_common_times: bool = False) -> Prediction:
-    """Find out what the model predicts.
+    """Find out what the model predicts. y may be None, and a function is then judged by its answer alone.
 
     With `at_common_times`, survival curves are read at times that follow from y, and so are the same for the models of
     all folds.
@@ -65,7 +65,7 @@ def prediction_of(model: Model, y: Any, asked: Asked, *, at_common_times: bool =
     tables = possible_tables(model, model.inputs, to_fit=False)
     method, targets, in_labels = _own_method(model, y, at_common_times)
     declared = declared_targets(model, asked)
-    if targets and not (targets[0].classes or targets[0].times) and (declared or len(targets) == 1):
+    if y is not None and targets and not (targets[0].classes or targets[0].times) and (declared or len(targets) == 1):
         numbers = zip(number_targets(declared, len(targets), y), targets, strict=True)
         targets = tuple(replace(target, name=own.name) for target, own in numbers)
     if method is None:
@@ -138,13 +138,15 @@ def _method_of_estimator(
 ) -> tuple[Callable[[Any], Any], tuple[Target, ...] | None, bool]:
     forest = model.forest
     if hasattr(estimator, "predict_survival_function") and not model.objective.targets:
+        if y is None:  # the curves' times would follow from it
+            return estimator.predict, (Target(score="risk"),), False
         target = curve_target(y)
         times = np.array(target.times)
         table = first_accepted(partial(curves_at, estimator, times), possible_tables(model, model.inputs, to_fit=False))
         return quickest_curves(estimator, times, table), (target,), False
     gives_shares = hasattr(estimator, "predict_proba")
     targets = recorded_targets(estimator)
-    n_labels = as_table(y).shape[1] if as_table(y).ndim == 2 else 1
+    n_labels = 1 if y is None else (*as_table(y).shape, 1)[1]
     if targets and len(targets) < n_labels:  # its classes_ then number the labels, each of which is 0 or 1
         targets = (Target(classes=(0, 1)),) * n_labels
     if targets and forest and forest.classes and targets[0].classes == tuple(range(forest.n_outputs)):
@@ -164,6 +166,7 @@ def _with_targets_of_answer(
             "probability per class, for each row that it is given."
         )
     width = (*np.shape(answer), 1)[1]
+    y = y_behind(answer, as_numbers or bool(declared)) if y is None else y
     if declared or (width == 1 and is_censored(y)):
         return replace(own, targets=number_targets(declared, width, y))
     targets = targets_of_function(answer, y, as_numbers)

@@ -1,13 +1,24 @@
 """The first step of every call: what a model is, and which columns of X it reads."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from cpi_engine.data import Feature, align, as_table, columns_of, own_columns, own_table, tried_rows
+from cpi_engine.data import (
+    Feature,
+    align,
+    as_table,
+    columns_of,
+    has_names,
+    name_of_column,
+    own_columns,
+    own_table,
+    tried_rows,
+)
 from cpi_engine.errors import InBagError, InvalidModelError, UnsupportedModelError
 from cpi_engine.models.inputs import native_inputs
 from cpi_engine.models.loading import adapt
@@ -53,6 +64,11 @@ class Model:
     table: Any
     names: list[str]
     notes: tuple[Note, ...]
+
+    @property
+    def names_in_x(self) -> list[str]:
+        """Name the inputs as X does, whatever the library made of these names."""
+        return [str(name_of_column(name)) for name in self.table.columns] if has_names(self.table) else self.names
 
 
 def resolve(source: Source, X: Any, y: Any, rows: Rows, not_features: Mapping[str, Any] | None = None) -> Model:
@@ -118,21 +134,27 @@ def _left_out(
         return []
     if rows == "cv" or (inputs and len(inputs) == width - len(named)):
         return named
-    offsets = [not_features[keyword] for keyword in ("exposure", "offset") if keyword in not_features]
-    return offsets if offsets and not inputs and not _reads(getattr(given, "predict", given), X, offsets) else []
+    others = [name for keyword, name in not_features.items() if keyword not in ("clusters", "order")]
+    function = getattr(given, "predict", given)
+    return [] if inputs else [name for name in dict.fromkeys(others) if not _reads(function, X, [name], others)]
 
 
-def _reads(function: Any, X: Any, columns: Sequence[Any]) -> bool:
-    """Tell whether a function needs these columns, by trying it with them and without."""
+def _reads(function: Any, X: Any, columns: Sequence[Any], all_named: Sequence[Any]) -> bool:
+    """Tell whether a function needs these columns, by trying it with them and without.
+
+    One that takes no further columns at all fails until all that are named are gone.
+    """
     rows = tried_rows(own_table(X))
-    others = own_columns(rows, [column for column in columns_of(as_table(rows)) if column.name not in columns])
-    answers = []
-    for table in (others, rows):
-        try:
-            answers.append(np.asarray(function(table)))
-        except Exception:
-            return table is others
-    return not np.array_equal(answers[0], answers[1])
+
+    def answer_without(names: Sequence[Any]) -> Any:
+        table = own_columns(rows, [column for column in columns_of(as_table(rows)) if column.name not in names])
+        with suppress(Exception):
+            return np.asarray(function(table))
+        return None
+
+    if (whole := answer_without([])) is None:
+        return answer_without(all_named) is None
+    return not np.array_equal(whole, answer_without(columns))
 
 
 def refittable(model: Any) -> Any:

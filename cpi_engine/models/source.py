@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,11 +21,12 @@ from cpi_engine.schema import Forest
 
 @dataclass(frozen=True)
 class Source:
-    """Holds an opened model, and the keywords of `load_forest` for it."""
+    """Holds an opened model, and the keywords of `load_forest` for it. `path` is the file that it came from."""
 
     model: Any
     arguments: Mapping[str, Any] = field(default_factory=dict)
     fit_weight: Any = None
+    path: Path | None = None
 
     def adapted(self, X: Any, y: Any, held_out: bool) -> Forest:
         """Return its forest, for rows that it never saw or else for its training data, which is not yet checked."""
@@ -56,4 +59,8 @@ def require_separate_trees(forest: Forest) -> None:
 
 
 def as_source(model: Any) -> Source:
-    return model if isinstance(model, Source) else Source(open_model(model, trust=False))
+    if isinstance(model, Source):
+        return model
+    return Source(
+        open_model(model, trust=False), path=Path(model).expanduser() if isinstance(model, str | PathLike) else None
+    )

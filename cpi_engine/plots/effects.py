@@ -11,21 +11,33 @@ from cpi_engine.text import printable
 
 # A number with no more values than this is drawn with a bar for each.
 MOST_POINT_MASSES = 8
+# All values but the two ends must take this share of the axis, or the points are spaced evenly.
+LEAST_SHARE_OF_AXIS = 0.4
+ROOM_FOR_MISSING, INCHES_FOR_MISSING = 0.2, 0.85
 
 
 def draw_effects(
-    table: pd.DataFrame, name: str, is_curve: bool, canvas: Canvas, *, quantity: str, size: tuple[float, float]
+    table: pd.DataFrame,
+    name: str,
+    is_curve: bool,
+    canvas: Canvas,
+    *,
+    quantity: str,
+    size: tuple[float, float],
+    by: str | None = None,
 ) -> Any:
-    """`table` has `value`, `effect` and `rows`, and `output` if there are several. A missing value comes last."""
+    """Draw a `table` of `value`, `effect` and `rows`, and `output` if there are several. A missing value comes last.
+
+    The outputs may be the levels of the feature `by`.
+    """
     curves = list(table.groupby("output", sort=False)) if "output" in table else [(None, table)]
     first = curves[0][1]
     known, values = first["value"].notna().to_numpy(), first["value"].tolist()
     ax = axes_on(canvas, size)
+    is_by_rank = is_curve and _is_squashed(np.array(values, float)[known])
+    at = np.array(values, float) if is_curve and not is_by_rank else np.arange(len(values), dtype=float)
     if is_curve:
-        at = np.array(values, float)
-        at[~known] = at[known].max() + 0.15 * (np.ptp(at[known]) or 1)
-    else:
-        at = np.arange(len(values), dtype=float)
+        at[~known] = at[known].max() + ROOM_FOR_MISSING * (np.ptp(at[known]) or 1)
     entries = []
     for index, (output, own) in enumerate(curves):
         effect, looks = own["effect"].to_numpy(), style(index)
@@ -45,14 +57,34 @@ def draw_effects(
             fontsize=8,
             rotation=90 if sum(map(len, texts)) > 5 * size[0] else 0,
         )
-    elif not known.all():
-        ticks = [tick for tick in ax.get_xticks() if at[known].min() <= tick <= at[known].max()]
-        ax.set_xticks([*ticks, at[-1]], [*(f"{tick:g}" for tick in ticks), "missing"])
-    caption(ax, "x", label(name), "")
+    elif is_by_rank or not known.all():
+        _set_ticks(ax, at, np.array(values, float), is_by_rank, size[0])
+    caption(ax, "x", f"{label(name)}, spaced by rank" if is_by_rank else label(name), f"By {label(by)}" if by else "")
     ax.set_ylabel(printable(quantity), parse_math=False)
     if len(curves) > 1:
         legend(ax, entries)
     return ax
+
+
+def _is_squashed(values: Floats) -> bool:
+    """Tell whether a few far values would push all others into a corner."""
+    return len(values) > 3 and bool(np.ptp(values[1:-1]) < LEAST_SHARE_OF_AXIS * np.ptp(values))
+
+
+def _set_ticks(ax: Any, at: Floats, values: Floats, is_by_rank: bool, inches: float) -> None:
+    """Label the axis, and keep the last number clear of the word for a missing value."""
+    known = ~np.isnan(values)
+    low, high = at[known].min(), at[known].max()
+    if is_by_rank:
+        places = np.unique(np.linspace(0, known.sum() - 1, round(inches) + 1).round().astype(int))
+        ticks = {at[place]: values[place] for place in places}
+    else:
+        ticks = {tick: tick for tick in ax.get_xticks() if low <= tick <= high}
+    texts = {tick: f"{float(f'{value:.3g}') if is_by_rank else value:g}" for tick, value in ticks.items()}
+    if not known.all():
+        clear = (at[-1] - low) * INCHES_FOR_MISSING / inches
+        texts = {tick: text for tick, text in texts.items() if at[-1] - tick >= clear} | {at[-1]: "missing"}
+    ax.set_xticks(list(texts), list(texts.values()))
 
 
 def _draw_density(ax: Any, at: Floats, rows: Floats, known: Bools, is_curve: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
@@ -18,6 +19,7 @@ STATUS_MEANINGS = {
     "determined": "the other features leave it almost no room to vary, as with a duplicated column.",
     "unconditioned": "in most trees nothing was held fixed, so the value is close to the marginal one.",
 }
+MOST_DECIMALS = 12
 LOSS_WORDS = {
     "auc": "1 - AUC",
     "concordance": "1 - concordance",
@@ -105,6 +107,15 @@ def format_cell(value: object) -> str:
     if not isinstance(value, float):
         return printable(value)
     return "-" if value != value else f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
+
+
+def plain_number(value: float, size: float | None = None) -> str:
+    """Write a number without an exponent, to the third digit of itself or of a `size` that it stands beside."""
+    size = abs(value) if size is None else size
+    if not np.isfinite(value):
+        return "-"
+    decimals = 2 - int(np.floor(np.log10(size))) if 0 < size < np.inf else 0
+    return f"{round(value, decimals) + 0.0:,.{min(max(decimals, 0), MOST_DECIMALS)}f}"
 
 
 def text_table(table: pd.DataFrame) -> str:

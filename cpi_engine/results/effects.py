@@ -18,6 +18,15 @@ class Curves(NamedTuple):
     is_curve: bool
 
 
+class EffectsByLevel(NamedTuple):
+    """Holds a `feature`'s curves within each of the `levels` of an `other`. A level may lack some points."""
+
+    feature: str
+    other: str
+    levels: list[Label]
+    curves: Curves
+
+
 def effects_frame(curves: Curves, outputs: Sequence[Label]) -> pd.DataFrame:
     values = pd.Series(curves.values, dtype=float if curves.is_curve else object)
     frames = [

@@ -13,10 +13,22 @@ from cpi_engine.inference import Family
 from cpi_engine.pickles import public
 from cpi_engine.results.dependence import Dependence, dependence_content, stand_ins_of
 from cpi_engine.results.display import Page
-from cpi_engine.results.effects import Curves, effects_frame
-from cpi_engine.results.explanation_file import COLUMNS, EXPLANATION_FORMAT, explanation_fields
-from cpi_engine.results.explanation_plots import EXPLANATION_KINDS, plot_effects, plot_explanation
-from cpi_engine.results.explanation_text import explanation_page
+from cpi_engine.results.effects import Curves, EffectsByLevel, effects_frame
+from cpi_engine.results.explanation_file import (
+    COLUMNS,
+    EXPLANATION_FORMAT,
+    explanation_fields,
+    interactions_frame,
+    segments_frame,
+)
+from cpi_engine.results.explanation_plots import (
+    EXPLANATION_KINDS,
+    plot_effects,
+    plot_effects_by_level,
+    plot_explanation,
+    plot_segments,
+)
+from cpi_engine.results.explanation_text import explanation_page, with_segments_and_pairs
 from cpi_engine.results.methods_text import methods_paragraph
 from cpi_engine.results.other_tools import as_shap
 from cpi_engine.results.plotting import TOP, require_kind
@@ -35,6 +47,12 @@ class Explanation:
     families
         A frame of `members`, `importance` and `p_adjusted`: the smallest sets of related features, none of them needed
         alone, of which at least one is needed. The importance is that of exchanging the members together.
+    segments
+        With `by`: a frame of `segment`, `feature`, `importance`, `ci_low`, `ci_high` and `p_differs`. That is the
+        p-value that the feature's importance is the same in all segments, with Holm's correction over the features.
+    interactions
+        A frame of `feature`, `other` and `strength`, the strongest first. The strength is a share of the prediction's
+        variance on the link's scale, and 0 for an additive model. Like `segments`, it is empty unless asked for.
     per_row
         Rows by features: the rise in each row's own loss, or NaN for a row that was not scored. None for a scorer or
         metric, which has no value for a single row, and with ``per_row=False``.
@@ -65,7 +83,13 @@ class Explanation:
         effects: Mapping[str, Sequence[Any]],
         dependence: Dependence,
         info: dict[str, Any],
+        segments: pd.DataFrame | None = None,
+        interactions: pd.DataFrame | None = None,
+        effects_by_level: Sequence[EffectsByLevel] = (),
     ) -> None:
+        self.segments = segments_frame([]) if segments is None else segments
+        self.interactions = interactions_frame([]) if interactions is None else interactions
+        self._effects_by_level = {(each.feature, each.other): each for each in effects_by_level}
         self._table, self._per_donor = table[COLUMNS], per_donor
         self._effects = {name: Curves(*curves) for name, curves in effects.items()}
         self.values, self.per_row, self.groups = table["importance"].copy(), per_row, groups
@@ -98,7 +122,7 @@ class Explanation:
         """
         return self._table.sort_values("importance", ascending=False, kind="stable")
 
-    def effects(self, feature: str) -> pd.DataFrame:
+    def effects(self, feature: str, by: str | None = None) -> pd.DataFrame:
         """Which way a column moves the prediction: its accumulated local effects (Apley & Zhu 2020).
 
         A frame of `value`, `effect` and `rows`. The effect is the prediction at that value, less its mean, with the
@@ -106,12 +130,18 @@ class Explanation:
         category has its 40 most frequent levels. Missing values come last. With several classes or targets, the
         column `output` says whose effect a line is.
 
+        For one of the first twelve pairs of `interactions`, `by` names the other feature. The effects are then within
+        each `level` of that one, and for the last class or target.
+
         Examples
         --------
         >>> result.effects("bmi")["effect"].is_monotonic_increasing
         True
         """
-        return effects_frame(curves_of_column(self, feature)[1], self.info["outputs"])
+        if by is None:
+            return effects_frame(curves_of_column(self, feature)[1], self.info["outputs"])
+        pair = effects_of_pair(self, feature, by)
+        return effects_frame(pair.curves, pair.levels).rename(columns={"output": "level"}).dropna(subset="effect")
 
     def methods(self) -> str:
         """A paragraph for a paper or an audit file: what was computed, on which rows, with versions and references.
@@ -123,7 +153,15 @@ class Explanation:
         """
         return methods_paragraph(self.info, len(self.values), self.groups, self.families["members"].tolist())
 
-    def plot(self, kind: str = "bar", *, feature: str | None = None, ax: Any = None, top: int | None = TOP) -> Any:
+    def plot(
+        self,
+        kind: str = "bar",
+        *,
+        feature: str | None = None,
+        by: str | None = None,
+        ax: Any = None,
+        top: int | None = TOP,
+    ) -> Any:
         """Draw on `ax` or a new figure, and return the matplotlib Axes.
 
         Parameters
@@ -131,7 +169,9 @@ class Explanation:
         kind
             ``"bar"`` or ``"dot"`` for the importance with its interval, coloured by the verdict, and then each
             family. ``"marginal"`` adds the marginal importance. ``"effects"`` draws those of one `feature`, by default
-            the most influential. ``"dependence"`` is `Dependence.plot`.
+            the most influential. ``"dependence"`` is `Dependence.plot`. ``"segments"`` draws the importances in each
+            segment. ``"interactions"`` draws the effects of `feature` by the levels of `by`, by default for the
+            strongest pair.
         top
             How many of the most important features to show, or None for all.
 
@@ -140,13 +180,17 @@ class Explanation:
         >>> ax = result.plot("effects", feature="bmi")
         """
         require_kind(kind, EXPLANATION_KINDS)
+        if kind == "interactions" or (kind == "effects" and by is not None):
+            return plot_effects_by_level(effects_of_pair(self, feature, by), self.info, ax)
         if kind == "effects":
             name = self._table["influence"].idxmax() if feature is None else feature
             return plot_effects(
                 *curves_of_column(self, self.groups.get(name, [name])[0] if feature is None else name), self.info, ax
             )
-        if feature is not None:
-            raise CPIError('feature is for kind="effects". Pass that too, or leave it out.')
+        if feature is not None or by is not None:
+            raise CPIError('feature and by are for kind="effects". Pass that too, or leave them out.')
+        if kind == "segments":
+            return plot_segments(self.segments, self.info, ax, top)
         return (
             self.dependence.plot(ax=ax)
             if kind == "dependence"
@@ -227,6 +271,11 @@ class Explanation:
             "info": self.info,
             "features": with_nulls(self._table).to_dict("index"),
             "families": self.families.to_dict("records"),
+            "segments": with_nulls(self.segments).to_numpy().tolist(),
+            "interactions": self.interactions.to_numpy().tolist(),
+            "effects_by_level": [
+                each._asdict() | {"curves": each.curves._asdict()} for each in self._effects_by_level.values()
+            ],
             "groups": self.groups,
             "effects": {name: curves._asdict() for name, curves in self._effects.items()},
             "dependence": dependence_content(self.dependence),
@@ -245,9 +294,10 @@ def explanation_json(result: Explanation) -> str:
 
 
 def page_of(result: Explanation, warnings: bool = True) -> Page:
-    return explanation_page(
+    page = explanation_page(
         result.to_frame(), result.families, result.info, result.groups, replacements(result), warnings
     )
+    return with_segments_and_pairs(page, result.segments, result.interactions, result.info)
 
 
 def replacements(result: Explanation) -> dict[str, list[str]]:
@@ -273,3 +323,19 @@ def curves_of_column(result: Explanation, feature: str) -> tuple[str, Curves]:
         raise unknown_choice("feature", feature, columns)
     no_effect = Curves([None], [[0.0] * len(result.info["outputs"])], [result.info["n_rows"]], False)
     return columns[position], result._effects.get(columns[position], no_effect)
+
+
+def effects_of_pair(result: Explanation, feature: str | None, other: str | None) -> EffectsByLevel:
+    """Return the curves of the strongest pair that has these features, as far as they are named."""
+    pairs = result._effects_by_level
+    for (one, two), effects in pairs.items():
+        if feature in (None, one) and other in (None, two):
+            return effects
+    known = listing(f"{one} by {two}" for one, two in pairs)
+    way_on = f"It has them for {known}." if pairs else "Pass interactions=5 (--interactions 5) to explain."
+    raise CPIError(f"This result has no effects for such a pair. {way_on}")
+
+
+def drawn_pairs(result: Explanation) -> list[EffectsByLevel]:
+    """List the curves of each pair, in one direction."""
+    return list(result._effects_by_level.values())[::2]

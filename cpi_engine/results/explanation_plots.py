@@ -4,15 +4,18 @@ from typing import Any
 
 import pandas as pd
 
+from cpi_engine.errors import CPIError
 from cpi_engine.plots.canvas import Canvas, label, shown_of
 from cpi_engine.plots.effects import draw_effects
+from cpi_engine.plots.several import draw_side_by_side
 from cpi_engine.plots.single import draw_verdicts
-from cpi_engine.results.effects import Curves, effects_frame
-from cpi_engine.results.explanation_text import change_in_loss
+from cpi_engine.results.effects import Curves, EffectsByLevel, effects_frame
+from cpi_engine.results.explanation_text import by_segment, change_in_loss, differing_features
 from cpi_engine.results.plotting import leading
 from cpi_engine.text import listing
 
-EXPLANATION_KINDS = ("bar", "dot", "marginal", "effects", "dependence")
+EXPLANATION_KINDS = ("bar", "dot", "marginal", "effects", "dependence", "segments", "interactions")
+MOST_POINTS = 80
 
 
 def plot_explanation(
@@ -41,3 +44,37 @@ def plot_effects(
             f"Effect on P({label(outputs[1])})",
         )
     return draw_effects(table, name, curves.is_curve, canvas, quantity=quantity, size=size)
+
+
+def plot_effects_by_level(
+    pair: EffectsByLevel, info: dict[str, Any], canvas: Canvas, size: tuple[float, float] = (7, 3.8)
+) -> Any:
+    output = label(info["outputs"][-1])
+    quantity = f"Effect on P({output})" if info["task"] == "classification" else f"Effect on {output}"
+    table = effects_frame(pair.curves, pair.levels)
+    return draw_effects(table, pair.feature, pair.curves.is_curve, canvas, quantity=quantity, size=size, by=pair.other)
+
+
+def plot_segments(segments: pd.DataFrame, info: dict[str, Any], canvas: Canvas, top: int | None) -> Any:
+    if segments.empty:
+        raise CPIError("This result has no segments. Pass by= (--by) to explain.")
+    values, differing = by_segment(segments, "importance"), differing_features(segments, info["alpha"])
+    ranked = dict.fromkeys([*differing, *leading(values.max(axis=1), None)])
+    shown = list(ranked)[: top and min(top, max(MOST_POINTS // values.shape[1], 2))]
+    notes = [
+        f"By {label(info['by'])}",
+        shown_of(len(shown), len(values)),
+        f"Lines: {100 * (1 - info['alpha']):g}% intervals",
+    ]
+    in_loss = (
+        info if info["segment_loss"] == info["loss"] else {"loss": info["segment_loss"], "is_negated_score": False}
+    )
+    return draw_side_by_side(
+        values.loc[shown],
+        pd.DataFrame(False, shown, values.columns),
+        canvas,
+        quantity=f"{change_in_loss(in_loss)}, given the other features",
+        title=". ".join(filter(None, notes)),
+        margins=(by_segment(segments, "ci_high") - values).loc[shown],
+        differing=differing,
+    )

@@ -10,7 +10,7 @@ from cpi_engine.inference import VERDICTS
 from cpi_engine.results.display import Page, describe_quantity, format_cell, group_notes
 from cpi_engine.text import listing, printable
 
-MOST_MEMBERS = 4
+MOST_MEMBERS, MOST_SHOWN_DIFFERING = 4, 8
 FAMILY_MEANING = (
     "family: related features, none of which is needed alone. Any one may be able to go, but not all of them."
 )
@@ -98,3 +98,40 @@ def explanation_page(
             if len(members) > MOST_MEMBERS
         ]
     return Page(heading, tables, [*meanings, *info["notes"], *(info["warnings"] if warnings else [])])
+
+
+def differing_features(segments: pd.DataFrame, alpha: float) -> list[str]:
+    """Name the features whose importance differs between the segments, the clearest first."""
+    p_values = segments.groupby("feature", sort=False)["p_differs"].first().sort_values(kind="stable")
+    return p_values.index[p_values < alpha].tolist()
+
+
+def by_segment(segments: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Return one column of the segments as features by segments, both in their own order."""
+    features = pd.Index(segments["feature"].unique(), name="feature")
+    values = segments[column].to_numpy().reshape(-1, len(features)).T
+    return pd.DataFrame(values, features, segments["segment"][:: len(features)].tolist())
+
+
+def strength_meaning(info: dict[str, Any]) -> str:
+    scale = "prediction" if info["interaction_scale"] == "prediction" else f"prediction's {info['interaction_scale']}"
+    return f"the share of the variance of the {scale} that two features make together, beyond what each does alone."
+
+
+def with_segments_and_pairs(
+    page: Page, segments: pd.DataFrame, interactions: pd.DataFrame, info: dict[str, Any]
+) -> Page:
+    tables, meanings = dict(page.tables), []
+    if not segments.empty:
+        differing = differing_features(segments, info["alpha"])
+        if differing:
+            shown = by_segment(segments, "importance").loc[differing[:MOST_SHOWN_DIFFERING]].T.map(_rounded)
+            tables["The importance differs for these:"] = shown.set_axis(
+                pd.Index(map(str, shown.index), name=info["by"])
+            )
+        elif segments["p_differs"].notna().any():
+            meanings.append(f"No feature's importance is shown to differ by {info['by']}.")
+    if not interactions.empty:
+        tables["The pairs that interact most:"] = interactions.set_index("feature").round(3)
+        meanings.append(f"strength: {strength_meaning(info)}")
+    return Page(page.heading, tables, [*meanings, *page.notes])

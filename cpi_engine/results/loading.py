@@ -9,6 +9,7 @@ from cpi_engine.results.explanation import Explanation
 from cpi_engine.results.explanation_file import EXPLANATION_FORMAT, explanation_fields
 from cpi_engine.results.importance import Importance
 from cpi_engine.results.importance_file import IMPORTANCE_FORMAT, importance_fields
+from cpi_engine.results.proxies import PROXIES_FORMAT, Proxies, proxies_fields
 from cpi_engine.results.result_file import read_result
 from cpi_engine.results.selection import SELECTION_FORMAT, Selection, selection_fields
 
@@ -31,5 +32,6 @@ def load_result(path: PathLike) -> Any:
         EXPLANATION_FORMAT: lambda content: Explanation(**explanation_fields(content)),
         DEPENDENCE_FORMAT: lambda content: Dependence(**dependence_fields(content)),
         SELECTION_FORMAT: lambda content: Selection(**selection_fields(content)),
+        PROXIES_FORMAT: lambda content: Proxies(**proxies_fields(content)),
     }
     return read_result(path, readers)

@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from cpi_engine.results.explanation_text import change_in_loss, decisions, performance, predicted_quantiles, scored_rows
+from cpi_engine.results.explanation_text import (
+    change_in_loss,
+    decisions,
+    performance,
+    predicted_quantiles,
+    scored_rows,
+    strength_meaning,
+)
 from cpi_engine.text import printable
 
 REFERENCES = (
@@ -41,6 +48,7 @@ def methods_paragraph(
         *filter(None, [decisions(info)]),
         *_test(info),
         *(f"At least one of {', '.join(members)} is needed." for members in families),
+        *_segments_and_pairs(info),
         *_rows(info),
         "Effects are accumulated local effects. All results describe this model on these rows, and not causes.",
         *info["notes"],
@@ -74,6 +82,16 @@ def _test(info: dict[str, Any]) -> Iterator[str]:
             "exchanging it freely raised the squared error, at the same level, and the other features made up for at "
             "least three quarters of that."
         )
+
+
+def _segments_and_pairs(info: dict[str, Any]) -> Iterator[str]:
+    if info.get("by"):
+        yield (
+            f"The importance in each {info['by']} is the mean over its rows. Each was held against the rest, with "
+            "Bonferroni's correction over them and Holm's over the features."
+        )
+    if info.get("interaction_scale"):
+        yield f"The strength of an interaction is {strength_meaning(info)}"
 
 
 def _rows(info: dict[str, Any]) -> Iterator[str]:

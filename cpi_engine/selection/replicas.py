@@ -24,7 +24,8 @@ N_INNER_FOLDS, FEWEST_FOLDS, MOST_FOLDS = 3, 2, 5
 # More folds would hardly narrow the bound once this many rows are scored.
 ENOUGH_ROWS = 10_000
 # A set is within the tolerance if its cost still is with this many standard errors on top. It is empirical.
-MARGIN = 0.5
+MARGIN = 0.25
+CONFIDENCE = 0.95
 
 
 class Replica(NamedTuple):
@@ -81,27 +82,40 @@ def choice(steps: Sequence[Step], allowed: float, full: Trial, replicas: Sequenc
     If nothing is `allowed` because the full model has no advantage, that is the best step.
     """
     reference = _reference(full, replicas)
-    bounds = [0.0]
-    for step in steps[1:]:
-        rises = [step.rise]
-        if reference is not None:
-            rises.append(_rise(reference, [replica.predicted_with(step.n_columns) for replica in replicas]))
-        # An error that is NaN, as that of a metric on a rare class, counts as 0.
-        bounds.append(max(rise.estimate + MARGIN * max(0.0, rise.error) for rise in rises))
+    # An error that is NaN, as that of a metric on a rare class, counts as 0.
+    bounds = [
+        max(rise.estimate + MARGIN * max(0.0, rise.error) for rise in _rises_of(step, reference, replicas))
+        for step in steps
+    ]
     has_advantage = full.baseline.constant_loss > full.baseline.mean_loss
     limit = allowed if has_advantage else min(bounds)
     return max(position for position, bound in enumerate(bounds) if bound <= limit)
 
 
-def rise_on_new_rows(full: Trial, replicas: Sequence[Replica]) -> Difference | None:
-    """Score each replica where the others say that it should stop, so that its own test rows decide nothing."""
+def rise_on_new_rows(chosen: Step, full: Trial, replicas: Sequence[Replica]) -> tuple[float, float]:
+    """Return the rise in loss that choosing brings, and its upper bound. Both are NaN if there is no replica.
+
+    Each replica stops where the others say, so that its own test rows decide nothing. They may all have kept more than
+    was `chosen`, so the bound also covers all that is known of that very step.
+    """
+    if not chosen.dropped:
+        return 0.0, 0.0
     if (reference := _reference(full, replicas)) is None:
-        return None
-    chosen = []
+        return np.nan, np.nan
+    predictions = []
     for replica in replicas:
         others = [other for other in replicas if other is not replica]
-        chosen.append(replica.predictions[choice(replica.steps, replica.allowed, full, others)])
-    return _rise(reference, chosen)
+        predictions.append(replica.predictions[choice(replica.steps, replica.allowed, full, others)])
+    rise = _rise(reference, predictions)
+    bounds = [each.quantile(CONFIDENCE) for each in (rise, *_rises_of(chosen, reference, replicas))]
+    return rise.estimate, float(np.max([bound for bound in bounds if bound != np.inf]))
+
+
+def _rises_of(step: Step, reference: Baseline | None, replicas: Sequence[Replica]) -> list[Difference]:
+    """Return a step's rise on the rows that chose it, and that of the replicas with as few columns."""
+    if reference is None or not step.dropped:
+        return [step.rise]
+    return [step.rise, _rise(reference, [replica.predicted_with(step.n_columns) for replica in replicas])]
 
 
 def _reference(full: Trial, replicas: Sequence[Replica]) -> Baseline | None:

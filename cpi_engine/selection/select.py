@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.data import Groups, Names, Unit, arrange_units, columns_at, has_names, name_of_column, own_table
+from cpi_engine.data import Groups, Names, Unit, arrange_units, columns_at, own_table
 from cpi_engine.engine import dependence_in_table, notes_on
 from cpi_engine.errors import CPIError, UnsupportedModelError
 from cpi_engine.inference import Baseline
@@ -29,7 +29,6 @@ from cpi_engine.selection.replicas import choice, replicas_of, replicated_folds,
 from cpi_engine.selection.trials import Task, Trial, columns_of
 
 N_DONORS = 4
-CONFIDENCE = 0.95
 # The kept features stand in for a column if they predict this share of it. It is empirical.
 LEAST_REPLACED = 0.3
 TESTS_ONLY = ("missed", "constant_features")
@@ -123,17 +122,15 @@ def select(
     # A lone replica can either say where to stop or what that costs.
     n_steps = choice(steps, elimination.allowed, full, replicas if len(replicas) > 1 else [])
     chosen = steps[n_steps]
-    rise = rise_on_new_rows(full, replicas) if n_steps else chosen.rise
+    rise, bound = rise_on_new_rows(chosen, full, replicas)
 
-    notes = _notes(full) + [BLANKS] * chosen.has_blanks + [NO_COST] * (rise is None)
+    notes = _notes(full) + [BLANKS] * chosen.has_blanks + [NO_COST] * bool(np.isnan(rise))
     advantage = elimination.advantage or np.nan
-    names = _names_in_x(task)
-    # The folds may all have chosen more than this, so the bound also covers what the path shows for this very set.
-    bound = np.nan if rise is None else np.fmax(rise.quantile(CONFIDENCE), chosen.rise.quantile(CONFIDENCE))
+    names = task.model.names_in_x
     raise_warnings(notes)
     return Selection(
         kept=[names[column] for column in columns_of(chosen.units)],
-        cost=np.nan if rise is None else rise.estimate / advantage,
+        cost=float(rise / advantage),
         cost_high=float(bound / advantage),
         path=_path(steps, full.baseline, advantage, names),
         reasons=_reasons(task, steps[: n_steps + 1], names, workers),
@@ -169,12 +166,6 @@ def _units_to_keep(columns: list[Unit], units: Sequence[Unit], keep: Names | Non
         return set()
     groups = {unit.name: list(unit.features) for unit in units if unit not in columns}
     return {unit.name for unit in arrange_units(columns, groups, keep, by_member=True)[1]}
-
-
-def _names_in_x(task: Task) -> list[str]:
-    """Name the model's inputs as X does, whatever the library made of these names."""
-    table = task.model.table
-    return [str(name_of_column(name)) for name in table.columns] if has_names(table) else task.model.names
 
 
 def _notes(full: Trial) -> list[Note]:

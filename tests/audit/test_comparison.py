@@ -4,6 +4,7 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_rel
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -17,7 +18,7 @@ from tests.support import correlated, grow
 X, y, *_ = strobl(1000, 0)
 
 
-def alike(X=X, seed=0, library="sklearn", depth=None):
+def alike(X=X, seed=0, library="sklearn", depth=None, y=y):
     return grow(library, X, y, 50, depth, 5, 1 / 3, seed)
 
 
@@ -183,3 +184,46 @@ def test_automatic_groups_are_the_same_in_every_call():
         alone.groups == cpi.dependence(X, clusters=town, random_state=3).groups == {"dose + weight": ["dose", "weight"]}
     )
     pd.testing.assert_frame_equal(compared.explanations["a"].to_frame(), alone.to_frame())
+
+
+@pytest.mark.parametrize("kind", ["forests", "lines"])
+def test_a_model_without_the_main_feature_and_its_copy_does_not_agree(kind):
+    table, outcome = correlated(500)
+    table["b"] = table["a"] + 0.01 * table["b"]
+    less = table.drop(columns=["a", "b"])
+    if kind == "forests":
+        found = cpi.compare({"whole": alike(table, y=outcome), "less": alike(less, y=outcome)}, table, outcome)
+    else:
+        found = cpi.compare(
+            {"whole": Ridge().fit(table, outcome), "less": Ridge().fit(less, outcome)}, table, outcome, cv=3
+        )
+    assert found.agreement["whole"]["less"] < 0.3 and found.losses["ci_low"]["less"] > 2
+    assert found.disagreements.iloc[0][["feature", "cause"]].tolist() == ["a + b", "missing"]
+
+
+@pytest.mark.slow
+def test_two_seeds_agree_though_every_feature_has_an_exact_copy():
+    table, outcome = correlated(500)
+    table = table[["a", "c"]].join(table[["a", "c"]].add_suffix("2")).assign(d=table["d"])
+    found = cpi.compare({str(seed): alike(table, seed, y=outcome) for seed in range(2)}, table, outcome)
+    assert found.agreement.min(axis=None) > 0.95 and found.disagreements.empty
+    joint = [
+        cpi.importance(alike(table, seed, y=outcome), table, outcome, "matched", groups=found.sets).values
+        for seed in range(2)
+    ]
+    shares = [values.clip(lower=0) / values.clip(lower=0).sum() for values in joint]
+    assert list(found.sets) == ["a + a2", "c + c2"] and found.agreement["0"]["1"] == pytest.approx(
+        np.minimum(*shares).sum()
+    )
+
+
+def test_the_losses_have_the_paired_t_test():
+    models = {
+        "first": lambda rows: 5 * rows["x1"] + 5 * rows["x2"],
+        "second": lambda rows: 5 * rows["x1"] + 6.5 * rows["x2"],
+    }
+    errors = [(model(X) - y) ** 2 for model in models.values()]
+    losses, test = cpi.compare(models, X, y, rows="held_out", features="x1").losses, ttest_rel(*errors[::-1])
+    assert losses["loss"].tolist() == pytest.approx(np.mean(errors, axis=1))
+    assert losses.loc["second", ["ci_low", "ci_high"]].tolist() == pytest.approx(test.confidence_interval(), rel=0.01)
+    assert losses["p_value"].tolist() == pytest.approx([1, test.pvalue], rel=0.02)

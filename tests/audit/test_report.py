@@ -1,13 +1,21 @@
+import hashlib
 import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.calibration import calibration_curve
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
+from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.model_selection import KFold, cross_val_predict
 
 import cpi_engine as cpi
+from cpi_engine.audit.accuracy import accuracy_of, calibration_of
+from cpi_engine.audit.fingerprint import model_fingerprint
+from cpi_engine.models import as_source, resolve
 from tests.benchmarks import designs
-from tests.support import HOSTILE_NAMES, correlated, grow
+from tests.support import HOSTILE_NAMES, correlated, evidence_of, grow
 
 X, y = correlated(500)
 
@@ -27,8 +35,81 @@ def test_a_proxy_of_a_column_that_the_model_never_saw_is_named(tmp_path):
     table = X.assign(sex=np.where(X["c"] + np.cos(np.arange(500) ** 2) / 2 > 0, "f", "m"), town=np.arange(500) % 3)
     model = LogisticRegression().fit(X[:200], y[:200] > 0)
     page = cpi.report(model, table[200:], y[200:] > 0, tmp_path / "report.html", rows="held_out")
-    assert re.search(r"not given “sex”.* through “c” \(needed\)", finding(page, "Proxy"))
-    assert "“town”" in finding(page, "No proxy found") and "tree by tree" not in page.read_text(encoding="utf-8")
+    assert re.search(r"predict “sex” with an AUC of 0.9.* chiefly by “c”", finding(page, "Proxy for “sex”"))
+    text = page.read_text(encoding="utf-8")
+    assert "“town”" not in text and "no proxy" not in text.lower() and "tree by tree" not in text
+    assert finding(page, "Proxies not assessed")
+
+
+@pytest.mark.slow
+def test_it_opens_with_what_a_signer_needs(tmp_path):
+    labels = y + 3 * np.cos(np.arange(500) ** 2) > 2
+    table = X.assign(town=np.arange(500) % 3, year=np.arange(500) % 2)
+    folds, options = KFold(3), {"protected": "town", "by": "year", "interactions": 2}
+    page = cpi.report(LogisticRegression(), table, labels, tmp_path / "report.html", cv=folds, **options)
+    auc = roc_auc_score(
+        labels, cross_val_predict(LogisticRegression(), X, labels, cv=folds, method="predict_proba")[:, 1]
+    )
+    assert re.match(rf"AUC {auc:.3f} \(0\.\d+ to 0\.\d+\)\. Gini {2 * auc - 1:.3f} ", finding(page, "Accuracy"))
+    assert "AUC of at most 0." in finding(page, "Protected “town”") and "No pair" in finding(page, "Interactions")
+    assert finding(page, "Model fingerprint (SHA-256)").endswith("of its settings") and finding(page, "Segments")
+    words = re.sub(r"(?s)<style.*?</style>|<[^>]+>", " ", page.read_text(encoding="utf-8"))
+    assert all(
+        part in words for part in ("legal finding", "Calibration", "Signature", "shares of the model's advantage")
+    )
+    assert not re.search(r"\de-\d\d\b", words)
+
+
+@pytest.mark.parametrize("as_classes", [False, True])
+def test_the_calibration_and_accuracy_are_scikit_learns(as_classes):
+    model, outcome = (LogisticRegression(), y > 1) if as_classes else (Ridge(), y)
+    baseline, _ = evidence_of(model.fit(X, outcome), X, outcome, rows="held_out", features="a")
+    table, accuracy = calibration_of(baseline, 0.05).table, accuracy_of(baseline, 0.05)
+    if as_classes:
+        shares = model.predict_proba(X)[:, 1]
+        expected = calibration_curve(outcome, shares, n_bins=10, strategy="quantile")
+        assert accuracy["Brier score"][0] == pytest.approx(brier_score_loss(outcome, shares))
+    else:
+        bins = pd.qcut(model.predict(X), 10, labels=False)
+        expected = [pd.Series(values).groupby(bins).mean() for values in (y, model.predict(X))]
+        assert accuracy["R²"][0] == pytest.approx(model.score(X, y))
+    assert pytest.approx(np.array(expected)) == table[["observed", "predicted"]].to_numpy().T
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("outcome", ["quantile", "survival", "ranking", "classes"])
+def test_each_outcome_is_reported_in_its_fields_terms(outcome, tmp_path):
+    cox = pytest.importorskip("sksurv.linear_model").CoxPHSurvivalAnalysis()
+    model, target, keywords, measure = {
+        "quantile": (QuantileRegressor(quantile=0.8, alpha=0), y, {}, r"Share of y below the quantile 0.8 0\.[78]"),
+        "survival": (
+            cox,
+            np.column_stack([np.exp(np.cos(np.arange(500) ** 2) - y), np.arange(500) % 4 > 0]),
+            {},
+            r"Concordance 0\.[89]",
+        ),
+        "ranking": (
+            Ridge(),
+            np.digitize(y + np.cos(np.arange(500) ** 2), [0, 2]),
+            {"clusters": np.arange(500) // 5, "loss": "ndcg"},
+            r"NDCG 0\.9",
+        ),
+        "classes": (LogisticRegression(), np.digitize(y, [-1, 1]), {}, r"AUC 0\.9"),
+    }[outcome]
+    table = X.assign(sex=X["c"] > 0)
+    page = cpi.report(model, table, target, tmp_path / "report.html", cv=2, protected="sex", **keywords)
+    assert re.search(measure, finding(page, "Accuracy")) and "chiefly by “c”" in finding(page, "Protected “sex”")
+    assert ("Calibration" in page.read_text(encoding="utf-8")) == (outcome != "ranking")
+
+
+def test_the_models_fingerprint_follows_the_model(regression, tmp_path):
+    def fingerprint(model):
+        return model_fingerprint(resolve(as_source(model), X, y, "held_out"), y)
+
+    cpi.load_forest(regression.model).save(path := tmp_path / "model.cpi")
+    assert fingerprint(path) == f"{hashlib.sha256(path.read_bytes()).hexdigest()}, of the file model.cpi"
+    assert fingerprint(regression.model) == fingerprint(cpi.load_forest(path)) != fingerprint(grow("sklearn", X, y, 2))
+    assert fingerprint(Ridge().fit(X, y)) == fingerprint(Ridge().fit(X, y)) != fingerprint(Ridge(2).fit(X, y))
 
 
 @pytest.mark.slow
@@ -90,7 +171,7 @@ def test_in_a_browser_it_loads_nothing_fits_the_screen_and_keeps_names_as_text(t
         page.goto(url)
         assert [each for each in requests if not each.startswith("data:")] == [url] and not complaints
         assert page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 19
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 21
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert set(HOSTILE_NAMES) <= set(page.locator("th").all_inner_texts())
         for media, width in (("screen", 1280), ("screen", 720), ("screen", 360), ("print", 718)):

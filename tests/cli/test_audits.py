@@ -38,6 +38,14 @@ def test_min_agreement_is_a_gate(run_cpi, models):
     assert run.code == 1 and "'one' and 'less' agree 0." in run.err and "\n'=1+1," in run.out
 
 
+def test_max_loss_increase_is_a_gate(run_cpi, models):
+    run = run_cpi("compare", "one.cpi", "less.cpi", *DATA, "--max-loss-increase", 0.05, "--format", "json")
+    assert (
+        run.code == 1 and "the loss of 'less' lies" in run.err and json.loads(run.out)["losses"]["less"]["ci_low"] > 0
+    )
+    assert run_cpi("compare", "less.cpi", "one.cpi", *DATA, "--max-loss-increase", 0).code == 0
+
+
 def test_sweep_gives_the_librarys_numbers(run_cpi, models):
     run = run_cpi("sweep", "one.cpi", "data.csv", "--target", "y", "--thresholds", "1,0.5", "--format", "csv")
     found = pd.read_csv(io.StringIO(run.out), index_col="feature", dtype=str).map(float)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import cpi_engine as cpi
 from cpi_engine.plots.canvas import new_figure
+from cpi_engine.plots.effects import draw_effects
 from tests.support import HOSTILE_NAMES, correlated, grow
 
 matplotlib.use("Agg")
@@ -117,3 +118,15 @@ def test_bars_are_grey_unless_they_pass_after_holms_correction(regression):
     assert result.to_frame()["ci_low"].sort_index().equals(result.inference()["ci_low"])
     widths = [bar.get_width() for bar in result.plot("conditioning", ax=new_figure()).patches]
     assert widths == pytest.approx(result.to_frame()["r_squared"].tolist())
+
+
+@pytest.mark.parametrize("is_skewed", [False, True])
+def test_an_effect_fills_its_picture_and_the_missing_label_stands_clear(is_skewed):
+    values = np.linspace(0, 1000, 21)
+    values[-1] *= 50 if is_skewed else 1
+    table = pd.DataFrame({"value": [*values, np.nan], "effect": np.arange(22.0), "rows": 10})
+    ax = draw_effects(table, "x", True, new_figure(), quantity="", size=(3.4, 2.5))
+    ax.figure.draw_without_rendering()
+    *_, last, missing = (text.get_window_extent() for text in ax.get_xticklabels())
+    at = ax.lines[0].get_xdata()
+    assert last.x1 < missing.x0 and np.ptp(at[:-1]) > 0.9 * np.ptp(at) and ("rank" in ax.get_xlabel()) == is_skewed

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Sample
 from cpi_engine.engine.whole_model.predictor import Predictor, ScoredRows, hosted
 from cpi_engine.engine.whole_model.problem import Problem
@@ -33,6 +33,16 @@ def blocks_of(folds: Sequence[ScoredRows], size: int) -> list[Block]:
         for fold, (first, end) in enumerate(pairwise(ends))
         for start in range(first, end, size)
     ]
+
+
+def some_predictions(
+    folds: Sequence[ScoredRows], shuffled: Ints, most_rows: int, size: int
+) -> tuple[Bools, list[tuple[int, Ints]]]:
+    """Mark the predictions of up to so many random rows, and list these rows in blocks, each with its fold."""
+    rows = np.concatenate([fold.rows for fold in folds])
+    chosen = np.isin(rows, shuffled[np.isin(shuffled, rows)][:most_rows])
+    blocks = blocks_of(folds, len(chosen) // chosen.sum() * size)
+    return chosen, [(fold, rows[span][chosen[span]]) for fold, span in blocks if chosen[span].any()]
 
 
 def predict_baseline(problem: Problem) -> Baseline:

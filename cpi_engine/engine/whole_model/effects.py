@@ -11,7 +11,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Sample, Target, Unit
-from cpi_engine.engine.whole_model.baseline import blocks_of
+from cpi_engine.engine.whole_model.baseline import some_predictions
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor, hosted
 from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.inference import Baseline
@@ -110,22 +110,38 @@ def local_effects(problem: Problem, baseline: Baseline, features: Sequence[int])
     return effects
 
 
+def effects_by_levels(problem: Problem, baseline: Baseline, feature: int, levels: Ints) -> list[Effects]:
+    """Compute a feature's effects within each of the rows' `levels`. A point that a level has no rows for is NaN."""
+    points = Points(baseline.score_models.design, baseline.sample, feature)
+    rows, before, (moved,), weight = _moves(problem, baseline, {feature: points})
+    by_level = []
+    for level in range(levels.max() + 1):
+        effects = points.accumulate(rows, before, moved, weight * (levels[rows] == level)).effects[: len(points.holds)]
+        counts = np.bincount(points.point[(levels == level) & (points.point >= 0)], minlength=len(effects))
+        is_known = counts + (0 if points.is_nominal else np.append(counts[1:], 0)) > 0
+        effects = effects - counts @ effects / max(counts.sum(), 1)
+        by_level.append(Effects(points.holds, np.where(is_known[:, None], effects, np.nan), counts))
+    return by_level
+
+
 def _effects_of_batch(problem: Problem, baseline: Baseline, features: Sequence[int]) -> dict[int, Effects]:
-    sample, design = baseline.sample, baseline.score_models.design
-    all_points = problem.workers.map(partial(Points, design, sample), features, "quantiles")
+    all_points = problem.workers.map(
+        partial(Points, baseline.score_models.design, baseline.sample), features, "quantiles"
+    )
     points = dict(zip(features, all_points, strict=True))
-    scored = design.rows[baseline.n_predictions[design.rows] > 0]
-    chosen = np.isin(baseline.rows, scored[:MOST_ROWS])
-    blocks = blocks_of(problem.folds, len(chosen) // chosen.sum() * BLOCK_ROWS)
-    parts = [(fold, baseline.rows[span][chosen[span]]) for fold, span in blocks if chosen[span].any()]
-    outputs = effect_outputs(sample.targets)
+    rows, before, moved, weight = _moves(problem, baseline, points)
+    return {feature: points[feature].accumulate(rows, before, moved[at], weight) for at, feature in enumerate(features)}
+
+
+def _moves(problem: Problem, baseline: Baseline, points: dict[int, Points]) -> tuple[Ints, Floats, Floats, Floats]:
+    """Return some rows, their predictions, those at each feature's neighbouring points, and their weights."""
+    chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MOST_ROWS, BLOCK_ROWS)
+    outputs = effect_outputs(baseline.sample.targets)
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         by_block = workers.map(partial(_at_points, predictors, points, outputs), parts, "effects")
         moved = np.concatenate(list(by_block), axis=1)
     rows = baseline.rows[chosen]
-    before = baseline.without_offset[chosen][:, outputs]
-    weight = 1 / baseline.n_predictions[rows]
-    return {feature: points[feature].accumulate(rows, before, moved[at], weight) for at, feature in enumerate(features)}
+    return rows, baseline.without_offset[chosen][:, outputs], moved, 1 / baseline.n_predictions[rows]
 
 
 def _at_points(

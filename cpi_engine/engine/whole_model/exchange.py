@@ -9,6 +9,7 @@ import numpy as np
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Unit
 from cpi_engine.engine.whole_model.baseline import Block
+from cpi_engine.engine.whole_model.conditional_donors import conditional_donors
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor
 from cpi_engine.inference import Baseline
 from cpi_engine.kernels.draws import split_rises, summarize_draws
@@ -63,36 +64,27 @@ class Exchange:
 
     def changes(self, block: Block) -> list[tuple[Changes, Summands]]:
         rows = self.baseline.rows[block.span]
-        donors, conditional_donors = self._donors(rows)
+        donors, unshifted = self._donors(rows)
         replaced = self.predictors[block.fold].predict_replaced(rows, donors)
-        by_unit = [self._changes(block.span, *pair) for pair in zip(replaced, conditional_donors, strict=True)]
+        by_unit = [self._changes(block.span, *pair) for pair in zip(replaced, unshifted, strict=True)]
         if (decider := self.deciders[block.fold]) is not None:
             for (_, summands), changed in zip(by_unit, _changed_decisions(decider, rows, donors), strict=True):
                 summands.influence[:] = changed
         return by_unit
 
     def _donors(self, rows: Ints) -> tuple[Donors, list[Ints]]:
-        """Return the rows that hold each draw's values, and by unit the conditional donors before any shift."""
-        n_donors = self.conditional[0].n_donors
-        shared = self.free.donors(rows, n_donors)
-        tables: list[tuple[Ints, Ints]] = []
-        table_of_feature, unshifted, values = [], [], {}
-        for unit, leaders, conditional in zip(self.units, self.leaders, self.conditional, strict=True):
-            donors, shifted = conditional.donors(rows if leaders is None else leaders[rows])
-            free = shared if leaders is None else self.free.donors(leaders[rows], n_donors)
-            unshifted.append(donors)
-            table_of_feature.append(dict.fromkeys(unit.features, len(tables)))
-            if len(shifted) < len(unit.features):
-                tables.append((donors, free))
-            for feature, (holders, moved) in shifted.items():
-                table_of_feature[-1][feature] = len(tables)
-                if moved is not None:
-                    values[len(tables)] = np.hstack([moved, np.full(free.shape, np.nan)])
-                tables.append((holders, free))
-        draws = np.empty((len(tables), len(rows), 2 * n_donors), np.uint32)
-        for table, halves in zip(draws, tables, strict=True):
-            table[:, :n_donors], table[:, n_donors:] = halves
-        return Donors(draws, table_of_feature, values), unshifted
+        """Return all draws, and by unit the conditional donors before any shift."""
+        asked = [rows if leaders is None else leaders[rows] for leaders in self.leaders]
+        conditional, unshifted = conditional_donors(self.units, self.conditional, asked)
+        n_donors = conditional.rows.shape[2]
+        draws = np.empty((len(conditional.rows), len(rows), 2 * n_donors), np.uint32)
+        draws[:, :, :n_donors] = conditional.rows
+        draws[:, :, n_donors:] = self.free.donors(rows, n_donors)
+        for tables, own_rows in zip(conditional.tables, asked, strict=True):
+            if own_rows is not rows:
+                draws[list(tables.values()), :, n_donors:] = self.free.donors(own_rows, n_donors)
+        values = {table: np.hstack([moved, moved * np.nan]) for table, moved in conditional.values.items()}
+        return Donors(draws, conditional.tables, values), unshifted
 
     def _changes(self, span: slice, without_offset: Floats, donors: Ints) -> tuple[Changes, Summands]:
         baseline, sample = self.baseline, self.baseline.sample

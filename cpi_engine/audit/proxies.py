@@ -1,0 +1,233 @@
+"""Does a model treat the levels of a protected column differently, and through which features?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpi_engine.arrays import Bools, Floats
+from cpi_engine.audit.predictability import predictability_of
+from cpi_engine.data import (
+    Levels,
+    RowLabels,
+    RowStructure,
+    Sample,
+    Unit,
+    decisions,
+    described_sample,
+    levels_of,
+    row_structure,
+    values_by_row,
+)
+from cpi_engine.engine import ScoredRows, effect_outputs, predictions_under_free_exchange, versions
+from cpi_engine.errors import CPIError
+from cpi_engine.inference import Means, gaps_of, outcomes_by_level
+from cpi_engine.measures.curves import output_names
+from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.measures.options import RandomState
+from cpi_engine.measures.predictors import on_new_rows, stand_in_y
+from cpi_engine.models import Asked, Model, as_source, prediction_of, resolve, select_output_for_loss, with_cutoff
+from cpi_engine.notes import Note, raise_warnings, texts, warning
+from cpi_engine.parallel.workers import Workers
+from cpi_engine.results import Proxies
+from cpi_engine.text import listing
+from cpi_engine.verify import duplicate_sets
+
+# A number with more values than the first is cut into bands.
+MOST_NUMBERS, MOST_LABELS = 10, 20
+FEWEST_ROWS = 20
+
+
+def proxies(
+    model: Any,
+    X: Any,
+    protected: Any,
+    *,
+    cutoff: float | None = None,
+    clusters: Any = None,
+    order: Any = None,
+    sample_weight: Any = None,
+    alpha: float = 0.05,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Proxies:
+    """Do a model's inputs give away a protected column, and do its predictions differ by that column?
+
+    It needs no y, and the model need not read the column. It describes a model on some rows, and is no legal finding.
+
+    Parameters
+    ----------
+    model
+        A fitted model of any kind that `explain` takes. Rows that it was fitted on may get more extreme predictions
+        than new ones would.
+    protected
+        The name of one of X's columns, or several. A named Series with a value for each row will do too.
+    cutoff, clusters, order, sample_weight, alpha, random_state, n_jobs, progress
+        As for `explain`.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn import datasets, linear_model
+    >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = linear_model.LinearRegression().fit(X.drop(columns="sex"), y)
+    >>> cpi.proxies(model, X, "sex").predictability["value"].round(1).tolist()
+    [0.7]
+    """
+    options = ExplainOptions(
+        rows="held_out", cutoff=cutoff, clusters=clusters, order=order, sample_weight=sample_weight, alpha=alpha,
+        random_state=random_state, n_jobs=n_jobs, progress=progress,
+    )  # fmt: skip
+    columns, labels = protected_columns(X, protected, options.labels(X, None))
+    if not columns:
+        raise CPIError("Name at least one protected column.")
+    resolved = resolve(as_source(model), X, None, "held_out", labels.columns)
+    prediction = prediction_of(resolved, None, Asked())
+    if cutoff is not None:
+        prediction = with_cutoff(prediction, cutoff)
+    if not (prediction.own and prediction.own.in_labels):
+        prediction = select_output_for_loss(prediction, "brier", reads_labels=False, reads_only_order=False)
+    y = stand_in_y(prediction.targets, resolved.table.shape[0])
+    sample = described_sample(
+        resolved.table, resolved.names, prediction.targets, y, sample_weight, True, resolved.inputs
+    )
+    fold = on_new_rows(prediction, y, np.flatnonzero(sample.weight), check=False)
+    structure = row_structure(sample, options.seed, labels.clusters, labels.order)
+    units = [Unit(name, (index,)) for index, name in enumerate(resolved.names_in_x)]
+    result = proxies_of(Predicted(resolved, sample, structure, [fold.scored], units, options), columns, fold.notes)
+    raise_warnings(warning("of_proxies", text) for text in result.info["warnings"])
+    return result
+
+
+def protected_columns(X: Any, protected: Any, labels: RowLabels) -> tuple[dict[str, pd.Series], RowLabels]:
+    """Look up the protected columns. Those of X become labels, which are features only if the model reads them."""
+    is_one = isinstance(protected, str | pd.Series)
+    columns, named = {}, dict(labels.columns)
+    for given in [] if protected is None else [protected] if is_one else protected:
+        if not isinstance(given, str) and not isinstance(getattr(given, "name", None), str):
+            raise CPIError("protected takes the names of columns of X, or named Series. Add the column to X.")
+        column = values_by_row(given, X, None, "protected")
+        columns[column.name] = column
+        if isinstance(given, str):
+            named[f"protected {column.name}"] = column.name
+    return columns, labels._replace(columns=named)
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Holds a model's rows, what predicts them, and the `units` that may carry a gap."""
+
+    model: Model
+    sample: Sample
+    structure: RowStructure
+    folds: Sequence[ScoredRows]
+    units: Sequence[Unit]
+    options: ExplainOptions
+
+
+def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Sequence[Note] = ()) -> Proxies:
+    sample, structure, options = scored.sample, scored.structure, scored.options
+    workers = Workers(options.n_jobs, options.progress, in_caller=True)
+    alpha, own_names = float(options.alpha), scored.model.names_in_x
+    targets = sample.targets
+    has_two_classes = len(targets) == 1 and len(targets[0].classes or ()) == 2
+    outputs = effect_outputs(targets)[has_two_classes:]
+    predicted, decided, is_scored = _by_row(scored, outputs)
+    means = Means(sample.weight * is_scored, structure.groupings, alpha)
+    rows, own, exchanged = predictions_under_free_exchange(
+        scored.folds, sample, structure, scored.units, outputs, workers
+    )
+
+    predictability, outcomes, carriers, followed = {}, {}, {}, {}
+    notes = [*notes, *_on_rows(scored)]
+    for name, column in columns.items():
+        levels = levels_of(column, sample.n_rows, name, most_numbers=MOST_NUMBERS, most_labels=MOST_LABELS)
+        if len(levels.labels) < 2:
+            raise CPIError(f"The protected column {name!r} is the same in every row, so nothing can be compared.")
+        others = [feature for feature, own_name in enumerate(own_names) if own_name != name]
+        predictability[name] = predictability_of(sample, structure, others, column, levels, alpha)
+        gaps, gaps_left = (gaps_of(levels.codes[rows], sample.weight[rows], each) for each in (own, exchanged))
+        output = int((gaps**2).sum(axis=0).argmax())  # of several, the one that differs most
+        table = outcomes_by_level(
+            means, levels.codes, predicted[:, output], None if decided is None else decided[:, output]
+        )
+        outcomes[name] = table.set_axis(pd.Index([levels.labels[code] for code in table.index], object))
+        shares = _shares_gone(gaps[:, output], gaps_left[..., output])
+        carriers[name] = pd.Series(shares, [unit.name for unit in scored.units], name="share").sort_values(
+            ascending=False, kind="stable"
+        )
+        followed[name] = output_names(targets)[has_two_classes:][output]
+        notes += _on_column(name, levels, name in own_names)
+    return Proxies(
+        predictability=pd.DataFrame(predictability.values(), pd.Index(predictability, name="column")),
+        outcomes=pd.concat(outcomes, names=["column", "level"]),
+        carriers=pd.concat(carriers, names=["column", "feature"]).to_frame(),
+        info={
+            "model": scored.model.name,
+            "task": targets[0].task,
+            "outputs": followed,
+            "n_rows": int(np.count_nonzero(means.weight)),
+            "cutoff": options.cutoff and float(options.cutoff),
+            "alpha": alpha,
+            "random_state": options.seed,
+            "notes": texts(notes, "note"),
+            "warnings": texts(notes, "warning"),
+            "versions": dict(versions()),
+        },
+    )
+
+
+def _by_row(scored: Predicted, outputs: Sequence[int]) -> tuple[Floats, Floats | None, Bools]:
+    """Return each row's predictions of these outputs, its decisions for them, and whether it is predicted at all."""
+    sample = scored.sample
+    rows = np.concatenate([fold.rows for fold in scored.folds])
+    counts = np.bincount(rows, minlength=sample.n_rows)
+
+    def averaged(by_prediction: Floats) -> Floats:
+        sums = np.zeros((sample.n_rows, len(outputs)))
+        np.add.at(sums, rows, by_prediction[:, outputs])
+        return sums / counts.clip(min=1)[:, None]
+
+    by_fold = [fold.predictor.predict(fold.rows) for fold in scored.folds]
+    target, *others = sample.targets
+    if others or not target.classes:
+        return averaged(np.concatenate(by_fold)), None, counts > 0
+    certain = np.eye(target.n_outputs)
+    by_fold = [sample.with_offset(fold.rows, shares) for fold, shares in zip(scored.folds, by_fold, strict=True)]
+    decided = [
+        certain[decisions(target, shares)] if fold.decider is None else fold.decider.predict(fold.rows)
+        for fold, shares in zip(scored.folds, by_fold, strict=True)
+    ]
+    return averaged(np.concatenate(by_fold)), averaged(np.concatenate(decided)), counts > 0
+
+
+def _shares_gone(gaps: Floats, gaps_left: Floats) -> Floats:
+    """Return, by unit, the share of the levels' gaps that is no longer there. It is NaN if there were none."""
+    return (1 - gaps_left @ gaps / (gaps @ gaps or np.nan)).round(9) + 0.0
+
+
+def _on_rows(scored: Predicted) -> list[Note]:
+    if scored.structure.groupings or len(scored.units) < 3 or duplicate_sets(scored.sample) is None:
+        return []
+    text = (
+        "Many rows are copies of others in the model's inputs. If they are of the same people, pass their labels as "
+        "clusters= (--clusters), or the inputs seem to give away more than they do."
+    )
+    return [Note("duplicate_rows", text)]
+
+
+def _on_column(name: str, levels: Levels, is_read: bool) -> list[Note]:
+    notes = [
+        Note("protected_is_read", f"The model is given {name!r} itself. It is predicted from the other inputs.")
+    ] * is_read
+    if small := [
+        label for label, count in zip(levels.labels, np.bincount(levels.codes), strict=True) if count < FEWEST_ROWS
+    ]:
+        text = (
+            f"These levels of {name!r} have under {FEWEST_ROWS} rows, so little can be said of them: {listing(small)}."
+        )
+        notes.append(Note("small_levels", text))
+    return notes

@@ -1,0 +1,81 @@
+"""How much of a prediction comes from two units together, beyond what each does alone.
+
+Each row is predicted with new values for one unit, for the other, and for both. For an additive model the change under
+both is the sum of the two others, however the features are correlated. The new values fit the rest of the row, so that
+the model is not judged by what it does far from any data.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import Unit
+from cpi_engine.engine.whole_model.baseline import some_predictions
+from cpi_engine.engine.whole_model.conditional_donors import conditional_donors
+from cpi_engine.engine.whole_model.effects import effect_outputs
+from cpi_engine.engine.whole_model.predictor import Predictor, hosted
+from cpi_engine.engine.whole_model.problem import Problem
+from cpi_engine.inference import Baseline
+from cpi_engine.sampling import ConditionalDonors
+
+Scale = Literal["prediction", "logarithm", "logit", "log hazard"]
+MOST_ROWS, BLOCK_ROWS, N_DRAWS = 1500, 512, 4
+SMALLEST = 1e-12
+
+
+def interaction_strengths(problem: Problem, baseline: Baseline, units: Sequence[Unit], scale: Scale) -> Floats:
+    """Return units by units: the share of the prediction's variance on this scale, above the diagonal."""
+    find_donors = partial(ConditionalDonors, baseline.score_models, n_donors=N_DRAWS)
+    conditional = list(problem.workers.map(find_donors, units, "score models"))
+    chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MOST_ROWS, BLOCK_ROWS)
+    on_scale = partial(_on_scale, scale, effect_outputs(baseline.sample.targets))
+    with hosted(problem.folds, problem.workers) as (predictors, workers):
+        squares = partial(_squares, predictors, units, conditional, on_scale)
+        by_row = np.concatenate(list(workers.map(squares, parts, "pairs")), axis=2)
+    weight = baseline.weight[chosen] / baseline.weight[chosen].sum()
+    predicted = on_scale(baseline.without_offset[chosen])
+    variance = weight @ ((predicted - weight @ predicted) ** 2).sum(axis=1)
+    # For the product of two independent features, the mean square is four times the product's variance.
+    return (by_row @ weight / (4 * variance or 1)).round(9)
+
+
+def _on_scale(scale: Scale, outputs: Sequence[int], predictions: Floats) -> Floats:
+    if scale == "prediction":
+        return predictions[..., outputs]
+    logarithms = np.log(predictions[..., outputs].clip(min=SMALLEST))
+    if scale == "log hazard":
+        return np.log((-logarithms).clip(min=SMALLEST))
+    return logarithms - logarithms.mean(axis=-1, keepdims=True) if scale == "logit" else logarithms
+
+
+def _squares(
+    predictors: Sequence[Predictor],
+    units: Sequence[Unit],
+    conditional: Sequence[ConditionalDonors],
+    on_scale: Callable[[Floats], Floats],
+    part: tuple[int, Ints],
+) -> Floats:
+    """Return units by units by rows: the mean square of what exchanging both does beyond exchanging each."""
+    fold, rows = part
+    predictor = predictors[fold]
+    donors, _ = conditional_donors(units, conditional, [rows] * len(units))
+    before = on_scale(predictor.predict(rows))[:, None]
+    alone = [on_scale(replaced) - before for replaced in predictor.predict_replaced(rows, donors)]
+    squares = np.zeros((len(units), len(units), len(rows)))
+    for pairs in _rounds(len(units)):
+        together = donors._replace(tables=[donors.tables[one] | donors.tables[other] for one, other in pairs])
+        for (one, other), replaced in zip(pairs, predictor.predict_replaced(rows, together), strict=True):
+            beyond = on_scale(replaced) - before - alone[one] - alone[other]
+            squares[one, other] = (beyond**2).sum(axis=2).mean(axis=1)
+    return squares
+
+
+def _rounds(n_units: int) -> Iterator[list[tuple[int, int]]]:
+    """Yield all pairs, in rounds in which no unit comes twice. A predictor exchanges each column for one unit only."""
+    for total in range(n_units):
+        if pairs := [pair for pair in combinations(range(n_units), 2) if sum(pair) % n_units == total]:
+            yield pairs

@@ -1,0 +1,81 @@
+"""How well a column is predicted, and how predictions and decisions differ between its levels."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.inference.means import Interval, Means
+from cpi_engine.inference.standard_errors import SHARED_TRAINING, variance_over_rows
+from cpi_engine.losses import auc_losses
+
+
+def auc_interval(means: Means, is_level: Floats, predicted: Floats) -> Interval:
+    """Return the AUC of out-of-fold predictions, with DeLong's interval.
+
+    Predictions that hardly vary would give an interval of no width. So it reaches at least as high as chance can.
+    """
+    rows = np.arange(len(predicted))
+    losses = auc_losses(is_level.astype(np.intp), means.weight, np.column_stack([-predicted, predicted]))(rows, rows)
+    auc, low, high = means.interval(1 - losses, cross_fitted=True)
+    by_chance = np.sqrt(sum(_chance(means.within(side)) for side in (is_level, 1 - is_level)) / 12)
+    return _clipped(auc, low, max(high, 0.5 + by_chance))
+
+
+def r_squared_interval(means: Means, values: Floats, predicted: Floats) -> Interval:
+    r_squared, low, high = means.share_explained(values, (values - predicted) ** 2, cross_fitted=True)
+    return _clipped(r_squared, low, max(high, _chance(means)))
+
+
+def _chance(means: Means) -> float:
+    """Return the square of the largest correlation that these rows would not show."""
+    n_independent = variance_over_rows([], means.weight, True, means.groupings)[1]
+    return SHARED_TRAINING * ndtri(means.alpha / 2) ** 2 / n_independent
+
+
+def _clipped(*interval: float) -> Interval:
+    value, low, high = np.clip(interval, 0, 1).tolist()
+    return value, low, high
+
+
+def outcomes_by_level(means: Means, codes: Ints, predicted: Floats, decided: Floats | None) -> pd.DataFrame:
+    """Give each level that has rows a line. Its ratio is to the level with the most weight."""
+    weights = np.bincount(codes, means.weight)
+    lines = {}
+    for code in np.flatnonzero(weights).tolist():
+        level = means.within(codes == code)
+        rate = (np.nan,) * 3 if decided is None else level.share(decided)
+        lines[code] = (np.count_nonzero(level.weight), *level.interval(predicted), *rate)
+    columns = [name + end for name in ("prediction", "rate") for end in ("", "_low", "_high")]
+    table = pd.DataFrame.from_dict(lines, "index", columns=["rows", *columns])
+    largest = int(weights.argmax())
+    rates = table[columns[3:]]
+    ratios = [_ratio(*rate, *rates.loc[largest]) for rate in rates.itertuples(index=False)]
+    table[["ratio", "ratio_low", "ratio_high"]] = np.array(ratios)
+    if rates.loc[largest, "rate"] > 0:
+        table.loc[largest, ["ratio_low", "ratio_high"]] = 1.0
+    return table
+
+
+def _ratio(
+    rate: float, low: float, high: float, other: float, other_low: float, other_high: float
+) -> tuple[float, ...]:
+    """Divide two independent shares, with an interval from the ends of theirs (Donner and Zou 2012)."""
+    if not other > 0:
+        return (np.nan,) * 3
+    product = rate * other
+    at_low, at_high = low * (2 * rate - low), other_low * (2 * other - other_low)
+    least = at_low and at_low / (product + np.sqrt(product**2 - at_low * other_high * (2 * other - other_high)))
+    most = (product + np.sqrt(product**2 - at_high * high * (2 * rate - high))) / at_high
+    return rate / other, least, most
+
+
+def gaps_of(codes: Ints, weight: Floats, predictions: Floats) -> Floats:
+    """Return how far each level's mean lies from that of all rows, times the root of its share of the weight.
+
+    Rows are the last axis but one of the `predictions`, and levels take their place.
+    """
+    by_level = (codes == np.unique(codes)[:, None]) * weight / weight.sum()
+    shares = by_level.sum(axis=1, keepdims=True)
+    sums = by_level @ predictions
+    return (sums / shares - sums.sum(axis=-2, keepdims=True)) * np.sqrt(shares)

@@ -1,0 +1,190 @@
+"""What a model's inputs give away of a protected column, and what that does to its decisions."""
+
+import pickle
+
+import joblib
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import ensemble, linear_model, metrics, model_selection
+
+import cpi_engine as cpi
+from cpi_engine.inference import Means, auc_interval, outcomes_by_level
+from tests.support import HOSTILE_NAMES
+
+INPUTS = ["debt", "savings", "title"]
+
+
+def applicants(seed, n_rows=1500):
+    """A small group has more debt and fewer savings. `title` tells it best, but says nothing about y."""
+    rng = np.random.default_rng(seed)
+    member = rng.random(n_rows) < 0.12
+    X = pd.DataFrame(rng.normal(size=(n_rows, 3)) + np.outer(member, [0.9, -0.3, 1.2]), columns=INPUTS)
+    y = np.where(1.5 * X["debt"] - X["savings"] + rng.logistic(size=n_rows) > 2, "refused", "granted")
+    age = 45 + 6 * X["savings"] + 8 * rng.normal(size=n_rows)
+    return X.assign(group=np.where(member, "few", "many"), age=age, coin=rng.integers(0, 2, n_rows)), y
+
+
+(OLD, OLD_Y), (X, Y) = applicants(0), applicants(1)
+MODEL = linear_model.LogisticRegression().fit(OLD[INPUTS], OLD_Y)
+IS_MEMBER = X["group"] == "few"
+
+
+@pytest.fixture(scope="module")
+def found():
+    return cpi.proxies(MODEL, X, ["group", "age", "coin"])
+
+
+def test_the_inputs_predict_the_column_as_well_as_the_true_model_does(found):
+    table, folds = found.predictability, model_selection.KFold(5)
+    auc = model_selection.cross_val_score(linear_model.LogisticRegression(), X[INPUTS], IS_MEMBER, scoring="roc_auc")
+    r_squared = model_selection.cross_val_score(linear_model.Ridge(), X[INPUTS], X["age"], cv=folds)
+    assert table["measure"].tolist() == ["AUC", "R²", "AUC"]
+    assert table["value"][:2].tolist() == pytest.approx([auc.mean(), r_squared.mean()], abs=0.015)
+    assert table.loc["coin", "ci_low"] < 0.501 and 0.53 < table.loc["coin", "ci_high"] < 0.58
+
+
+def test_the_auc_is_scikit_learns():
+    means = Means(1.0 + X["coin"].to_numpy(), [], 0.05)
+    auc, low, high = auc_interval(means, 1.0 * IS_MEMBER.to_numpy(), X["debt"].to_numpy())
+    assert low < auc < high and auc == pytest.approx(
+        metrics.roc_auc_score(IS_MEMBER, X["debt"], sample_weight=means.weight)
+    )
+
+
+@pytest.mark.parametrize("cutoff", [None, 0.15])
+def test_rates_and_their_ratio_are_fairlearns(cutoff):
+    fairlearn = pytest.importorskip("fairlearn.metrics")
+    shares = MODEL.predict_proba(X[INPUTS])[:, 1]
+    decided, outcomes = (
+        1 * (shares > (cutoff or 0.5)),
+        cpi.proxies(MODEL, X, "group", cutoff=cutoff).outcomes.loc["group"],
+    )
+    arguments = {"y_true": decided, "sensitive_features": X["group"]}
+    rates = fairlearn.MetricFrame(metrics=fairlearn.selection_rate, y_pred=decided, **arguments).by_group
+    means = fairlearn.MetricFrame(metrics=fairlearn.mean_prediction, y_pred=shares, **arguments).by_group
+    assert outcomes["rate"].to_dict() == pytest.approx(rates.to_dict())
+    assert outcomes["prediction"].to_dict() == pytest.approx(means.to_dict())
+    assert 1 / outcomes.loc["few", "ratio"] == pytest.approx(
+        fairlearn.demographic_parity_ratio(y_pred=decided, **arguments)
+    )
+
+
+def test_the_interval_of_a_rate_is_wilsons(found):
+    few = found.outcomes.loc[("group", "few")]
+    interval = stats.binomtest(round(few["rate"] * few["rows"]), int(few["rows"])).proportion_ci(method="wilson")
+    assert (few["rate_low"], few["rate_high"]) == pytest.approx(interval)
+
+
+def test_the_interval_of_a_ratio_covers_the_truth():
+    rng, codes, n_covered = np.random.default_rng(0), np.repeat([0, 1], [400, 50]), 0
+    for _ in range(200):
+        decided = 1.0 * (rng.random(450) < np.array([0.1, 0.2])[codes])
+        table = outcomes_by_level(Means(np.ones(450), [], 0.05), codes, decided, decided)
+        n_covered += table["ratio_low"][1] < 2 < table["ratio_high"][1]
+    assert 183 <= n_covered <= 197
+
+
+def test_each_feature_carries_its_slope_times_its_gap():
+    slopes = pd.Series([2.0, -1.0, 0.0], INPUTS)
+    parts = slopes * (X[IS_MEMBER][INPUTS].mean() - X[~IS_MEMBER][INPUTS].mean())
+    result = cpi.proxies(lambda rows: rows @ slopes, X[[*INPUTS, "group"]], "group")
+    assert result.carriers.loc["group", "share"].to_dict() == pytest.approx((parts / parts.sum()).to_dict(), abs=0.02)
+    assert result.outcomes["rate"].isna().all()
+
+
+def test_an_absence_is_an_upper_bound_and_a_better_proxy_hides_none(found):
+    text = " ".join(str(found).split())
+    assert "predict “coin” with an AUC of at most 0.5" in text and "no proxy" not in text.lower()
+    assert "carried chiefly by “debt”" in text and "None of this is a legal finding" in text
+
+
+def test_a_number_is_cut_into_bands(found):
+    bands = found.outcomes.loc["age"]
+    assert bands["rows"].tolist() == [300] * 5 and bands["prediction"].is_monotonic_decreasing
+    assert float(bands.index[0].split(" to ")[0]) == pytest.approx(X["age"].min(), abs=0.1)
+
+
+def test_a_small_level_does_not_hide_among_the_others():
+    origin = pd.Series(np.where(IS_MEMBER, "d", np.array(list("abc"))[np.arange(len(X)) % 3]), name="origin").mask(
+        X["age"] > 70
+    )
+    result = cpi.proxies(MODEL, X, origin)
+    assert (
+        result.predictability.loc["origin", "level"] in ("d", "missing") and result.predictability["value"].item() > 0.8
+    )
+    assert list(result.outcomes.loc["origin"].index) == [*"abcd", "missing"]
+
+
+def test_a_column_that_the_model_reads_is_predicted_from_the_others():
+    result = cpi.proxies(lambda rows: rows["debt"] + 3 * rows["coin"], X[[*INPUTS, "coin"]], "coin")
+    assert result.carriers.index[0] == ("coin", "coin") and result.predictability["value"].item() < 0.55
+    assert "given 'coin' itself" in result.info["notes"][0]
+
+
+def test_rows_of_one_person_count_once():
+    person = np.arange(900) // 15
+    rows = X.iloc[person].assign(person=person).reset_index(drop=True)
+    result = cpi.proxies(MODEL, rows, "coin", clusters="person")
+    alone = cpi.proxies(MODEL, X[:60], "coin").outcomes
+    assert result.predictability["ci_low"].item() < 0.5
+    assert result.outcomes["rate_high"].tolist() == pytest.approx(alone["rate_high"].tolist(), abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["file", "labels", "shares", "own decisions", "three classes", "forest"])
+def test_any_model_will_do_without_y(kind, tmp_path):
+    class Strict(linear_model.LogisticRegression):
+        def predict(self, X):
+            return self.classes_[1 * (self.predict_proba(X)[:, 1] > 0.1)]
+
+    old = OLD[INPUTS], OLD_Y
+    booster = lightgbm.LGBMClassifier(n_estimators=10, verbose=-1).fit(*old)
+    booster.booster_.save_model(tmp_path / "model.txt")
+    estimator = {
+        "file": booster,
+        "own decisions": Strict().fit(*old),
+        "three classes": linear_model.LogisticRegression().fit(old[0], np.where(OLD["savings"] > 1.5, "early", OLD_Y)),
+        "forest": ensemble.RandomForestClassifier(9).fit(*old),
+    }.get(kind, MODEL)
+    given = {
+        "file": tmp_path / "model.txt",
+        "labels": lambda rows: MODEL.predict(rows[INPUTS]),
+        "shares": lambda rows: MODEL.predict_proba(rows[INPUTS])[:, 1],
+    }.get(kind, estimator)
+    rate = cpi.proxies(given, X[[*INPUTS, "group"]], "group").outcomes.loc[("group", "few"), "rate"]
+    assert rate == pytest.approx(np.mean(estimator.predict(X[IS_MEMBER][INPUTS]) == "refused"))
+
+
+def test_it_is_saved_drawn_and_shown_with_names_as_text(found, tmp_path):
+    found.save(tmp_path / "proxies.json")
+    for again in (cpi.load_result(tmp_path / "proxies.json"), pickle.loads(pickle.dumps(found))):
+        assert str(again) == str(found) and again.outcomes.to_dict() == found.outcomes.to_dict()
+    column = pd.Series(np.where(IS_MEMBER, *HOSTILE_NAMES[:2]), name=HOSTILE_NAMES[1])
+    hostile = cpi.proxies(MODEL, X, column)
+    assert "<script>" not in hostile._repr_html_()
+    for kind in ("outcomes", "carriers"):
+        hostile.plot(kind, ax=pytest.importorskip("matplotlib.figure").Figure()).figure.savefig(tmp_path / "plot.svg")
+
+
+@pytest.mark.parametrize(
+    ("protected", "message"),
+    [("gruop", "which X lacks"), ([], "at least one"), (pd.Series(1, X.index, name="one"), "the same in every row")],
+)
+def test_bad_input_is_named(protected, message):
+    with pytest.raises(cpi.CPIError, match=message):
+        cpi.proxies(MODEL, X, protected)
+
+
+def test_the_command_gives_the_librarys_answer(found, run_cpi, tmp_path):
+    joblib.dump(MODEL, model := tmp_path / "model.joblib")
+    X.to_csv(rows := tmp_path / "rows.csv", index=False)
+    assert (
+        run_cpi("proxies", model, rows, "--trust", "--protected", "group,AGE", "--protected", "coin").out
+        == f"{found}\n"
+    )
+    assert run_cpi("proxies", model, rows, "--trust", "--protected", "group", "--format", "csv").out.startswith(
+        "column,level,rows,"
+    )
+    assert "--protected" in run_cpi("proxies", model, rows, "--trust").err
