@@ -30,7 +30,7 @@ plugins:
             show_source: false
 nav:
   - Start: index.md
-  - Guides: [audit.md, choose-features.md, dependent-rows.md, claims.md, survival.md, compare.md, from-r.md, from-sklearn.md, adapters.md]
+  - Guides: [audit.md, proxies.md, choose-features.md, dependent-rows.md, claims.md, survival.md, compare.md, from-r.md, from-sklearn.md, adapters.md]
   - Explanation: [which-method.md, results.md, outcomes.md, explain.md, method.md, validity.md]
   - Reference:
       [api.md, reference.md, command.md, backends.md, r-models.md, data.md, schema.md, performance.md, limits.md,

@@ -108,3 +108,22 @@ def test_a_forest_of_format_3_keeps_what_it_predicts():
     expected = json.loads((SAMPLES / "quantiles.v3.json").read_text())
     assert [target.quantile for target in stored.targets] == [0.1, 0.9]
     assert stored.predict(expected["X"]) == pytest.approx(np.array(expected["predictions"]), abs=1e-5)
+
+
+def test_an_explanation_of_format_2_keeps_its_segments_and_pairs():
+    stored = cpi.load_result(path := SAMPLES / "explanation_with_segments.v2.json")
+    assert stored.segments.to_numpy().tolist() == json.loads(path.read_text())["segments"]
+    assert set(stored.interactions.iloc[0, :2]) == {"price", "region"}
+    assert stored.effects("price", by="region")["level"].unique().tolist() == ["east", "north", "west"]
+
+
+def test_a_selection_of_format_1_opens():
+    stored, content = cpi.load_result(path := SAMPLES / "selection.v1.json"), json.loads(path.read_text())
+    assert (stored.kept, stored.cost, stored.cost_high) == (content["kept"], content["cost"], content["cost_high"])
+    assert stored.path.reset_index().to_dict("list") == content["path"] and "noise" in stored.dropped
+
+
+def test_proxies_of_format_1_open():
+    stored, content = cpi.load_result(path := SAMPLES / "proxies.v1.json"), json.loads(path.read_text())
+    assert stored.outcomes.reset_index().to_dict("list") == content["outcomes"]
+    assert stored.predictability["measure"].tolist() == ["AUC", "R²"] and stored.carriers.index[0] == ("group", "debt")

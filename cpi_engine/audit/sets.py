@@ -32,7 +32,8 @@ def hidden_groups(
     """
 
     def dependence_of(positions: Sequence[int], n_described: int) -> Dependence:
-        names, inputs = ([part[position] for position in positions] for part in columns[1:])
+        names = [columns.names[position] for position in positions]
+        inputs = [columns.inputs[position] for position in positions]
         described = described_table(columns_at(own_table(columns.table), positions), names, inputs, labels, options)
         return dependence_in_table(*described, range(n_described), workers, options.score_model)
 
