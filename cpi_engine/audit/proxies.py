@@ -31,13 +31,12 @@ from cpi_engine.measures.predictors import on_new_rows, stand_in_y
 from cpi_engine.models import Asked, Model, as_source, prediction_of, resolve, select_output_for_loss, with_cutoff
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.results import Proxies
+from cpi_engine.results import FEWEST_ROWS, Proxies
 from cpi_engine.text import listing
 from cpi_engine.verify import duplicate_sets
 
 # A number with more values than the first is cut into bands.
 MOST_NUMBERS, MOST_LABELS = 10, 20
-FEWEST_ROWS = 20
 
 
 def proxies(

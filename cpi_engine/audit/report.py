@@ -92,7 +92,7 @@ def report(
         sections=sections,
         cautions=texts(cautions, "warning"),
         comparison=comparison,
-        remarks=texts(notes, "note"),
+        remarks=texts([note for note in notes if note.code != "missed"], "note"),
         agreement=list(about_agreement(comparison)) if model_set.several else [],
         picture=picture(comparison.plot) if model_set.several else None,
         causes={cause: text for cause, text in CAUSES.items() if cause in set(comparison.disagreements["cause"])},

@@ -16,6 +16,7 @@ from cpi_engine.inference.verdicts import verdicts
 # The better the others predict a unit, the less likely is it to pass alone. So its families get this share of its level
 # times the square of its R², and all claims together hold the level. The rule is empirical.
 MOST_FAMILY_SHARE = 0.6
+CLEARLY_LARGER = 3.0
 
 
 class Estimates(NamedTuple):
@@ -82,7 +83,8 @@ def table_of(baseline: Baseline, estimates: dict[str, Estimates], alpha: float) 
     table["p_value"] = [of_unit.p_value for of_unit in estimates.values()]
     table["p_adjusted"] = holm(table["p_value"].to_numpy())
     # Where the two tests only just fall on either side of alpha, the model has missed nothing.
-    table["missed"] = (holm(table["p_adds"].to_numpy()) < alpha) & (table["p_value"] > alpha)
+    is_not_taken = (table["p_value"] > alpha) & (table["p_need"] > CLEARLY_LARGER * table["p_adds"])
+    table["missed"] = (holm(table["p_adds"].to_numpy()) < alpha) & is_not_taken
     return table.assign(verdict=verdicts(table, _advantage(baseline), alpha))
 
 

@@ -46,5 +46,5 @@ from cpi_engine.results.importance_file import importance_json
 from cpi_engine.results.importance_tables import Conditioning, inference_of, is_collapsed
 from cpi_engine.results.plotting import TOP, leading, plot_results, require_kind, rise_in
 from cpi_engine.results.proxies import PROXIES_KINDS, Proxies, proxies_json, proxies_page, sentences_on
-from cpi_engine.results.proxies_text import CAVEAT, is_predicted, levels_table
+from cpi_engine.results.proxies_text import CAVEAT, FEWEST_ROWS, is_predicted, levels_table
 from cpi_engine.results.selection import Selection, selection_json, selection_page, selection_table

@@ -15,7 +15,7 @@ from cpi_engine.results.plotting import leading
 from cpi_engine.text import listing
 
 EXPLANATION_KINDS = ("bar", "dot", "marginal", "effects", "dependence", "segments", "interactions")
-MOST_POINTS = 80
+MOST_POINTS, MOST_WIDTH = 80, 3
 
 
 def plot_explanation(
@@ -69,12 +69,19 @@ def plot_segments(segments: pd.DataFrame, info: dict[str, Any], canvas: Canvas, 
     in_loss = (
         info if info["segment_loss"] == info["loss"] else {"loss": info["segment_loss"], "is_negated_score": False}
     )
-    return draw_side_by_side(
+    margins = (by_segment(segments, "ci_high") - values).loc[shown]
+    ax = draw_side_by_side(
         values.loc[shown],
         pd.DataFrame(False, shown, values.columns),
         canvas,
         quantity=f"{change_in_loss(in_loss)}, given the other features",
         title=". ".join(filter(None, notes)),
-        margins=(by_segment(segments, "ci_high") - values).loc[shown],
+        margins=margins,
         differing=differing,
     )
+    # The long intervals of a segment of a few rows may run off the picture, so that they do not squash all others.
+    is_typical = margins.max() <= MOST_WIDTH * margins.max().median()
+    low, high = ((values.loc[shown] + sign * margins).loc[:, is_typical].stack() for sign in (-1, 1))
+    if not is_typical.all() and high.max() > low.min():
+        ax.set_xlim(min(low.min(), 0), 1.05 * high.max())
+    return ax

@@ -14,6 +14,7 @@ CAVEAT = (
     "better model than ours may predict a column better."
 )
 CHANCE = {"AUC": 0.5, "R²": 0.0}
+FEWEST_ROWS = 20
 MOST_CARRIERS, LEAST_CARRIED = 4, 0.05
 
 
@@ -22,25 +23,20 @@ def about_column(
 ) -> Iterator[str]:
     yield _on_predictability(name, predictability, len(outcomes))
     output, outcomes = info["outputs"][name], outcomes.rename(index=str)
-    reference = outcomes["rows"].idxmax() if outcomes["ratio"].isna().all() else _reference(outcomes)
-    furthest, gap, margin = _furthest(outcomes, reference, "prediction")
+    if len(outcomes) < 2:  # the others have no row that counts
+        return
+    if (outcomes["rows"] >= FEWEST_ROWS).sum() >= 2:
+        outcomes = outcomes[outcomes["rows"] >= FEWEST_ROWS]
+    high, low = _extremes(outcomes, "prediction")
+    gap = high["prediction"] - low["prediction"]
+    is_clear = gap > np.hypot(high["prediction"] - high["prediction_low"], low["prediction_high"] - low["prediction"])
     what = f"probability of {_quoted(output)}" if info["task"] == "classification" else "prediction"
-    is_clear = abs(gap) > margin
-    means = outcomes["prediction"].map(plain_number)
-    text = (
-        f"The mean {what} is {means[furthest]} for {_quoted(furthest)} and {means[reference]} for {_quoted(reference)}"
-    )
-    yield (
-        f"{text}."
-        if is_clear or np.isnan(margin)
-        else f"{text}; the true gap may be up to {plain_number(abs(gap) + margin)}."
-    )
+    means = (f"{plain_number(level['prediction'])} for {_quoted(level.name)}" for level in (high, low))
+    widest = outcomes["prediction_high"].max() - outcomes["prediction_low"].min()
+    doubt = "" if is_clear else f"; chance could explain that, but the true gap may be up to {plain_number(widest)}"
+    yield f"The mean {what} is {' and '.join(means)}{doubt}."
     if outcomes["rate"].notna().any():
-        level, *_ = _furthest(outcomes, reference, "rate")
-        rates, ratio = outcomes["rate"], outcomes.loc[level, ["ratio", "ratio_low", "ratio_high"]]
-        text = f"The model decides for {_quoted(output)} in {rates[level]:.1%} of {_quoted(level)}"
-        text += f" and {rates[reference]:.1%} of {_quoted(reference)}"
-        yield f"{text}." if ratio.isna().any() else f"{text}, a ratio of {_interval('{:.2f}'.format, *ratio)}."
+        yield _on_rates(output, *_extremes(outcomes, "rate"))
     shares = carriers["share"][carriers["share"] >= LEAST_CARRIED][:MOST_CARRIERS]
     if is_clear and len(shares):
         named = ", ".join(f"{_quoted(feature)} ({share:.0%})" for feature, share in shares.items())
@@ -65,18 +61,21 @@ def _on_predictability(name: str, predictability: pd.Series, n_levels: int) -> s
     return f"The model's inputs predict {_quoted(name)}{which} with {reached}, {chance}."
 
 
-def _reference(outcomes: pd.DataFrame) -> Any:
-    return outcomes.index[(outcomes["ratio_low"] == 1) & (outcomes["ratio_high"] == 1)][0]
+def _extremes(outcomes: pd.DataFrame, column: str) -> tuple[pd.Series, pd.Series]:
+    """Return the lines of the two levels that lie furthest apart by the inner ends of their intervals."""
+    top = outcomes[f"{column}_low"].fillna(outcomes[column]).idxmax()
+    bottom = outcomes[f"{column}_high"].fillna(outcomes[column]).drop(top).idxmin()
+    low, high = sorted((outcomes.loc[bottom], outcomes.loc[top]), key=lambda level: level[column])
+    return high, low
 
 
-def _furthest(outcomes: pd.DataFrame, reference: Any, column: str) -> tuple[Any, float, float]:
-    """Return the level that lies furthest from the reference beyond doubt, or else at all; its gap; and the margin."""
-    margins = (outcomes[f"{column}_high"] - outcomes[f"{column}_low"]) / 2
-    gaps = (outcomes[column] - outcomes[column][reference]).drop(index=[reference], errors="ignore")
-    margins = np.hypot(margins[gaps.index], margins[reference])
-    beyond_doubt = gaps.abs() - margins
-    level = (beyond_doubt if (beyond_doubt > 0).any() else gaps.abs() + margins.fillna(0)).idxmax()
-    return level, gaps[level], margins[level]
+def _on_rates(output: Any, high: pd.Series, low: pd.Series) -> str:
+    """Give the ratio too, if one of the two levels is the one that ratios are to."""
+    first, second = (low, high) if high["ratio_low"] == high["ratio_high"] == 1 else (high, low)
+    rates = " and ".join(f"{level['rate']:.1%} of {_quoted(level.name)}" for level in (first, second))
+    has_ratio = second["ratio_low"] == second["ratio_high"] == 1
+    ratio = _interval("{:.2f}".format, *first[["ratio", "ratio_low", "ratio_high"]])
+    return f"The model decides for {_quoted(output)} in {rates}{f', a ratio of {ratio}' if has_ratio else ''}."
 
 
 def levels_table(outcomes: pd.DataFrame) -> pd.DataFrame:

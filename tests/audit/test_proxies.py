@@ -101,6 +101,12 @@ def test_an_absence_is_an_upper_bound_and_a_better_proxy_hides_none(found):
     assert "carried chiefly by “debt”" in text and "None of this is a legal finding" in text
 
 
+def test_a_level_of_a_few_rows_is_not_the_headline():
+    group = X["group"].mask(X["debt"] == X["debt"].max())
+    text = " ".join(str(cpi.proxies(MODEL, X, group)).split("By group")[0].split())
+    assert "of “few” and" in text and "a ratio of" in text and "missing" not in text
+
+
 def test_a_number_is_cut_into_bands(found):
     bands = found.outcomes.loc["age"]
     assert bands["rows"].tolist() == [300] * 5 and bands["prediction"].is_monotonic_decreasing
