@@ -26,10 +26,12 @@ def objective_of(fit: Any, is_original: bool = True) -> cpi.Objective:
         return cpi.Objective()
     labels = labels_of(model)
     family = getattr(model, "family", None)
+    recorded = [np.any(getattr(model, name, None)) for name in ("offset", "exposure")]
     return cpi.Objective(
         predict=partial(_shares, fit, labels) if labels and is_original else None,
         link=partial(_shift_of_first_class, family.link) if labels and family else link,
-        has_offset=any(np.any(getattr(model, name, None)) for name in ("offset", "exposure")),
+        has_offset=any(recorded),
+        has_exposure_and_offset=all(recorded),
         offset_keyword=None if descends_from(model, "statsmodels", "RegressionModel") else "offset",
         tweedie_power=getattr(family, "var_power", None),
     )

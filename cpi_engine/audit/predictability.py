@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats
-from cpi_engine.data import Levels, RowStructure, Sample, without_far_values
+from cpi_engine.data import Levels, RowStructure, Sample, with_dates_read, without_far_values
 from cpi_engine.inference import Means, auc_interval, r_squared_interval
 from cpi_engine.score_models import CrossFitting, Design
 
@@ -31,7 +31,7 @@ def predictability_of(
         return by_row
 
     if levels.are_bands:
-        numbers = _numbers(column)
+        numbers = _numbers(with_dates_read(column.infer_objects()))
         is_known = ~np.isnan(numbers)
         values = np.where(is_known, numbers, numbers[is_known].mean())
         values = (values - values.mean()) / values.std()

@@ -17,6 +17,7 @@ from cpi_engine.data import (
     Unit,
     decisions,
     described_sample,
+    is_plain_number,
     levels_of,
     row_structure,
     values_by_row,
@@ -133,6 +134,7 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
     alpha, own_names = float(options.alpha), scored.model.names_in_x
     targets = sample.targets
     has_two_classes = len(targets) == 1 and len(targets[0].classes or ()) == 2
+    is_one_mean = len(targets) == 1 and is_plain_number(targets[0])
     outputs = effect_outputs(targets)[has_two_classes:]
     predicted, decided, is_scored = _by_row(scored, outputs)
     means = Means(sample.weight * is_scored, structure.groupings, alpha)
@@ -158,7 +160,7 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
         carriers[name] = pd.Series(shares, [unit.name for unit in scored.units], name="share").sort_values(
             ascending=False, kind="stable"
         )
-        followed[name] = output_names(targets)[has_two_classes:][output]
+        followed[name] = None if is_one_mean else output_names(targets)[has_two_classes:][output]
         notes += _on_column(name, levels, name in own_names)
     return Proxies(
         predictability=pd.DataFrame(predictability.values(), pd.Index(predictability, name="column")),

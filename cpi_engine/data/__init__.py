@@ -12,7 +12,7 @@ from cpi_engine.data.alignment import (
 from cpi_engine.data.bands import Levels, levels_of, plain_label
 from cpi_engine.data.columns import Columns
 from cpi_engine.data.copies import copies, has_outside_copies
-from cpi_engine.data.dates import as_dates, holds_dates
+from cpi_engine.data.dates import as_dates, holds_dates, with_dates_read
 from cpi_engine.data.description import described_sample
 from cpi_engine.data.feature import Feature, as_numbers
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, name_finder
@@ -45,4 +45,4 @@ from cpi_engine.data.tables import (
 )
 from cpi_engine.data.target import Target, decisions, is_plain_number, priorities
 from cpi_engine.data.transform import Transform
-from cpi_engine.data.units import Groups, Names, Unit, arrange_units, input_units, is_auto, unit_positions
+from cpi_engine.data.units import Groups, Names, Unit, arrange_units, input_units, is_auto, listed, unit_positions

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Ints
+from cpi_engine.data.dates import with_dates_read
 from cpi_engine.data.labels import Label
 from cpi_engine.errors import DataMismatchError
 
@@ -28,7 +29,7 @@ def levels_of(given: Any, n_rows: int, name: str, *, most_numbers: int, most_lab
             f"{name} needs a column's name, or one value for each of {n_rows} rows, not shape {np.shape(given)}."
         )
     column = (given if isinstance(given, pd.Series) else pd.Series(np.asarray(given))).reset_index(drop=True)
-    column = column.infer_objects()
+    column = with_dates_read(column.infer_objects()) if column.nunique() > most_numbers else column.infer_objects()
     is_ordered = column.dtype.kind in "iufmM"
     if is_ordered and column.nunique() > most_numbers:
         levels = _bands(column)

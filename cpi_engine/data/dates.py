@@ -41,6 +41,14 @@ def likeliest_dates(text: pd.Series) -> pd.Series:
     return max(_readings(text.str.strip()), key=lambda dates: (dates.count(), -dates.dt.day.nunique()))
 
 
+def with_dates_read(column: pd.Series) -> pd.Series:
+    """Return a column of text as dates if every cell is one, and else as it is."""
+    if column.dtype.kind != "O" or not holds_dates(column):
+        return column
+    dates = likeliest_dates(column.astype(str).where(column.notna()))
+    return dates if dates.count() == column.count() else column
+
+
 def _readings(text: pd.Series) -> list[pd.Series]:
     readings = [_parsed(text, format="ISO8601")]
     if readings[0].count() < text.count():

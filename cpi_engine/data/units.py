@@ -59,7 +59,7 @@ def arrange_units(
     if features is None:
         return every, every
     among_inputs = _position_finder(inputs)
-    names = [inputs[among_inputs(item)].name if isinstance(item, Integral) else item for item in _listed(features)]
+    names = [inputs[among_inputs(item)].name if isinstance(item, Integral) else item for item in listed(features)]
     if not names:
         raise CPIError("features is empty. Name at least one, or pass None for all.")
     if by_member and isinstance(groups, Mapping):
@@ -79,7 +79,7 @@ def _grouped(units: list[Unit], groups: Groups) -> list[Unit]:
     grouped: dict[int, Unit | None] = {}
     position = _position_finder(units)
     for name, members in groups.items():
-        positions = sorted(set(map(position, _listed(members))))
+        positions = sorted(set(map(position, listed(members))))
         if not positions:
             raise CPIError(f"The group {name!r} is empty. Give it at least one column.")
         if twice := [units[each].name for each in positions if each in grouped]:
@@ -116,5 +116,5 @@ def _position_finder(units: list[Unit]) -> Callable[[Any], int]:
     return position
 
 
-def _listed(names: Any) -> list[Any]:
+def listed(names: Any) -> list[Any]:
     return [names] if isinstance(names, str) or not np.iterable(names) else list(names)

@@ -1,6 +1,6 @@
 """A unit's importance in each segment of the rows, and a test of whether it differs between them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,10 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Levels
 from cpi_engine.inference.corrections import holm
 from cpi_engine.inference.evidence import Baseline, Evidence
-from cpi_engine.inference.standard_errors import degrees_of_freedom, variance_over_rows
+from cpi_engine.inference.standard_errors import variance_over_rows
 
 SEGMENT_COLUMNS = ["segment", "feature", "importance", "ci_low", "ci_high", "p_differs"]
+FEWEST_INDEPENDENT = 1.5
 
 
 class BySegment(NamedTuple):
@@ -35,11 +36,19 @@ class Segments:
         self.codes: Ints = np.searchsorted(present, levels.codes).clip(max=len(present) - 1)
         self.shares = np.bincount(self.codes, weight) / weight.sum()
         groupings = baseline.structure.groupings
-        self.n_independent = np.array(
-            [variance_over_rows([], weight * (self.codes == code), True, groupings)[1] for code in range(len(present))]
-        )
+        inside, outside = np.array(
+            [
+                [_n_independent(weight * is_part, groupings) for is_part in (self.codes == code, self.codes != code)]
+                for code in range(len(present))
+            ]
+        ).T
         # The segments' own means use up as many sets of rows, unless the sets run through them.
-        self.freedom = baseline.n_independent * (1 - self.shares @ (1 / self.n_independent))
+        self.freedom = baseline.n_independent * (1 - self.shares @ (1 / inside))
+        # A segment's own spread is known only as well as its rows tell it, and a single row does not.
+        self.own_freedom, self.gap_freedom = (
+            np.where(count >= FEWEST_INDEPENDENT, np.minimum(count - 1, self.freedom), np.nan)
+            for count in (inside, np.minimum(inside, outside))
+        )
 
     @property
     def uses_default_loss(self) -> bool:
@@ -48,7 +57,7 @@ class Segments:
 
     @property
     def can_be_tested(self) -> bool:
-        return len(self.labels) > 1 and self.freedom >= 1
+        return bool(self.freedom >= 1 and np.isfinite(self.gap_freedom).any())
 
     def of(self, evidence: Evidence) -> BySegment:
         """Hold each segment against the rest, with Bonferroni's correction.
@@ -72,11 +81,12 @@ class Segments:
             of_gaps[code] = max(baseline.standard_error(left * contrast) ** 2, pooled / (share * rest))
         # All segments take their new values from the same rows.
         errors = np.sqrt(of_means + (not self.uses_default_loss) * baseline.standard_error(evidence.rise_as_donor) ** 2)
-        if len(means) == 1:
+        if not self.can_be_tested:
             return BySegment(means, errors, np.nan)
         z = np.abs(means - shares @ means) / (1 - shares) / np.sqrt(of_gaps + 1e-300)
-        n_tests = len(means) if len(means) > 2 else 1
-        return BySegment(means, errors, min(2 * n_tests * float(stdtr(self.freedom, -z.max())), 1))
+        p_values = 2 * stdtr(self.gap_freedom, -z)[np.isfinite(self.gap_freedom)]
+        n_tests = len(p_values) if len(means) > 2 else 1
+        return BySegment(means, errors, min(n_tests * float(p_values.min()), 1))
 
     def table(self, names: pd.Index, found: Mapping[str, BySegment], alpha: float) -> pd.DataFrame:
         """Give each segment and unit a line. A unit that was not `found` moves nothing."""
@@ -84,7 +94,7 @@ class Segments:
             np.zeros(len(self.labels)), np.zeros(len(self.labels)), 1.0 if self.can_be_tested else np.nan
         )
         importance, errors, p_values = map(np.array, zip(*(found.get(name, nothing) for name in names), strict=True))
-        margins = stdtrit(degrees_of_freedom(self.freedom + 1), 1 - alpha / 2) * errors
+        margins = stdtrit(self.own_freedom, 1 - alpha / 2) * errors
         columns = [
             pd.Series(self.labels, dtype=object).repeat(len(names)).infer_objects().to_numpy(),
             np.tile(names, len(self.labels)),
@@ -92,3 +102,7 @@ class Segments:
             np.tile(holm(p_values), len(self.labels)),
         ]
         return pd.DataFrame(dict(zip(SEGMENT_COLUMNS, columns, strict=True)))
+
+
+def _n_independent(weight: Floats, groupings: Sequence[Ints]) -> float:
+    return variance_over_rows([], weight, True, groupings)[1] if weight.any() else 0.0

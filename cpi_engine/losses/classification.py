@@ -40,6 +40,10 @@ class ErrorRate(ClassLoss):
     def _table(self, shares: Floats, target: Target) -> Floats:
         return 1 - np.eye(target.n_outputs)[decisions(target, shares)]
 
+    def _least(self, loss_at: Callable[[Floats], float], observed: Floats) -> float:
+        """Always answer the commonest class, whatever a cut-off would make of its share."""
+        return loss_at(np.eye(len(observed))[observed.argmax()])
+
 
 class Brier(ClassLoss):
     name = "brier"

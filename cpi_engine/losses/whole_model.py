@@ -106,7 +106,8 @@ def _levels(numbers: Sequence[float]) -> Sequence[float]:
 
 def _by_name(name: str, numbers: list[float], targets: Sequence[Target]) -> Loss:
     if name == "pinball":
-        levels = _levels(numbers) or [target.quantile for target in targets if target.quantile]
+        own = [target.quantile for target in targets if target.quantile]
+        levels = own if sorted(numbers) in ([], sorted(own)) else _levels(numbers)
         if len(levels) != len(targets):
             raise CPIError(
                 f"The pinball loss needs the level of each of the model's {len(targets)} output(s), as in "

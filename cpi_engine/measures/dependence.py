@@ -1,6 +1,6 @@
 """What the columns of a table say about each other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,12 @@ from cpi_engine.data import (
     columns_of,
     described_sample,
     is_auto,
+    listed,
     row_labels,
     row_structure,
 )
 from cpi_engine.engine import dependence_in_table
-from cpi_engine.errors import DataMismatchError, warn
+from cpi_engine.errors import CPIError, DataMismatchError, warn
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.options import RandomState
 from cpi_engine.parallel.workers import Workers
@@ -84,12 +85,24 @@ def units_of(
     options: ExplainOptions,
 ) -> tuple[list[Unit], list[Unit], frozenset[str]]:
     """Return all units once the groups are made, those that were asked for, and the names of the groups."""
+    _require_not_withheld(names, labels, options)
     columns = [Unit(name, (index,)) for index, name in enumerate(names)]
     if not is_auto(options.groups):
         return *arrange_units(columns, options.groups, options.features), frozenset(map(str, options.groups or ()))
     groups = automatic_groups(table, names, inputs, workers, labels, options)
     # The user cannot know the groups' names beforehand, so a member stands for its group.
     return *arrange_units(columns, groups, options.features, by_member=True), frozenset(groups)
+
+
+def _require_not_withheld(names: Sequence[str], labels: RowLabels, options: ExplainOptions) -> None:
+    groups = options.groups if isinstance(options.groups, Mapping) else {}
+    for keyword, name in labels.columns.items():
+        is_withheld = name not in names and name not in groups
+        if is_withheld and any(name in listed(given) for given in (options.features, *groups.values())):
+            raise CPIError(
+                f"{name!r} is no feature, since {keyword.split()[0]}= names it and no fitted model reads it. Pass its "
+                f"values in place of its name, as in {keyword.split()[0]}=X[{name!r}], to keep it as a feature."
+            )
 
 
 def automatic_groups(

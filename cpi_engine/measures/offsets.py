@@ -44,6 +44,11 @@ def offset_of(
                 f"The model was fitted with an exposure or an offset, and predicts y only with it. So {WAY_ON}."
             )
         return None, []
+    if model.objective.has_exposure_and_offset and (labels.exposure is None or labels.offset is None):
+        raise DataMismatchError(
+            "The model was fitted with both an exposure and an offset. "
+            "Pass exposure= and offset= (--exposure, --offset)."
+        )
     target = sample.targets[0]
     is_one_number = target.task == "regression" and (sample.y == sample.y[0]).all()
     if not (is_one_number or (len(sample.targets), len(target.classes or ())) == (1, 2)):

@@ -26,6 +26,8 @@ class Objective:
         The raw score that the library drops when it is given an offset.
     has_offset
         Whether it was fitted with an offset or exposure, or None if it may have been and does not record that.
+    has_exposure_and_offset
+        Whether it was fitted with both, so that one alone does not give its prediction.
     offset_keyword
         The keyword under which `fit` takes an offset.
     query_keywords
@@ -47,6 +49,7 @@ class Objective:
     link: Literal["identity", "exp", "logistic"] | Shift | None = None
     start: float = 0.0
     has_offset: bool | None = False
+    has_exposure_and_offset: bool = False
     offset_keyword: str | None = None
     query_keywords: Callable[[Ints], Mapping[str, Any]] | None = None
     survival_y: Callable[[Floats, Floats], Any] | None = None

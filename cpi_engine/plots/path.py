@@ -25,5 +25,5 @@ def draw_path(losses: pd.Series, n_kept: int, limit: float, canvas: Canvas, *, q
         ax.locator_params("x", integer=True)
     ax.set_ylabel(printable(quantity), parse_math=False)
     ax.legend(frameon=False)
-    caption(ax, "x", "Features", "These rows chose the path, so new rows will show a little more loss")
+    caption(ax, "x", "Features", "These rows chose the path, so new rows will show more loss")
     return ax

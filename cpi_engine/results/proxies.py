@@ -68,7 +68,7 @@ class Proxies:
         column = self.predictability.index[0] if column is None else column
         if column not in self.predictability.index:
             raise unknown_choice("protected column", column, self.predictability.index)
-        output = label(self.info["outputs"][column])
+        output = self.info["outputs"][column]
         if kind == "carriers":
             shares = self.carriers.loc[column, "share"]
             shown = shares[shares.abs().rank(ascending=False, method="first", na_option="bottom") <= MOST_DRAWN]
@@ -78,7 +78,8 @@ class Proxies:
         outcomes = self.outcomes.loc[column]
         name = "rate" if outcomes["rate"].notna().any() else "prediction"
         table = outcomes[[name, f"{name}_low", f"{name}_high"]].set_axis(["value", "low", "high"], axis=1)
-        quantity = f"Share of decisions for {output}" if name == "rate" else f"Mean prediction of {output}"
+        quantity = "Share of decisions for" if name == "rate" else "Mean prediction of"
+        quantity = "Mean prediction" if output is None else f"{quantity} {label(output)}"
         title = f"By {label(column)}. Lines: {100 * (1 - self.info['alpha']):g}% intervals"
         return draw_values(table.assign(collapsed=False), "bar", ax, horizontal=True, quantity=quantity, title=title)
 

@@ -30,10 +30,10 @@ def about_column(
     high, low = _extremes(outcomes, "prediction")
     gap = high["prediction"] - low["prediction"]
     is_clear = gap > np.hypot(high["prediction"] - high["prediction_low"], low["prediction_high"] - low["prediction"])
-    what = f"probability of {_quoted(output)}" if info["task"] == "classification" else "prediction"
+    what = "probability" if info["task"] == "classification" else "prediction"
+    what += "" if output is None else f" of {_quoted(output)}"
     means = (f"{plain_number(level['prediction'])} for {_quoted(level.name)}" for level in (high, low))
-    widest = outcomes["prediction_high"].max() - outcomes["prediction_low"].min()
-    doubt = "" if is_clear else f"; chance could explain that, but the true gap may be up to {plain_number(widest)}"
+    doubt = "" if is_clear else f"; chance could explain that, but {_on_widest_gap(outcomes, info['task'])}"
     yield f"The mean {what} is {' and '.join(means)}{doubt}."
     if outcomes["rate"].notna().any():
         yield _on_rates(output, *_extremes(outcomes, "rate"))
@@ -41,6 +41,13 @@ def about_column(
     if is_clear and len(shares):
         named = ", ".join(f"{_quoted(feature)} ({share:.0%})" for feature, share in shares.items())
         yield f"The gap in predictions is carried chiefly by {named}."
+
+
+def _on_widest_gap(outcomes: pd.DataFrame, task: str) -> str:
+    if not (outcomes["prediction_low"] < outcomes["prediction_high"])[outcomes["rows"] < FEWEST_ROWS].all():
+        return "the rows are too few to bound the true gap"
+    widest = outcomes["prediction_high"].max() - outcomes["prediction_low"].min()
+    return f"the true gap may be up to {plain_number(min(widest, 1) if task == 'classification' else widest)}"
 
 
 def is_predicted(predictability: pd.Series, least: float = 0.005) -> bool:

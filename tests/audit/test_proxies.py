@@ -194,3 +194,22 @@ def test_the_command_gives_the_librarys_answer(found, run_cpi, tmp_path):
         "column,level,rows,"
     )
     assert "--protected" in run_cpi("proxies", model, rows, "--trust").err
+
+
+def test_dates_as_text_are_predicted_like_dates():
+    born = pd.Timestamp("2020") - pd.to_timedelta((365 * X["age"]).round(), "D")
+    found = cpi.proxies(MODEL, X.assign(born=born, text=born.dt.strftime("%Y-%m-%d")), ["born", "text"])
+    pd.testing.assert_series_equal(*(line for _, line in found.predictability.iterrows()), check_names=False)
+
+
+def test_levels_of_single_rows_give_no_bound():
+    found = cpi.proxies(MODEL, X.assign(person=[f"p{row}" for row in range(len(X))]), "person")
+    assert "may be up to" not in " ".join(str(found).split())
+
+
+def test_a_column_that_was_withheld_from_the_copies_is_named_as_such(tmp_path):
+    table, groups = X[[*INPUTS, "age"]], {"means": ["age", "savings"]}
+    with pytest.raises(cpi.CPIError, match=r"protected=X\['age'\]"):
+        cpi.report(
+            linear_model.LogisticRegression(), table, Y, tmp_path / "r.html", cv=2, protected="age", groups=groups
+        )

@@ -55,7 +55,8 @@ def by_boruta(model, X, y):
 def by_shap(model, X, y):
     from probatus.feature_elimination import ShapRFECV
 
-    elimination = ShapRFECV(model, step=0.2, cv=FOLDS, scoring=scoring(model), n_jobs=1, random_state=0).fit(X, y)
+    elimination = ShapRFECV(model, step=0.2, cv=FOLDS, scoring=scoring(model), n_jobs=1, random_state=0)
+    elimination.fit(X, y, check_additivity=False)
     return list(elimination.get_reduced_features_set("best"))
 
 

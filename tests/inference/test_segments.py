@@ -85,3 +85,21 @@ def test_they_are_saved_and_drawn(result, tmp_path):
     assert stored.plot("segments", ax=new_figure()).get_yticklabels()[0].get_text() == "price (differs)"
     with pytest.raises(cpi.CPIError, match="by="):
         cpi.explain(model, X, Y, rows="held_out", features="noise").plot("segments")
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_a_segment_of_a_few_rows_proves_nothing_by_one_far_rise(result, size):
+    by = np.arange(len(X)) % 2
+    by[[result.per_row["season"].argmax(), *range(size - 1)]] = 2
+    segments = cpi.explain(model, X, Y, rows="held_out", by=by, features="season").segments
+    assert segments["p_differs"].min() > 0.05
+    assert np.isnan(segments["ci_low"].iloc[2]) if size == 1 else segments["ci_low"].iloc[2] < 2
+
+
+def test_dates_as_text_are_cut_like_dates():
+    days = pd.Series(pd.date_range("2020-01-01", periods=len(X)))
+    as_dates, as_text = (
+        cpi.explain(model, X, Y, rows="held_out", by=by, features="season").segments
+        for by in (days, days.dt.strftime("%d/%m/%Y"))
+    )
+    pd.testing.assert_frame_equal(as_text, as_dates)

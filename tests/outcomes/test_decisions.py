@@ -69,3 +69,10 @@ def test_decisions_among_three_classes_may_follow_any_rule():
 def test_a_cutoff_that_cannot_apply_is_refused(model, y, cutoff, message):
     with pytest.raises(cpi.CPIError, match=message):
         cpi.explain(model, X, y, rows="held_out", cutoff=cutoff)
+
+
+@pytest.mark.filterwarnings("ignore:.*no better than a constant")
+@pytest.mark.parametrize("loss", ["error_rate", "balanced_accuracy"])
+def test_the_best_constant_ignores_the_cutoff(loss):
+    plain, low = (cpi.explain(MODEL, X, Y, rows="held_out", cutoff=at, loss=loss).info for at in (None, 0.01))
+    assert low["constant_loss"] == plain["constant_loss"]

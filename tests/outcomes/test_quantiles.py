@@ -148,3 +148,10 @@ def test_models_of_other_quantiles_are_not_compared():
 def test_a_wrong_level_is_named(loss, message):
     with pytest.raises(cpi.CPIError, match=message):
         cpi.explain(truth, X, Y, rows="held_out", loss=loss)
+
+
+def test_levels_that_the_model_records_are_matched_in_any_order():
+    model = boosted("xgboost", [0.9, 0.1]).fit(*OLD)
+    own, named = (cpi.explain(model, X, Y, rows="held_out", loss=loss) for loss in (None, "pinball:0.1,0.9"))
+    assert named.info["model_loss"] == own.info["model_loss"]
+    assert ", quantile 0." in str(cpi.proxies(model, X.assign(far=X["spread"] > 0.5), "far")).replace("\n ", "")

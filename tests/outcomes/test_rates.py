@@ -233,3 +233,12 @@ def test_the_command_a_comparison_and_a_report_take_the_exposure(run_cpi, tmp_pa
     assert compared.values["trees"].tolist() == pytest.approx(expected.values.tolist())
     assert run_cpi("report", path, "--data", table, *flags, "-o", tmp_path / "report.html").code == 0
     assert "Poisson deviance" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("keyword", ["exposure", "offset"])
+def test_a_fit_with_an_exposure_and_an_offset_needs_both(keyword):
+    api = pytest.importorskip("statsmodels.api")
+    both = {"exposure": YEARS, "offset": np.sin(np.arange(len(X)))}
+    fit = api.GLM(CLAIMS, X, family=api.families.Poisson(), **both).fit()
+    with pytest.raises(cpi.DataMismatchError, match="both an exposure and an offset"):
+        cpi.explain(fit, X, CLAIMS, cv=2, **{keyword: both[keyword]})
