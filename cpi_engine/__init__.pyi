@@ -25,6 +25,8 @@ from .models.hooks import Training as Training
 from .models.hooks import hookimpl as hookimpl
 from .models.loading import load_forest as load_forest
 from .models.objective import Objective as Objective
+from .models.opening import open_model as open_model
+from .models.source import Source as Source
 from .results.dependence import Dependence as Dependence
 from .results.explanation import Explanation as Explanation
 from .results.importance import Importance as Importance

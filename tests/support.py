@@ -15,7 +15,7 @@ from cpi_engine.cli.options import DataFlags
 from cpi_engine.engine import perturb, predict_baseline
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.problem import prepare
-from cpi_engine.models import as_source, resolve
+from cpi_engine.models import open_model, resolve
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
@@ -150,7 +150,7 @@ def evidence_of(model, X, y, **keywords):
     """The first three steps of `explain`: the baseline, and the evidence by feature."""
     options = ExplainOptions(**keywords)
     labels = options.labels(X, y)
-    problem = prepare(resolve(as_source(model), X, y, options.scored_rows, labels.columns), y, labels, options).problem
+    problem = prepare(resolve(open_model(model), X, y, options.scored_rows, labels.columns), y, labels, options).problem
     baseline = predict_baseline(problem)
     return baseline, {
         each.unit.name: each for batch in perturb(problem, baseline, problem.study.units) for each in batch

@@ -30,7 +30,8 @@ def task_of(table, rng):
     if not (targets := [name for name in [*numbers, *classes] if name != "rownames"]):
         return None
     target = targets[rng.integers(len(targets))]
-    table = table.mask(table.isin([np.inf, -np.inf])).dropna(subset=target).drop(columns="rownames", errors="ignore")
+    table[numbers] = table[numbers].where(table[numbers].abs() < 1e38)  # a forest takes only what float32 holds
+    table = table.dropna(subset=target).drop(columns="rownames", errors="ignore")
     X = table.drop(columns=target).assign(pure_noise=rng.normal(size=len(table)))
     kind = ensemble.RandomForestClassifier if target in classes else ensemble.RandomForestRegressor
     labels = pipeline.make_pipeline(

@@ -29,7 +29,7 @@ from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.explanation import NotedExplanation, explanation_of
 from cpi_engine.measures.problem import Prepared, prepare
 from cpi_engine.measures.tree_loop import prepare_trees
-from cpi_engine.models import as_source
+from cpi_engine.models import open_model
 from cpi_engine.notes import Note
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.sampling import Method
@@ -134,7 +134,7 @@ def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions,
     models = {}
     for name, model in given.items():
         with blaming(str(name) if len(given) > 1 else None):
-            models[str(name)] = load_audited(as_source(model), X, y, labels, options)
+            models[str(name)] = load_audited(open_model(model), X, y, labels, options)
     forests = {name: audited.forest for name, audited in models.items() if audited.forest}
     _require_one_task({name: forest.targets for name, forest in forests.items()})
     _require_one_target(forests, options.per_tree.held_out)
@@ -164,7 +164,7 @@ def _shared_inputs(models: Mapping[str, AuditedModel]) -> dict[str, Feature]:
     for audited in models.values():
         recorded = dict(zip(audited.model.names, audited.model.inputs, strict=True))
         for name, own_columns in audited.columns.items():
-            if name not in inputs or recorded[own_columns[0]].categories:
+            if name not in inputs or recorded[own_columns[0]].is_categorical:
                 inputs[name] = recorded[own_columns[0]]
     return inputs
 

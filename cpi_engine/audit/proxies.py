@@ -29,7 +29,7 @@ from cpi_engine.measures.curves import output_names
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.options import RandomState
 from cpi_engine.measures.predictors import on_new_rows, stand_in_y
-from cpi_engine.models import Asked, Model, as_source, prediction_of, resolve, select_output_for_loss, with_cutoff
+from cpi_engine.models import Asked, Model, open_model, prediction_of, resolve, select_output_for_loss, with_cutoff
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import FEWEST_ROWS, Proxies
@@ -84,7 +84,7 @@ def proxies(
     columns, labels = protected_columns(X, protected, options.labels(X, None))
     if not columns:
         raise CPIError("Name at least one protected column.")
-    resolved = resolve(as_source(model), X, None, "held_out", labels.columns)
+    resolved = resolve(open_model(model), X, None, "held_out", labels.columns)
     prediction = prediction_of(resolved, None, Asked())
     if cutoff is not None:
         prediction = with_cutoff(prediction, cutoff)

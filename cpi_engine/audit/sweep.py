@@ -10,7 +10,7 @@ import pandas as pd
 from cpi_engine.errors import CollapsedGridWarning, CPIError, warn
 from cpi_engine.measures.options import Options
 from cpi_engine.measures.tree_loop import prepare_trees
-from cpi_engine.models import as_source, forest_for
+from cpi_engine.models import forest_for, open_model
 from cpi_engine.notes import raise_warnings
 from cpi_engine.pickles import public
 from cpi_engine.plots.several import draw_lines
@@ -141,7 +141,7 @@ def threshold_sweep(
     methods = {each: dataclasses.replace(chosen, threshold=each) for each in wanted}
     if not methods:
         raise CPIError("thresholds is empty. Give at least one number from 0 to 1.")
-    source = as_source(model)
+    source = open_model(model)
     loop = prepare_trees(source, forest_for(source, X, y, settings.held_out), X, y, settings)
     scored = loop.run(list(methods.values()))
     sweep = Sweep({float(threshold): result for threshold, (result, _) in zip(methods, scored, strict=True)})

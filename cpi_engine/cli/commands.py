@@ -272,9 +272,8 @@ def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: 
 
     model = Model(model_file, loading)
     table = Table(data_file, data, model.known, [loading.fit_weight])
-    weights = table.column(loading.fit_weight, "--fit-weight")
     with announcing_compilation():
-        findings = inspect_model(model.opened, table.X, table.y, fit_weight=weights, **model.arguments)
+        findings = inspect_model(model.source(table), table.X, table.y)
     for finding in findings:
         print(wrap(f"{finding.outcome:<8}{finding.name}: {finding.detail}"))
     if any(finding.outcome == "FAILED" for finding in findings):
@@ -287,10 +286,7 @@ def adapters() -> None:
     from cpi_engine.models import registry
 
     found = registry()
-    rows = [
-        (entry.adapter.name, entry.distribution, (entry.adapter.__doc__ or "").strip().partition("\n")[0])
-        for entry in found.installed
-    ]
+    rows: list[tuple[str, str, str]] = list(found.readers)
     rows += [(name, "FAILED", error) for name, error in found.failures.items()]
     rows.insert(0, ("adapter", "package", "reads"))
     first, second = (max(len(row[column]) for row in rows) for column in (0, 1))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from cpi_engine.models import (
     reading,
     recorded_targets,
     require_separate_trees,
+    with_names,
 )
 from cpi_engine.schema import Forest
 from cpi_engine.text import listing, unknown_choice
@@ -40,31 +42,23 @@ class Model:
     """A model file. It is loaded before the table, to say what to look for there, and perhaps again with it."""
 
     def __init__(self, path: Path, flags: ModelFlags, *, any_kind: bool = False) -> None:
-        self.path = path
-        self.flags, self.opened = flags, open_model(path, flags.trust)
-        self.arguments: dict[str, Any] = {
-            "adapter": flags.adapter,
-            **dict(_key_and_value(option) for option in options_by_model({path.stem: path}, flags)[path.stem]),
-        }
+        arguments = dict(_key_and_value(option) for option in options_by_model({path.stem: path}, flags)[path.stem])
         if flags.in_bag is not None:
             with flags.in_bag.open("rb") as file, reading(flags.in_bag):
-                self.arguments["in_bag"] = np.load(file)
+                arguments["in_bag"] = np.load(file)
+        self.flags = flags
+        self.opened = open_model(path, trust=flags.trust, **{"adapter": flags.adapter, **arguments})
         self.known: list[Forest] = []
         self.expected: list[Forest | Expected] = []
         try:
-            self.known.append(load_forest(self.opened, **self.arguments))
+            self.known.append(load_forest(self.opened))
             self.expected += self.known
         except InBagError:  # some models make sense only with their training data
             pass
         except UnsupportedModelError as error:
             if not any_kind or isinstance(error, InvalidModelError):
                 raise
-            if inputs := native_inputs(self.opened):
-                whole = (
-                    Transform(inputs=inputs, function=self.opened.predict) if hasattr(self.opened, "predict") else None
-                )
-                targets = recorded_targets(self.opened) or objective_of(self.opened).targets or (Target(),)
-                self.expected.append(Expected(inputs, targets, whole))
+            self.expected += _expected_by(self.opened)
 
     @classmethod
     def of_separate_trees(cls, path: Path, flags: ModelFlags) -> "Model":
@@ -74,16 +68,16 @@ class Model:
         return model
 
     def source(self, table: "Table") -> Source:
-        return Source(self.opened, self.arguments, table.column(self.flags.fit_weight, "--fit-weight"), self.path)
+        return replace(self.opened, fit_weight=table.column(self.flags.fit_weight, "--fit-weight"))
 
     def alone(self) -> Forest:
         if self.flags.fit_weight is not None:
             raise CPIError("--fit-weight is a column of the training data, which is not in use here. Leave it out.")
-        return self.known[0] if self.known else load_forest(self.opened, **self.arguments)
+        return self.known[0] if self.known else load_forest(self.opened)
 
     def for_rows(self, table: "Table", held_out: bool) -> Forest | Source:
         """The source goes along where it can tell more: a live model its own prediction, and a file its bags."""
-        is_live = not isinstance(self.opened, Path | Forest)
+        is_live = not isinstance(self.opened.model, Path | Forest)
         if held_out:
             forest = self.alone()
             return self.source(table) if is_live or forest.trees[0].in_bag is None else forest
@@ -96,8 +90,15 @@ class Model:
         return self.checked_against(table)
 
     def checked_against(self, table: "Table") -> Forest:
-        weights = table.column(self.flags.fit_weight, "--fit-weight")
-        return load_forest(self.opened, table.X, table.y, fit_weight=weights, **self.arguments)
+        return load_forest(self.source(table), table.X, table.y)
+
+
+def _expected_by(source: Source) -> list[Expected]:
+    model = source.model
+    if not (inputs := with_names(native_inputs(model) or (), source)):
+        return []
+    whole = Transform(inputs=inputs, function=model.predict) if hasattr(model, "predict") else None
+    return [Expected(inputs, recorded_targets(model) or objective_of(model).targets or (Target(),), whole)]
 
 
 class Table:
@@ -125,7 +126,8 @@ class Table:
         dialect = Dialect(flags.separator, flags.decimal, flags.encoding, flags.sheet)
         by_name = complete and 0 < len(named) == sum(len(forest.inputs) for forest in forests)
         texts = [clusters] if clusters and name_finder([each.name for each in named])(clusters) == UNKNOWN else []
-        self.frame = read_table(path, expected, dialect, only_expected=by_name, as_text=texts)
+        hashed = {str(feature.name): feature.label_hashes for feature in named if feature.label_hashes is not None}
+        self.frame = read_table(path, expected, dialect, only_expected=by_name, as_text=texts, hashed=hashed)
         self.find = name_finder(list(self.frame.columns))
 
         features = {self.find(feature.name) for feature in named}

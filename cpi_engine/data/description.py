@@ -42,11 +42,12 @@ def described_sample(
     """Code a table of just the model's input columns, which are reported under `names`.
 
     Where the model's `inputs` have labels, text is a label even if it reads as a number. Where they have lost their
-    labels, so is a number.
+    labels or hash them, so is a number.
     """
     inputs = inputs or [Feature()] * len(names)
     features = [Feature()] * len(names)
-    if not is_sparse(table) and (isinstance(table, pd.DataFrame) or table.dtype.kind not in "biuf"):
+    has_hashes = any(feature.label_hashes is not None for feature in inputs)
+    if not is_sparse(table) and (isinstance(table, pd.DataFrame) or table.dtype.kind not in "biuf" or has_hashes):
         frame = pd.DataFrame(table, copy=False)
         described = [_described(column, taken) for (_, column), taken in zip(frame.items(), inputs, strict=True)]
         features = [feature for feature, _ in described]
@@ -57,16 +58,19 @@ def described_sample(
 
 def _described(column: pd.Series, taken_as: Feature) -> tuple[Feature, Floats]:
     is_category = isinstance(column.dtype, pd.CategoricalDtype)
+    if taken_as.label_hashes is not None:
+        taken_as.encode(column)  # which refuses labels that are spelt otherwise than in training
+    only_labels = taken_as.labels_lost or taken_as.label_hashes is not None
     if is_category and column.dtype.ordered:
         return Feature(ordered=True), np.where(column.isna(), np.nan, column.cat.codes)
-    if column.dtype.kind in "biuf" and not taken_as.labels_lost:
+    if column.dtype.kind in "biuf" and not only_labels:
         return Feature(), as_numbers(column, "X")
     if (times := _times_of_type(column)) is not None:
         return Feature(time_unit="s"), _seconds(times)
     # Text also stands for cells that cannot be compared, such as lists.
     text = column.astype(object).map(str).where(column.notna())
     codes, labels = pd.factorize(text, sort=True)
-    holds_labels = taken_as.labels_lost or (taken_as.categories and infer_dtype(column) == "string")
+    holds_labels = only_labels or (taken_as.categories and infer_dtype(column) == "string")
     if not (is_category or holds_labels) and (read := _read(pd.Series(labels, dtype=object))):
         feature, values = read
         return feature, np.append(values, np.nan)[codes]

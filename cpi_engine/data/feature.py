@@ -8,6 +8,7 @@ import pandas as pd
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data.dates import holds_dates, time_since_1970
+from cpi_engine.data.hashed_labels import hashed_codes
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, plain_labels
 from cpi_engine.errors import DataMismatchError, InvalidModelError, warn
 from cpi_engine.pickles import public
@@ -41,6 +42,9 @@ class Feature:
     labels_lost
         The feature is `coded`, but was fitted on labels that the model did not keep. Numbers in new rows may be such
         labels, so they are refused unless they are 0, 1, ... without a gap.
+    label_hashes
+        The feature is categorical, and the model knows a label only by the low 32 bits of its text's CityHash64, in
+        version 1.0. A label's code is the position of its hash here, and all other labels share the next code.
     time_unit
         If the column holds dates, the library counts them from 1970 in this unit: ``"D"``, ``"s"``, ``"ms"``, ``"us"``
         or ``"ns"``. With None, dates are an error.
@@ -63,6 +67,7 @@ class Feature:
     absent_is_missing: bool = False
     rounds_integer_arrays: bool = False
     labels_lost: bool = False
+    label_hashes: tuple[int, ...] | None = None
     time_unit: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
@@ -70,6 +75,8 @@ class Feature:
             object.__setattr__(self, "name", str(self.name))
         if self.categories is not None:
             object.__setattr__(self, "categories", plain_labels(self.categories, f"feature {self.name!r}"))
+        if self.label_hashes is not None:
+            object.__setattr__(self, "label_hashes", tuple(map(int, self.label_hashes)))
         if self.missing_range is not None:
             low, high = self.missing_range
             object.__setattr__(self, "missing_range", (float(low), float(high)))
@@ -83,7 +90,7 @@ class Feature:
 
     @property
     def is_categorical(self) -> bool:
-        return self.coded or self.categories is not None
+        return self.coded or self.categories is not None or self.label_hashes is not None
 
     def encode(self, column: Any, name: str | None = None) -> Floats:
         """The column as float64 values or category codes, with NaN for missing. `name` is for messages.
@@ -96,6 +103,8 @@ class Feature:
         where = f"Column {name or self.name!r}"
         if self.categories is not None:
             values = self._label_codes(column, self.categories, where)
+        elif self.label_hashes is not None:
+            values = hashed_codes(column, self.label_hashes, where)
         elif self.coded and isinstance(getattr(column, "dtype", None), pd.CategoricalDtype):
             warn(
                 f"{where} is categorical, but the model stores no labels for it. Its categories are taken "

@@ -10,7 +10,7 @@ from cpi_engine.measures.explanation import explanation_of
 from cpi_engine.measures.offsets import y_of_fit
 from cpi_engine.measures.options import RandomState
 from cpi_engine.measures.problem import prepare
-from cpi_engine.models import as_source, resolve
+from cpi_engine.models import open_model, resolve
 from cpi_engine.notes import raise_warnings
 from cpi_engine.results import Explanation
 
@@ -130,7 +130,7 @@ def explain(
         alpha=alpha, score_model=score_model, n_donors=n_donors, per_row=per_row, random_state=random_state,
         n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
-    source = as_source(model)
+    source = open_model(model)
     if hasattr(source.model, "predict_function") and X is None and y is None:  # a dalex Explainer holds its rows
         X, y = source.model.data, source.model.y
     if X is None or y is None:

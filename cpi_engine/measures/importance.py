@@ -7,7 +7,7 @@ from cpi_engine.losses import LossChoice
 from cpi_engine.measures.default_method import run_default_method
 from cpi_engine.measures.options import Options, RandomState
 from cpi_engine.measures.tree_loop import prepare_trees
-from cpi_engine.models import as_source, forest_for
+from cpi_engine.models import forest_for, open_model
 from cpi_engine.notes import raise_warnings
 from cpi_engine.results import Importance
 from cpi_engine.sampling import Method, Noising, choose_method
@@ -99,7 +99,7 @@ def importance(
         loss=loss, scale=scale, features=features, groups=groups, rows=rows, sample_weight=sample_weight,
         n_repeats=n_repeats, per_row=per_row, random_state=random_state, n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
-    source = as_source(model)
+    source = open_model(model)
     loop = prepare_trees(source, forest_for(source, X, y, options.held_out), X, y, options)
     result, warnings = run_default_method(loop) if chosen is None else loop.run([chosen])[0]
     raise_warnings(warnings)

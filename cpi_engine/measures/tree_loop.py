@@ -11,7 +11,7 @@ from cpi_engine.errors import CPIError
 from cpi_engine.losses import Loss, LossChoice, choose_loss
 from cpi_engine.measures.dependence import automatic_groups
 from cpi_engine.measures.options import Options
-from cpi_engine.models import Source
+from cpi_engine.models import Source, forest_for_rows
 from cpi_engine.notes import warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import group_notes
@@ -39,7 +39,7 @@ def prepare_trees(source: Source, forest: Forest, X: Any, y: Any, options: Optio
     if forest.prediction_note in forest.notes:  # then it concerns the single trees too
         warnings.append(warning("other_prediction", str(forest.prediction_note)))
     if options.held_out:
-        warnings += require_new_rows(forest, sample, partial(source.adapted, X, y, held_out=False))
+        warnings += require_new_rows(forest, sample, partial(forest_for_rows, source, X, y, held_out=False))
     n_repeats = int(options.n_repeats) if options.n_repeats else None if loss.is_mean else DEFAULT_REPEATS
     scorer = TreeScorer(study, forest.record, bool(options.scale), options.per_row, n_repeats, seed)
     return TreeLoop(forest, scorer, workers, X.index if isinstance(X, pd.DataFrame) else None, warnings)

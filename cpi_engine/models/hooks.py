@@ -7,6 +7,7 @@ import pluggy
 
 from cpi_engine.data import Feature
 from cpi_engine.models.objective import Objective
+from cpi_engine.models.source import Source
 from cpi_engine.pickles import public
 from cpi_engine.schema import Forest
 
@@ -74,6 +75,11 @@ def cpi_register_adapters() -> Iterable[Adapter]:  # type: ignore[empty-body]
 @hookspec
 def cpi_trusted_types() -> Iterable[str]:  # type: ignore[empty-body]
     """Return full names of types that a skops file may hold without `trust`, since loading them runs no code."""
+
+
+@hookspec(firstresult=True)
+def cpi_open_model(model: Any, trust: bool) -> Source | None:
+    """Return the model that a `Path` or an object of the plugin's format holds, or None for anything else."""
 
 
 @hookspec(firstresult=True)

@@ -8,6 +8,7 @@ from cpi_engine.errors import DataMismatchError, InBagError
 from cpi_engine.models.inputs import as_at_training
 from cpi_engine.models.loading import load_forest
 from cpi_engine.models.native import leaf_difference, native_leaves, native_predict, prediction_difference
+from cpi_engine.models.source import Source
 from cpi_engine.schema import Forest
 
 NO_LIBRARY = "the library that grew this forest cannot be asked from here"
@@ -19,18 +20,19 @@ class Finding(NamedTuple):
     detail: str
 
 
-def inspect_model(model: Any, X: Any, y: Any, *, fit_weight: Any = None, **arguments: Any) -> list[Finding]:
+def inspect_model(source: Source, X: Any, y: Any) -> list[Finding]:
     try:
-        forest = load_forest(model, X, y, fit_weight=fit_weight, **arguments)
+        forest = load_forest(source, X, y)
         bags = bags_finding(forest)
     except (InBagError, DataMismatchError) as error:
         bags = Finding("bags", "FAILED", str(error))
         try:
-            forest = load_forest(model, **arguments)
+            forest = load_forest(source)
         except InBagError:
             reason = "the model does not load without its training data"
             return [Finding("leaves", "skipped", reason), Finding("prediction", "skipped", reason), bags]
-    return [leaves_finding(model, forest, X, **arguments), prediction_finding(model, forest, X, **arguments), bags]
+    leaves = leaves_finding(source.model, forest, X, **source.arguments)
+    return [leaves, prediction_finding(source.model, forest, X, **source.arguments), bags]
 
 
 def leaves_finding(model: Any, forest: Forest, X: Any, **arguments: Any) -> Finding:

@@ -3,18 +3,21 @@
 import dataclasses
 import inspect
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cpi_engine.data import Target, make_sample, row_weights
+from cpi_engine.data import Target, Transform, as_table, make_sample, own_columns, row_weights
 from cpi_engine.errors import CPIError, InBagError, InvalidModelError
 from cpi_engine.models.classes import with_labels
 from cpi_engine.models.hooks import Adapter, Training
+from cpi_engine.models.inputs import as_recorded, native_inputs
 from cpi_engine.models.native import held_against_own_prediction
 from cpi_engine.models.opening import open_model, reading
 from cpi_engine.models.plugins import registry, takes
+from cpi_engine.models.source import Source, with_names
 from cpi_engine.schema import Forest
 from cpi_engine.text import listing
 from cpi_engine.verify import TrainingCheck
@@ -36,7 +39,7 @@ def load_forest(
     Parameters
     ----------
     model
-        A fitted model, the path of a model or forest file, or a `Forest`.
+        A fitted model, the path of its file or folder, or a `Forest`.
     X, y
         The training data in its original order. If given, it is checked against the model's record.
     in_bag
@@ -61,17 +64,39 @@ def load_forest(
     """
     if (X is None) != (y is None) or (X is None and fit_weight is not None):
         raise CPIError("Pass the training data as both X and y, and fit_weight only along with them.")
-    if fit_weight is not None:
+    source = open_model(model, trust=trust, in_bag=in_bag, adapter=adapter, **options)
+    fit_weight = source.fit_weight if fit_weight is None else fit_weight
+    if fit_weight is not None and y is not None:
         fit_weight = row_weights(fit_weight, len(y), "fit_weight")
     training = None if X is None else Training(X, y, fit_weight)
-    forest = adapt(model := open_model(model, trust), training, in_bag=in_bag, adapter=adapter, **options)
+    forest = forest_of(source, training)
     if training is not None:
-        forest = held_against_own_prediction(forest, model, X, adapter=adapter, **options)
+        forest = held_against_own_prediction(forest, source.model, X, **source.arguments)
     if training is None or forest.trees[0].in_bag is None:
         return forest
     sample = make_sample(forest, X, y)
     notes = dict.fromkeys([*forest.notes, *TrainingCheck(forest, sample).run()])
     return forest.replace(record=dataclasses.replace(forest.record, y=sample.y), notes=notes)
+
+
+def forest_of(source: Source, training: Training | None) -> Forest:
+    """Return the forest of a source, with its names and notes, without checking the training data."""
+    if source.columns and training is not None:  # the adapter may go by position
+        training = training._replace(X=own_columns(training.X, with_names(native_inputs(source.model) or (), source)))
+    forest = adapt(source.model, training, **source.arguments)
+    if not source.columns and not source.notes:
+        return forest
+    forest = forest.replace(notes=[*forest.notes, *source.notes])
+    inputs = with_names(forest.inputs, source)
+    if inputs == forest.inputs:
+        return forest
+    if forest.transform is None:
+        return forest.replace(features=inputs)
+    return forest.replace(transform=Transform(inputs=inputs, function=partial(_by_position, forest.transform)))
+
+
+def _by_position(transform: Transform, table: Any) -> Any:
+    return transform.apply(as_recorded(as_table(table), transform.inputs, takes_categories=False, to_fit=False))
 
 
 def adapt(

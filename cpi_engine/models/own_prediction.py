@@ -88,7 +88,8 @@ def _agree(answer: np.ndarray, expected: np.ndarray) -> bool:
 
 
 def is_estimator(model: Any) -> bool:
-    return hasattr(model, "fit") and (hasattr(model, "predict") or hasattr(model, "predict_proba"))
+    predicts = hasattr(model, "predict") or hasattr(model, "predict_proba")
+    return predicts and (hasattr(model, "fit") or hasattr(model, "classes_"))
 
 
 def recorded_targets(model: Any) -> tuple[Target, ...] | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pluggy
 
@@ -15,10 +15,24 @@ from cpi_engine.errors import UnreadableFileError, UnsupportedModelError, warn
 from cpi_engine.models import hooks as hookspecs
 from cpi_engine.models.hooks import PROJECT, Adapter
 from cpi_engine.models.objective import Objective
+from cpi_engine.models.source import Source
 from cpi_engine.text import listing, unknown_choice
 
 OWN_DISTRIBUTION = "cpi-engine"
 USE_EXPLAIN = "Use cpi.explain (cpi explain), which scores the whole prediction of any model."
+
+THROUGH_A_FUNCTION = (
+    "For any other model, load it in Python and pass a function of the rows: "
+    'cpi.explain(lambda rows: model.predict(rows), X, y, rows="held_out").'
+)
+
+
+class Reader(NamedTuple):
+    """An adapter, or a plugin that only opens models, with the first line of its docstring."""
+
+    name: str
+    distribution: str
+    reads: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,7 @@ class Registry:
     """Holds the plugins' adapters, the outside ones first. `failures` maps a broken plugin to its error."""
 
     installed: list[Installed] = field(default_factory=list)
+    readers: list[Reader] = field(default_factory=list)
     trusted_types: set[str] = field(default_factory=set)
     hooks: list[pluggy.HookRelay] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
@@ -46,13 +61,13 @@ class Registry:
             # A manager of its own keeps one plugin's fault from the others.
             manager = pluggy.PluginManager(PROJECT)
             manager.add_hookspecs(hookspecs)
-            manager.register(point.load(), point.name)
+            manager.register(plugin := point.load(), point.name)
             manager.check_pending()
             adapters = [adapter for offered in manager.hook.cpi_register_adapters() for adapter in offered]
             types = [name for offered in manager.hook.cpi_trusted_types() for name in offered]
-            if not adapters and not (
-                manager.hook.cpi_model_inputs.get_hookimpls() or manager.hook.cpi_model_objective.get_hookimpls()
-            ):
+            opens = manager.hook.cpi_open_model.get_hookimpls()
+            describes = manager.hook.cpi_model_inputs.get_hookimpls() + manager.hook.cpi_model_objective.get_hookimpls()
+            if not (adapters or opens or describes):
                 raise TypeError("it offers no adapter through a cpi_register_adapters marked with @hookimpl")
             if any(isinstance(adapter, type) or not isinstance(adapter, Adapter) for adapter in adapters):
                 raise TypeError("an adapter must be an instance with name, accepts and load")
@@ -63,6 +78,12 @@ class Registry:
             self.installed.sort(key=lambda entry: entry.built_in)
             self.trusted_types.update(types)
             self.hooks.append(manager.hook)
+            self.readers += [Reader(adapter.name, distribution, _first_line(adapter)) for adapter in adapters]
+            if opens and not adapters:
+                self.readers.append(Reader(point.name, distribution, _first_line(plugin)))
+
+    def opened(self, model: Any, trust: bool) -> Source | None:
+        return self._first_answer("cpi_open_model", model=model, trust=trust)
 
     def inputs_of(self, model: Any) -> tuple[Feature, ...] | None:
         """Return the columns that the model records, or None if no plugin knows its library."""
@@ -100,11 +121,18 @@ class Registry:
             if willing:
                 return willing[0]
         broken = "".join(f" The plugin {name} failed to load: {error}." for name, error in self.failures.items())
-        way_on = "" if isinstance(model, Path) else f" {USE_EXPLAIN}"
-        raise (UnreadableFileError if isinstance(model, Path) else UnsupportedModelError)(
-            f"No adapter reads {_describe(model)} as trees.",
-            "Pass a fitted random forest, or its whole file, that one of these can read: "
-            f"{listing(entry.adapter.name for entry in self.installed)}.{broken}{way_on}",
+        cause = f"No adapter reads {_describe(model)}"
+        if isinstance(model, Path):
+            known = "".join(f"{reader.reads or reader.name}; " for reader in self.readers)
+            raise UnreadableFileError(
+                f"{cause}.",
+                f"These can be read: {known}forest files; and any model in a pickle, joblib or skops file.{broken} "
+                + THROUGH_A_FUNCTION,
+            )
+        raise UnsupportedModelError(
+            f"{cause} as trees.",
+            "Pass a fitted random forest that one of these can read: "
+            f"{listing(entry.adapter.name for entry in self.installed)}.{broken} {USE_EXPLAIN}",
         )
 
     def named(self, name: str) -> Adapter:
@@ -117,16 +145,24 @@ class Registry:
 @cache
 def registry() -> Registry:
     found = Registry()
-    for point in sorted(entry_points(group=PROJECT), key=lambda point: point.name):
+    for point in sorted(entry_points(group=PROJECT), key=_outside_ones_first):
         found.add(point)
     for name, error in found.failures.items():
         warn(f"The plugin {name} failed to load and is left out. {error}")
     return found
 
 
+def _outside_ones_first(point: EntryPoint) -> tuple[bool, str]:
+    return point.dist is not None and point.dist.name == OWN_DISTRIBUTION, point.name
+
+
 def takes(method: Callable[..., Any], option: str) -> bool:
     parameters = inspect.signature(method).parameters
     return option in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def _first_line(documented: Any) -> str:
+    return (documented.__doc__ or "").strip().partition("\n")[0].removesuffix(".")
 
 
 def _accepts(adapter: Adapter, model: Any) -> bool:

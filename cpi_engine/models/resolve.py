@@ -21,10 +21,11 @@ from cpi_engine.data import (
 )
 from cpi_engine.errors import InBagError, InvalidModelError, UnsupportedModelError
 from cpi_engine.models.inputs import native_inputs
-from cpi_engine.models.loading import adapt
+from cpi_engine.models.loading import forest_of
 from cpi_engine.models.objective import Objective
 from cpi_engine.models.plugins import registry
-from cpi_engine.models.source import Source
+from cpi_engine.models.scored_forest import forest_for_rows
+from cpi_engine.models.source import Source, with_names
 from cpi_engine.models.wrappers import objective_of
 from cpi_engine.notes import Note
 from cpi_engine.schema import Forest
@@ -77,7 +78,7 @@ def resolve(source: Source, X: Any, y: Any, rows: Rows, not_features: Mapping[st
     `not_features` are the columns that keywords name. The model is not given them unless it is known to read them.
     """
     given = source.model
-    to_fit = _require_refittable(given) if rows == "cv" else given
+    to_fit = _require_refittable(source) if rows == "cv" else given
     forest, why_not_trees, bag_error = _read_trees(source, X, y, rows)
     owner = getattr(given, "__self__", given)
     if forest is not None:
@@ -86,11 +87,11 @@ def resolve(source: Source, X: Any, y: Any, rows: Rows, not_features: Mapping[st
     else:
         inputs = registry().inputs_of(owner)
         takes_categories = inputs is not None
-        inputs = inputs or native_inputs(owner)
+        inputs = with_names(inputs or native_inputs(owner) or (), source)
 
     table = as_table(X)
     left_out = _left_out(given, X, inputs, not_features or {}, rows)
-    notes = []
+    notes = [Note("from_source", text) for text in source.notes]
     if rows == "cv" and (not inputs or (inputs[0].name is None and len(inputs) != table.shape[-1])):
         inputs = None
         if left_out:
@@ -164,10 +165,10 @@ def refittable(model: Any) -> Any:
     return registry().estimator_to_fit(model)
 
 
-def _require_refittable(model: Any) -> Any:
-    if (estimator := refittable(model)) is not None:
+def _require_refittable(source: Source) -> Any:
+    if (estimator := refittable(source.model)) is not None:
         return estimator
-    what = "A model file" if isinstance(model, Path) else f"A {type(model).__name__}"
+    what = "A model file of this kind" if source.path else f"A {type(source.model).__name__}"
     raise UnsupportedModelError(
         f"{what} cannot be fitted again, so cv does not apply. Pass an estimator in scikit-learn's manner or "
         'its pickle, or rows that the model never saw with rows="held_out" (--held-out).'
@@ -177,8 +178,8 @@ def _require_refittable(model: Any) -> Any:
 def _read_trees(source: Source, X: Any, y: Any, rows: Rows) -> tuple[Forest | None, str | None, InBagError | None]:
     try:
         if rows == "cv":  # only its columns matter, since its copies may be fitted to another y
-            return adapt(source.model, None, **source.arguments), None, None
-        return source.adapted(X, y, held_out=rows == "held_out"), None, None
+            return forest_of(source, None), None, None
+        return forest_for_rows(source, X, y, held_out=rows == "held_out"), None, None
     except InvalidModelError:
         raise
     except InBagError as error:

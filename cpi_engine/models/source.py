@@ -1,39 +1,52 @@
 """A model as the user gave it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from os import PathLike
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cpi_engine.data import row_weights
-from cpi_engine.errors import UnsupportedModelError
-from cpi_engine.models.classes import with_labels
-from cpi_engine.models.hooks import Training
-from cpi_engine.models.loading import adapt
-from cpi_engine.models.native import held_against_own_prediction
-from cpi_engine.models.opening import open_model
-from cpi_engine.models.plugins import USE_EXPLAIN
-from cpi_engine.schema import Forest
+from cpi_engine.data import Feature
+from cpi_engine.errors import InvalidModelError
+from cpi_engine.pickles import public
 
 
+@public
 @dataclass(frozen=True)
 class Source:
-    """Holds an opened model, and the keywords of `load_forest` for it. `path` is the file that it came from."""
+    """An opened model, with what is known of it from outside. Every call takes one in place of a model.
+
+    `open_model` returns one, and so does a plugin's ``cpi_open_model``.
+
+    Attributes
+    ----------
+    model
+        The object, or the `Path` of a file for an adapter.
+    arguments, fit_weight
+        The keywords of `load_forest` for it.
+    path
+        The file that it came from.
+    columns
+        The names of its columns in their order, for a model that does not record them itself.
+    notes
+        Sentences that every result should carry.
+
+    Examples
+    --------
+    >>> import cpi_engine as cpi
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> model = DecisionTreeRegressor().fit([[1, 5], [2, 5]], [0, 1])
+    >>> cpi.load_forest(cpi.Source(model, columns=["age", "dose"])).feature_names
+    ['age', 'dose']
+    """
 
     model: Any
     arguments: Mapping[str, Any] = field(default_factory=dict)
     fit_weight: Any = None
     path: Path | None = None
-
-    def adapted(self, X: Any, y: Any, held_out: bool) -> Forest:
-        """Return its forest, for rows that it never saw or else for its training data, which is not yet checked."""
-        if held_out:
-            return with_labels(adapt(self.model, None, **self.arguments), X, y, on_record=False)
-        weight = None if self.fit_weight is None else row_weights(self.fit_weight, len(y), "fit_weight")
-        return adapt(self.model, Training(X, y, weight), **self.arguments)
+    columns: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     def __str__(self) -> str:
         given = {**self.arguments, "fit_weight": self.fit_weight}
@@ -42,25 +55,14 @@ class Source:
         )
 
 
-def forest_for(model: Any, X: Any, y: Any, held_out: bool) -> Forest:
-    """Return the forest whose single trees are to score these rows."""
-    source = as_source(model)
-    forest = source.adapted(X, y, held_out)
-    require_separate_trees(forest)
-    return held_against_own_prediction(forest, source.model, X, **source.arguments)
-
-
-def require_separate_trees(forest: Forest) -> None:
-    if forest.is_boosted:
-        raise UnsupportedModelError(
-            "This is a boosted model: each tree corrects the ones before it, so none can be scored alone. "
-            + USE_EXPLAIN
+def with_names(inputs: Sequence[Feature], source: Source) -> tuple[Feature, ...]:
+    """Give the source's names to inputs that have none."""
+    if not source.columns or any(feature.name is not None for feature in inputs):
+        return tuple(inputs)
+    if inputs and len(inputs) != len(source.columns):
+        raise InvalidModelError(
+            f"The model reads {len(inputs)} columns, but its signature names {len(source.columns)}. Mend the "
+            "signature, or pass the model's own file."
         )
-
-
-def as_source(model: Any) -> Source:
-    if isinstance(model, Source):
-        return model
-    return Source(
-        open_model(model, trust=False), path=Path(model).expanduser() if isinstance(model, str | PathLike) else None
-    )
+    pairs = zip(inputs or [Feature()] * len(source.columns), source.columns, strict=True)
+    return tuple(replace(feature, name=name) for feature, name in pairs)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,9 @@ def possible_tables(model: Model, inputs: Sequence[Feature], *, to_fit: bool) ->
         del forms[0]
     elif is_foreign_frame(model.X) and _has_categories(table) and _goes_to_library_of_plugin(model.source.model):
         forms.reverse()  # such libraries can end the whole process on a category that is not pandas'
+    if model.source.columns:  # the model itself may know no names
+        unnamed = [replace(feature, name=None) for feature in inputs]
+        forms.append(partial(as_recorded, table, unnamed, model.takes_categories, to_fit))
     return (make() for make in forms)
 
 

@@ -60,8 +60,11 @@ def joined(features: Ints, pairs: Floats, dependences: Mapping[int, ColumnDepend
 
 
 def _determining(dependence: ColumnDependence, is_alone: bool) -> list[int]:
-    """Return the features that a column joins, whatever their correlation with it."""
-    if dependence.terms or not is_alone:
-        return list(dependence.terms)
+    """Return the features that a column joins, whatever their correlation with it.
+
+    A near copy of one feature does not join the many others that make up its last digits.
+    """
     n_needed = next((n for n, (_, r_squared) in enumerate(dependence.stand_ins, 1) if r_squared >= DETERMINED), 0)
-    return [other for other, _ in dependence.stand_ins[:n_needed]]
+    if dependence.terms and n_needed != 1:
+        return list(dependence.terms)
+    return [other for other, _ in dependence.stand_ins[:n_needed]] if is_alone else []

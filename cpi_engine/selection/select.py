@@ -20,7 +20,7 @@ from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.explanation import scoring_info
 from cpi_engine.measures.options import RandomState
 from cpi_engine.measures.problem import prepare
-from cpi_engine.models import as_source, refittable, resolve
+from cpi_engine.models import open_model, refittable, resolve
 from cpi_engine.notes import Note, raise_warnings, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence, Selection
@@ -148,7 +148,7 @@ def require_refittable(model: Any) -> None:
 
 
 def _task(model: Any, X: Any, y: Any, options: ExplainOptions) -> Task:
-    source = as_source(model)
+    source = open_model(model)
     require_refittable(source.model)
     if X is None or y is None or options.cv is None:
         raise CPIError("X, y and cv are all needed.")

@@ -86,5 +86,6 @@ class Case:
                 new = pd.Index(values).dropna().unique().difference(column.cat.categories, sort=False)
                 frame.isetitem(feature, pd.Categorical(values, column.cat.categories.append(new)))
             else:
-                frame.isetitem(feature, np.array(values, object if self.forest.features[feature].categories else float))
+                own = self.forest.features[feature]
+                frame.isetitem(feature, np.array(values, object if own.is_categorical and not own.coded else float))
         return frame if isinstance(self.rows, pd.DataFrame) else frame.to_numpy()

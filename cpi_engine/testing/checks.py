@@ -103,7 +103,7 @@ def _leaves_match_on_missing_values(case: Case) -> str | None:
 
 def _leaves_match_on_unknown_labels(case: Case) -> str | None:
     features = enumerate(case.forest.features)
-    routed = {at: _new_label(each) for at, each in features if each.categories and each.unknown != "error"}
+    routed = {at: _new_label(each) for at, each in features if _takes_new_labels(each)}
     if not routed:
         raise Skipped("no feature takes a label that the model never saw")
     try:
@@ -123,8 +123,12 @@ def _cells_in(case: Case, values: dict[int, Any]) -> list[Cell]:
     return [(row, at, values[at]) for at in features for row in rows]
 
 
+def _takes_new_labels(feature: Feature) -> bool:
+    return feature.label_hashes is not None or (bool(feature.categories) and feature.unknown != "error")
+
+
 def _new_label(feature: Feature) -> Any:
-    labels: Any = feature.categories
+    labels: Any = feature.categories or [""]
     return "never seen" if any(isinstance(each, str) for each in labels) else max(labels) + 1
 
 

@@ -53,7 +53,7 @@ def check_adapter(
     'passed'
     """
     chosen = registry().named(adapter) if isinstance(adapter, str) else adapter
-    case = Case(chosen, open_model(model, trust=False), Training(X, y, fit_weight), prediction, options)
+    case = Case(chosen, open_model(model).model, Training(X, y, fit_weight), prediction, options)
     outcomes: dict[str, str] = {}
     failures: dict[str, str] = {}
     for name, check in CHECKS.items():

@@ -102,7 +102,7 @@ def test_a_file_that_is_replaced_is_read_again(folder, new, tmp_path):
         assert native_predict(tmp_path / "model.json", new).ravel() == pytest.approx(from_r(folder, name))
 
 
-@pytest.mark.filterwarnings("ignore:.*0.9 quantile")
+@pytest.mark.filterwarnings("ignore:.*0.9 quantile", "ignore:By pinball the model predicts no better")
 def test_the_mean_never_stands_silently_for_a_quantile(folder, new, tmp_path):
     path, data = folder / "quantile_one.rds", pd.read_csv(folder / "data.csv")
     cpi.load_forest(path).save(tmp_path / "forest.cpi")

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 import cpi_engine as cpi
 from cpi_engine.audit.accuracy import accuracy_of, calibration_of
 from cpi_engine.audit.fingerprint import model_fingerprint
-from cpi_engine.models import as_source, resolve
+from cpi_engine.models import open_model, resolve
 from tests.benchmarks import designs
 from tests.support import HOSTILE_NAMES, correlated, evidence_of, grow
 
@@ -104,7 +104,7 @@ def test_each_outcome_is_reported_in_its_fields_terms(outcome, tmp_path):
 
 def test_the_models_fingerprint_follows_the_model(regression, tmp_path):
     def fingerprint(model):
-        return model_fingerprint(resolve(as_source(model), X, y, "held_out"), y)
+        return model_fingerprint(resolve(open_model(model), X, y, "held_out"), y)
 
     cpi.load_forest(regression.model).save(path := tmp_path / "model.cpi")
     assert fingerprint(path) == f"{hashlib.sha256(path.read_bytes()).hexdigest()}, of the file model.cpi"
