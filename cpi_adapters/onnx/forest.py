@@ -66,7 +66,7 @@ def _targets(model: ONNXModel, answer: np.ndarray) -> list[cpi.Target]:
     if classes is None:
         is_classifier = answer.shape[1] > 1 and are_shares(answer)
         return [cpi.Target.numbered(answer.shape[1])] if is_classifier else [cpi.Target()] * answer.shape[1]
-    if not are_shares(answer) or answer.shape[1] != len(classes):
+    if not are_shares(answer) or not 1 < answer.shape[1] == len(classes):
         raise unsupported("The scores of this ONNX classifier are no probabilities.")
     return [cpi.Target(classes=tuple(classes))]
 

@@ -23,6 +23,8 @@ class Outputs:
         # A map has no element type of its own.
         fractions = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.UNDEFINED)
         types = {each.name: each.type.tensor_type.elem_type for each in graph.proto.graph.output}
+        if not types:
+            raise cpi.InvalidModelError("This ONNX graph has no output. Export the model again.")
         scores = tuple(name for name, kind in types.items() if kind in fractions)
         return cls(scores, tuple(name for name in types if name not in scores))
 

@@ -6,6 +6,7 @@ import pytest
 
 import cpi_engine as cpi
 from cpi_engine.models.plugins import registry
+from tests.support import correlated
 
 PLUGIN = """
 import cpi_engine as cpi
@@ -23,6 +24,16 @@ def cpi_register_adapters():
     return [Greedy()]
 """
 WORKING = PLUGIN.format(accepts="True")
+OPENER = """
+"Lists of slopes."
+import cpi_engine as cpi
+
+@cpi.hookimpl
+def cpi_open_model(model):
+    if str(model).endswith(".slopes"):
+        names, slopes = zip(*map(str.split, model.read_text().splitlines()))
+        return cpi.Source(lambda rows: rows @ list(map(float, slopes)), columns=names, notes=["Made by hand."])
+"""
 
 
 @pytest.fixture
@@ -92,13 +103,40 @@ def test_an_adapter_that_fails_to_answer_is_passed_over(install, regression):
 
 def test_an_unknown_file_lists_the_adapters(tmp_path):
     (tmp_path / "data.csv").write_text("a,b\n1,2\n")
-    with pytest.raises(cpi.UnsupportedModelError, match=r"data\.csv.*'ranger'"):
+    with pytest.raises(cpi.UnsupportedModelError, match=r"data\.csv.*CatBoost.*MLflow.*ONNX.*ranger.*lambda rows"):
         cpi.load_forest(tmp_path / "data.csv")
 
 
 def test_finding_the_adapters_imports_no_backend():
     code = (
         "import sys, cpi_engine as cpi, cpi_engine.models.plugins as r; cpi.importance; r.registry();"
-        "print([name for name in ('sklearn', 'matplotlib', 'xgboost', 'lightgbm') if name in sys.modules])"
+        "print([name for name in ('sklearn', 'matplotlib', 'xgboost', 'lightgbm', 'onnx') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_plugin_may_only_open_a_file_that_is_predicted_through(install, tmp_path, run_cpi):
+    install("slopes", OPENER)
+    (tmp_path / "model.slopes").write_text("c 1\na 2")
+    X, y = correlated(100)
+    X.assign(y=y).to_csv(tmp_path / "data.csv", index=False)
+    result = cpi.explain(tmp_path / "model.slopes", X, y, rows="held_out")
+    assert result.info["model_loss"] == pytest.approx(((2 * X["a"] + X["c"] - y) ** 2).mean())
+    assert set(result.values.index) == {"a", "c"} and "Made by hand." in result.info["notes"]
+    run = run_cpi("explain", tmp_path / "model.slopes", tmp_path / "data.csv", "--target", "y", "--held-out")
+    assert "needed" in run.out and "Lists of slopes" in run_cpi("adapters").out
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "package", "extra"),
+    [
+        ("model.cbm", b"CBM1....", "catboost", "catboost"),
+        ("model.onnx", b"\x08\x08", "onnxruntime", "onnx"),
+        ("MLmodel", b"flavors: {}", "yaml", "mlflow"),
+    ],
+)
+def test_a_missing_extra_is_named(name, content, package, extra, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(cpi.UnsupportedModelError, match=rf"cpi-engine\[{extra}\]"):
+        cpi.open_model(tmp_path / name)
