@@ -13,7 +13,7 @@ from cpi_engine.engine.whole_model.gaps import predictions_under_free_exchange
 from cpi_engine.engine.whole_model.interactions import Scale, interaction_strengths
 from cpi_engine.engine.whole_model.perturb import perturb
 from cpi_engine.engine.whole_model.predictor import Predictor, ScoredRows
-from cpi_engine.engine.whole_model.problem import DEFAULT_DONORS, Problem
+from cpi_engine.engine.whole_model.problem import Problem, draw_counts
 from cpi_engine.engine.whole_model.seen_rows import has_peaks_at_rows
 from cpi_engine.engine.whole_model.through_predict import ThroughPredict
 from cpi_engine.engine.whole_model.through_trees import ThroughTrees, out_of_bag_rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -98,12 +99,26 @@ class Regression:
         """Return the residuals of each target, as targets by rows, from a fit without the `members`."""
         own = np.flatnonzero(is_among(self.owner, members))
         targets = self.fixed_effects.residuals(targets)
+        if self.columns.shape[0] > self.columns.shape[1]:
+            return self._by_rows(targets, own)
         cross = self.columns @ (targets * self.weight).T
         cross[own] = 0
         coefficients = self.inverse @ cross
         # Taking the inverse's own columns from the fit, so that their coefficients are 0, leaves the fit without them.
         coefficients -= self.inverse[:, own] @ np.linalg.solve(self.inverse[np.ix_(own, own)], coefficients[own])
         return targets - coefficients.T @ self.columns
+
+    def _by_rows(self, targets: Floats, own: Ints) -> Floats:
+        """Do the same with a matrix of rows by rows, which is the smaller one in a wide table."""
+        solved, hat = self._solved_and_hat
+        weighted = targets * self.weight
+        amounts = np.linalg.solve(self.inverse[np.ix_(own, own)], solved[own] @ weighted.T)
+        return targets - weighted @ hat + amounts.T @ solved[own]
+
+    @cached_property
+    def _solved_and_hat(self) -> tuple[Floats, Floats]:
+        solved = self.inverse @ self.columns
+        return solved, self.columns.T @ solved
 
     def leverage(self, sets: Ints | None = None) -> Floats:
         """Return, by row, how closely the fit follows the row itself, or else the mean of the row's set."""

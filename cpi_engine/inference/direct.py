@@ -6,7 +6,7 @@ also cleans the other. The statistic is the covariance of the residuals, as in S
 no part in it, and so cannot fool it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ LEAST_TAKEN = 0.02
 # A number of which a linear fit leaves less than this share is all but a sum of the others.
 NEARLY_LINEAR = 0.05
 MOST_CLIPPINGS = 5
+# Below this p-value, no further direction could change a verdict.
+DECISIVE = 1e-10
 
 
 class DirectResult(NamedTuple):
@@ -66,16 +68,19 @@ class DirectTest:
         is_number = len(features) == 1 and len(features[0].ranks) > 0
         p_adds = p_value = 1.0
         for index, adjustment in enumerate(self.adjustments if directions else ()):
+            own_part = own_parts[index][self.covariates.rows] if own_parts else None
             for finding in self._findings(adjustment, members, directions, is_number):
                 corrected = finding.p_value * len(self.adjustments)
                 p_adds = min(p_adds, corrected)
-                if own_parts and own_parts[index][self.covariates.rows] @ finding.contrast > LEAST_TAKEN:
+                if own_part is not None and own_part @ finding.contrast > LEAST_TAKEN:
                     p_value = min(p_value, corrected)
+                if (p_adds if own_part is None else p_value) < DECISIVE:
+                    return DirectResult(p_adds, p_value)
         return DirectResult(p_adds, p_value)
 
     def _findings(
         self, adjustment: Adjustment, members: Sequence[int], directions: Sequence[Directions], is_number: bool
-    ) -> list[Finding]:
+    ) -> Iterator[Finding]:
         """Take a quick look with the shared regressions, and a full one in the directions that are promising."""
         covariates = self.covariates
         is_among_fixed_effects = bool(covariates.levels.keys() & members)
@@ -85,26 +90,29 @@ class DirectTest:
         predictors = _curves_of_linear_fit(adjustment, members, blocks) if is_number else []
         findings = _clear_and_test(covariates, adjustment, members, blocks, predictors)
         promising = [index for index, finding in enumerate(findings) if finding.p_value < PROMISING]
+        yield from (finding for index, finding in enumerate(findings) if index not in promising)
         if not promising:
-            return findings
+            return
 
-        if not is_among_fixed_effects and (np.ptp(adjustment.precision) or not adjustment.response.is_linear):
+        has_own_weights = np.ptp(adjustment.precision) or not adjustment.response.is_linear
+        if has_own_weights and not is_among_fixed_effects:
             # Weights that follow the unit itself would feed its chance effects back into the test.
             adjustment = adjustment_of(adjustment.response, covariates, without=members)
-        predictions = [self._predictions_of_y(adjustment.response, members)]
+        predictors += self._parts(adjustment, *self._predictions_of_y(adjustment.response, members))
         for index in promising:
             columns = directions[index].columns
             blend = columns[0] if len(columns) == 1 else standardized((findings[index].blend @ columns)[None])[0]
             prediction = self.score_models.predict(blend, members)
-            predictions.append((prediction.linear, prediction.values))
-        for linear, whole in predictions:
-            # What a linear model predicts out of fold adds only noise, unless the plain fit was too wide to be exact.
-            parts = [whole - linear, linear] if adjustment.is_wide else [whole - linear]
-            predictors += [part[covariates.used] for part in parts]
-        refined = _clear_and_test(covariates, adjustment, members, [blocks[index] for index in promising], predictors)
-        for index, finding in zip(promising, refined, strict=True):
-            findings[index] = finding
-        return findings
+            predictors += self._parts(adjustment, prediction.linear, prediction.values)
+            # Where both sides are linear in the other features, the full look has nothing to add.
+            if not has_own_weights and not np.any(predictors) and findings[index].p_value < DECISIVE:
+                yield findings[index]
+        yield from _clear_and_test(covariates, adjustment, members, [blocks[index] for index in promising], predictors)
+
+    def _parts(self, adjustment: Adjustment, linear: Floats, whole: Floats) -> list[Floats]:
+        """Return a prediction's nonlinear part. Its linear part is only noise, unless the plain fit is too wide."""
+        parts = [whole - linear, linear] if adjustment.is_wide else [whole - linear]
+        return [part[self.covariates.used] for part in parts]
 
     def _predictions_of_y(self, response: Response, members: Sequence[int]) -> tuple[Floats, Floats]:
         """Return the linear score model's prediction and the whole one, on the link's scale."""

@@ -59,14 +59,13 @@ def grow(table: Ints, n_bins: int, residuals: Floats, rows: Ints) -> Ints:
 
 
 @kernel
-def boost(table: Ints, target: Floats, n_fitted: int) -> Floats:
+def boost(table: Ints, n_bins: int, target: Floats, n_fitted: int) -> Floats:
     """Predict the rows of the table that come after the target's.
 
     Trees are fitted to the first `n_fitted` rows, which are in random order. The target's other rows say how many trees
     to keep.
     """
     residuals = target.copy()
-    n_bins = int(table.max()) + 1
     n_known = len(target)
     predicted, best = np.zeros(len(table) - n_known), np.zeros(len(table) - n_known)
     best_error = 0.0
@@ -79,13 +78,13 @@ def boost(table: Ints, target: Floats, n_fitted: int) -> Floats:
         for index in range(len(half)):
             half[index] = (start + index) % n_fitted
         leaves = grow(table, n_bins, residuals, half)
-        counts = np.full(2**DEPTH, DAMPING)
+        counts = np.zeros(2**DEPTH)
         steps = np.zeros(2**DEPTH)
         for row in range(n_fitted):
             counts[leaves[row]] += 1
             steps[leaves[row]] += residuals[row]
         for leaf in range(2**DEPTH):
-            steps[leaf] *= LEARNING_RATE / counts[leaf]
+            steps[leaf] *= LEARNING_RATE / (counts[leaf] + DAMPING)
         error = 0.0
         for row in range(n_known):
             residuals[row] -= steps[leaves[row]]

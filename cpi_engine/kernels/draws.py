@@ -1,6 +1,6 @@
 """From a row's predictions under each draw to the few numbers that are kept of them.
 
-Each row has its conditional draws first, and then as many free ones.
+Each row has its `n_donors` conditional draws first, and then its free ones.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ ROUNDING = 1e-13  # of a sum in float64, relative to its size
 
 @reordering
 def summarize_draws(
-    before: Floats, replaced: Floats, n_classes: Ints, cutoffs: Floats, least_move: Floats
+    before: Floats, replaced: Floats, n_donors: int, n_classes: Ints, cutoffs: Floats, least_move: Floats
 ) -> tuple[Floats, Bools]:
     """Return each row's influence, and whether anything moved.
 
@@ -21,7 +21,6 @@ def summarize_draws(
     in `Target`.
     """
     n_rows, n_draws, n_outputs = replaced.shape
-    n_donors = n_draws // 2
     influence = np.zeros(n_rows)
     moved = np.zeros(n_rows, np.bool_)
     flat = replaced.reshape(-1)
@@ -38,7 +37,7 @@ def summarize_draws(
                 free_moves += change * (draw >= n_donors)
             if n_moves:
                 moved[row] = True
-                influence[row] += free_moves / (n_donors * n_outputs)
+                influence[row] += free_moves / ((n_draws - n_donors) * n_outputs)
         if len(n_classes) and moved[row]:
             influence[row] = _changed_decisions(before[row], replaced[row, n_donors:], n_classes, cutoffs)
     return influence, moved
@@ -66,10 +65,10 @@ def _decision(shares: Floats, cutoffs: Floats, start: int, end: int) -> int:
 
 
 @reordering
-def split_rises(after: Floats, before: Floats, moved: Bools) -> tuple[Floats, Floats, Floats]:
+def split_rises(after: Floats, before: Floats, moved: Bools, n_donors: int) -> tuple[Floats, Floats, Floats]:
     """Return the mean rise over the conditional draws and over the free ones, and each conditional draw's excess over
     that mean. `after` holds the losses, rows by draws. A row that has not `moved` has no rise."""
-    n_donors = after.shape[1] // 2
+    n_draws = after.shape[1]
     rise = np.zeros(len(after))
     marginal = np.zeros(len(after))
     excess = np.zeros((len(after), n_donors))
@@ -78,9 +77,10 @@ def split_rises(after: Floats, before: Floats, moved: Bools) -> tuple[Floats, Fl
             conditional = free = 0.0
             for draw in range(n_donors):
                 conditional += after[row, draw] - before[row]
-                free += after[row, n_donors + draw] - before[row]
+            for draw in range(n_donors, n_draws):
+                free += after[row, draw] - before[row]
             rise[row] = conditional / n_donors
-            marginal[row] = free / n_donors
+            marginal[row] = free / (n_draws - n_donors)
             for draw in range(n_donors):
                 excess[row, draw] = after[row, draw] - before[row] - conditional / n_donors
     return rise, marginal, excess

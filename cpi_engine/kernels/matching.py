@@ -4,7 +4,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.cells import Cells
-from cpi_engine.kernels.jit import kernel
+from cpi_engine.kernels.jit import inlined, kernel
 
 
 @kernel
@@ -33,37 +33,67 @@ def neighbourhoods(score: Floats, size: float) -> Ints:
     """
     n_rows = score.shape[1]
     smallest = max(2, round(size / 2))
-    order = np.arange(n_rows)
-    labels = np.empty(n_rows, np.uint32)
-    label = 0
-    waiting = [(0, n_rows, -1)]
-    while waiting:
-        start, end, sorted_by = waiting.pop()
+    order, labels = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint32)
+    for row in range(n_rows):
+        order[row] = row
+    values, spare_values, spare_rows = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.uint32)
+    # The parts that wait lie side by side, so each is known by its start.
+    end_of, sorted_by = np.empty(n_rows + 1, np.int64), np.empty(n_rows + 1, np.int64)
+    end_of[0], sorted_by[0] = n_rows, -1
+    start = label = 0
+    while start < n_rows:
+        end = end_of[start]
+        rows = order[start:end]
         if end - start < max(1.5 * size, 2 * smallest):
-            for slot in range(start, end):
-                labels[order[slot]] = label
-            label += 1
-            continue
-        rows = order[start:end].copy()
-        widest = -1
-        widest_squares = 0.0
-        for coordinate in range(len(score)):
-            total = squares = 0.0
             for row in rows:
-                offset = score[coordinate, row] - score[coordinate, rows[0]]
-                total += offset
-                squares += offset**2
-            if squares - total**2 / len(rows) > widest_squares:
-                widest, widest_squares = coordinate, squares - total**2 / len(rows)
+                labels[row] = label
+            start, label = end, label + 1
+            continue
+        widest = _widest_coordinate(score, rows)
         middle = (start + end) // 2
         if widest >= 0:
-            if widest != sorted_by:
-                for slot, index in enumerate(np.argsort(score[widest][rows], kind="mergesort")):
-                    order[start + slot] = rows[index]
-            middle = start + best_gap(score[widest][order[start:end]], smallest)
-        waiting.append((middle, end, widest))
-        waiting.append((start, middle, widest))
+            if widest != sorted_by[start]:
+                for slot in range(start, end):
+                    values[slot] = score[widest, order[slot]]
+                _merge_sort(values[start:end], rows, spare_values, spare_rows)
+            middle = start + best_gap(values[start:end], smallest)
+        end_of[start], end_of[middle] = middle, end
+        sorted_by[start] = sorted_by[middle] = widest
     return labels
+
+
+@inlined
+def _widest_coordinate(score: Floats, rows: Ints) -> int:
+    """Return the one in which the rows vary most, or -1 if they are all alike."""
+    widest = -1
+    widest_squares = 0.0
+    for coordinate in range(len(score)):
+        total = squares = 0.0
+        for row in rows:
+            offset = score[coordinate, row] - score[coordinate, rows[0]]
+            total += offset
+            squares += offset * offset
+        if squares - total * total / len(rows) > widest_squares:
+            widest, widest_squares = coordinate, squares - total * total / len(rows)
+    return widest
+
+
+@inlined
+def _merge_sort(values: Floats, rows: Ints, spare_values: Floats, spare_rows: Ints) -> None:
+    """Sort the values and their rows, and keep ties in order. numba's own sort takes two seconds to compile."""
+    size, width = len(values), 1
+    while width < size:
+        for start in range(0, size, 2 * width):
+            middle, end = min(start + width, size), min(start + 2 * width, size)
+            left, right = start, middle
+            for slot in range(start, end):
+                takes_left = right == end or (left < middle and values[left] <= values[right])
+                source = left if takes_left else right
+                spare_values[slot], spare_rows[slot] = values[source], rows[source]
+                left, right = left + takes_left, right + (not takes_left)
+        for slot in range(size):
+            values[slot], rows[slot] = spare_values[slot], spare_rows[slot]
+        width *= 2
 
 
 @kernel

@@ -64,7 +64,7 @@ def add_terms(
     n_rows = len(residuals)
     chosen = np.empty(len(basis), np.int64)
     n_chosen = 0
-    is_untried = np.ones(len(tried), np.bool_)
+    is_tried = np.zeros(len(tried), np.bool_)
     for index in range(len(tried)):
         for term in range(n_terms):
             _project_out(tried[index], basis[term])
@@ -74,14 +74,14 @@ def add_terms(
         best_surplus = -1.0
         for index in range(len(tried)):
             size = _dot(tried[index], tried[index])
-            if is_untried[index] and size > 1e-4 * n_rows:
+            if not is_tried[index] and size > 1e-4 * n_rows:
                 surplus = _dot(tried[index], residuals) ** 2 / size / variance - penalties[index] / 2
                 if surplus >= 0 and surplus > best_surplus:
                     best, best_surplus = index, surplus
         if best < 0:
             break
         direction = tried[best]
-        is_untried[best] = False
+        is_tried[best] = True
         length = np.sqrt(_dot(direction, direction))
         for row in range(n_rows):
             direction[row] /= length
@@ -97,7 +97,7 @@ def add_terms(
             basis[n_terms + n_chosen, row] = direction[row]
             leverage[row] += direction[row] ** 2
         for index in range(len(tried)):
-            if is_untried[index]:
+            if not is_tried[index]:
                 _project_out(tried[index], direction)
         chosen[n_chosen] = best
         n_chosen += 1

@@ -7,7 +7,6 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from cpi_engine.data import Groups, Names, RowLabels, row_labels
-from cpi_engine.engine import DEFAULT_DONORS
 from cpi_engine.errors import CPIError
 from cpi_engine.inference import require_level
 from cpi_engine.losses import LossChoice
@@ -68,11 +67,6 @@ class ExplainOptions:
     @property
     def scored_rows(self) -> Rows:
         return "cv" if self.cv is not None else self.rows or "oob"
-
-    @property
-    def even_donors(self) -> int:
-        """Round the number up, since the gain test needs two halves."""
-        return DEFAULT_DONORS if self.n_donors is None else int(self.n_donors + self.n_donors % 2)
 
     @cached_property
     def seed(self) -> int:

@@ -41,7 +41,7 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
     test = need_test(baseline, problem.suspicions)
 
     estimates = dict.fromkeys(study.names, Estimates()) | examine_unread(problem, baseline, test)
-    by_draw = np.zeros((len(study.units), problem.n_donors))
+    by_draw = np.zeros((len(study.units), problem.draws.n_donors))
     by_row = (
         np.zeros((len(study.units), study.sample.n_rows)) if options.per_row and study.loss.has_row_values else None
     )
@@ -188,7 +188,7 @@ def scoring_info(prepared: Prepared, baseline: Baseline, notes: Sequence[Note]) 
         "path": "predict" if prepared.why_not_trees else "trees",
         "path_reason": prepared.why_not_trees,
         "adapter": prepared.adapter,
-        "n_donors": problem.n_donors,
+        "n_donors": problem.draws.n_donors,
         "score_model": describe_regressor(options.score_model),
         "random_state": options.seed,
         "notes": texts(notes, "note"),

@@ -23,7 +23,7 @@ from cpi_engine.data import (
     own_table,
     row_structure,
 )
-from cpi_engine.engine import Problem, Study, has_peaks_at_rows
+from cpi_engine.engine import Problem, Study, draw_counts, has_peaks_at_rows
 from cpi_engine.errors import CPIError
 from cpi_engine.losses import Loss, choose_model_loss, is_for_numbers, targets_of_loss
 from cpi_engine.measures.counted_rows import counted_rows, on_rows
@@ -122,10 +122,9 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
     all_units, units, group_names = units_of(model.table, model.names, model.inputs, workers, labels, options)
     study = Study(rows.sample, all_units, units, loss)
     scored = tuple(fold.scored for fold in folds)
+    draws = draw_counts(rows.sample, options.n_donors)
     return Prepared(
-        problem=Problem(
-            study, rows.structure, tuple(rows.suspicions), scored, options.even_donors, options.score_model, workers
-        ),
+        problem=Problem(study, rows.structure, tuple(rows.suspicions), scored, draws, options.score_model, workers),
         model=model,
         options=options,
         row_labels=row_labels,

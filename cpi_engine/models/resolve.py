@@ -168,7 +168,7 @@ def refittable(model: Any) -> Any:
 def _require_refittable(source: Source) -> Any:
     if (estimator := refittable(source.model)) is not None:
         return estimator
-    what = "A model file of this kind" if source.path else f"A {type(source.model).__name__}"
+    what = "This kind of model file" if source.path else f"A {type(source.model).__name__}"
     raise UnsupportedModelError(
         f"{what} cannot be fitted again, so cv does not apply. Pass an estimator in scikit-learn's manner or "
         'its pickle, or rows that the model never saw with rows="held_out" (--held-out).'

@@ -67,7 +67,7 @@ class CrossFitting:
         coefficients = self._coefficients(target, members)
         fits = self.linear_models.fits(coefficients)
         linear = self.linear_models.out_of_fold(coefficients, fits)
-        candidates = [self.screen.candidates(index, target, fit, members) for index, fit in enumerate(fits)]
+        candidates = self.screen.by_fold(target, fits, members)
         values = linear.copy()
         for fold, fit, screened in zip(self.design.folds, fits, candidates, strict=True):
             inputs = FoldInputs(self.design, fold, members, fit[fold.train], linear[fold.test], screened)

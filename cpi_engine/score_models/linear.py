@@ -1,10 +1,13 @@
 """Linear models of any target. All share each fold's cross-products of the design."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.regression import combine_columns, forward_selection
 from cpi_engine.score_models.design import MOST_FITTED, Design
+from cpi_engine.score_models.spectrum import Spectrum, spectrum_of, thin_spectrum_of
 
 # The ridge penalties, and the most columns that forward selection adds. Both are empirical.
 PENALTIES = np.array([1.0, 30.0, 300.0, 3000.0])
@@ -25,11 +28,22 @@ class LinearModels:
         )
         self.block_rows = [np.flatnonzero(block_of_row == index) for index in range(len(first))]
         self.blocks = [design.matrix.take(rows, axis=1).astype(np.float64) for rows in self.block_rows]
+        place = np.arange(len(design.rows))
+        n_together = np.minimum(len(place) - place // MOST_FITTED * MOST_FITTED, MOST_FITTED)
+        self.place_in_fits = (design.fold_of * n_together + place % MOST_FITTED).astype(np.int32)
         self.trains = trains[first].T.astype(np.float64)
         grams = np.zeros((len(design.folds), len(design.owner), len(design.owner)))
         for columns, folds in zip(self.blocks, trains[first], strict=True):
             grams[folds] += columns @ columns.T
-        self.regressions = Regressions(grams)
+        if max(len(fold.train) for fold in design.folds) >= len(design.owner):
+            self.regressions = Regressions(grams, spectrum_of(grams))
+            self.rotated_rows = None
+            return
+        tables = [design.matrix[:, : len(trains)] * in_fold.astype(np.float64) for in_fold in trains.T]
+        spectrum = thin_spectrum_of([table[:, in_fold] for table, in_fold in zip(tables, trains.T, strict=True)])
+        self.regressions = Regressions(grams, spectrum)
+        # A wide table's rows along the eigenvectors are far fewer numbers than these vectors.
+        self.rotated_rows = spectrum.vectors.swapaxes(1, 2) @ tables
 
     def coefficients(self, target: Floats, barred: Ints) -> Floats:
         """Fit the centred target. Return coefficients of shape (n_folds, n_columns), with 0 for `barred` columns."""
@@ -41,9 +55,12 @@ class LinearModels:
         n_rows = np.array([len(fold.train) for fold in design.folds], np.float64)
         if design.groupings:
             n_rows /= [design.design_effect(target[train], train) if len(train) else 1 for train, _, _ in design.folds]
-        return self.regressions.best(
-            cross, self.trains @ [block_target @ block_target for block_target in targets], n_rows, barred
-        )
+        if self.rotated_rows is None:
+            rotated = (cross[:, None] @ self.regressions.vectors)[:, 0]
+        else:
+            rotated = self.rotated_rows @ target[: self.rotated_rows.shape[2]]
+        squares = self.trains @ [block_target @ block_target for block_target in targets]
+        return self.regressions.best(Sums(cross, rotated, squares), n_rows, barred)
 
     def fits(self, coefficients: Floats) -> Floats:
         """Return each fold's predictions for the first `MOST_FITTED` rows, which hold all training rows."""
@@ -57,54 +74,62 @@ class LinearModels:
             end = min(start + MOST_FITTED, len(predictions))
             if start or fits is None:
                 fits = combine_columns(design.matrix, coefficients, start, end)
-            predictions[start:end] = fits[design.fold_of[start:end], np.arange(end - start)]
+            fits.take(self.place_in_fits[start:end], out=predictions[start:end], mode="clip")
         return predictions
 
 
+class Sums(NamedTuple):
+    """Holds a target's cross-products by fold: with the columns, with their eigenvectors, and with itself."""
+
+    cross: Floats
+    rotated: Floats
+    squares: Floats
+
+
 class Regressions:
-    """These regressions need only the cross-products of each fold's training rows.
+    """These regressions need only the cross-products of each fold's training rows. Every array has the folds first."""
 
-    `cross` holds those of the columns with the target, and `squares` that of the target with itself. Every array has
-    the folds first.
-    """
-
-    def __init__(self, grams: Floats) -> None:
-        self.grams = grams
-        spectrum, self.vectors = np.linalg.eigh(grams)
-        spectrum *= spectrum > 1e-9 * spectrum.max(axis=1, initial=0, keepdims=True)
-        self.shrinkage = spectrum[:, None] / (spectrum[:, None] + PENALTIES[:, None])
+    def __init__(self, grams: Floats, spectrum: Spectrum) -> None:
+        self.grams, self.vectors = grams, spectrum.vectors
+        values = spectrum.values
+        self.values = (values * (values > 1e-9 * values.max(axis=1, initial=0, keepdims=True)))[:, None]
+        self.shrinkage = self.values / (self.values + PENALTIES[:, None])
         self.freedom = self.shrinkage.sum(axis=2) + 2  # ridge must win by more than chance
 
-    def best(self, cross: Floats, squares: Floats, n_rows: Floats, barred: Ints) -> Floats:
+    def best(self, sums: Sums, n_rows: Floats, barred: Ints) -> Floats:
         """Choose each fold's model by generalized cross-validation, which needs no row outside the fold's own."""
-        by_fold = zip(self.grams, cross, squares, n_rows, strict=True)
+        by_fold = zip(self.grams, sums.cross, sums.squares, n_rows, strict=True)
         selected = np.array([forward_selection(*fold, barred, MOST_STEPS) for fold in by_fold])
-        models = np.concatenate([selected[:, None], self.ridges(cross, barred)], axis=1)
-        errors = squares[:, None] + ((models @ self.grams - 2 * cross[:, None]) * models).sum(axis=2)
+        ridges, explained_by_ridges = self.ridges(sums, barred)
+        errors = sums.squares[:, None] - np.column_stack([(selected * sums.cross).sum(axis=1), explained_by_ridges])
         # A selected column counts twice.
         residual_freedom = n_rows[:, None] - np.column_stack([2 * np.count_nonzero(selected, axis=1), self.freedom])
         criterion = np.where(
             residual_freedom > n_rows[:, None] / 10, errors / np.maximum(residual_freedom, 1) ** 2, np.inf
         )
-        return models[np.arange(len(models)), criterion.argmin(axis=1)]
+        for fold, best in enumerate(criterion.argmin(axis=1)):
+            if best:
+                selected[fold] = self.vectors[fold] @ ridges[fold, best - 1]
+                selected[fold, barred] = 0
+        return selected
 
-    def ridges(self, cross: Floats, barred: Ints) -> Floats:
-        """Return the ridge coefficients, with shape (n_folds, n_penalties, n_columns).
+    def ridges(self, sums: Sums, barred: Ints) -> tuple[Floats, Floats]:
+        """Fit without the barred columns. Return the coefficients of the eigenvectors, and the squares explained.
+
+        Both are by fold and by penalty. They give the right coefficient for every column that is not barred.
 
         With P the inverse of the penalized Gram matrix, P·cross fits all columns. Taking P's barred columns
         from it, in the amounts that bring their coefficients to 0, leaves the fit without them.
         """
-        vectors = self.vectors
-        barred_vectors = self.vectors[:, barred]
-        cross = cross[:, None].copy()
-        cross[..., barred] = 0
-        along = self.shrinkage * (cross @ vectors)
+        of_barred = self.vectors[:, barred]
+        rotated = sums.rotated[:, None]
+        inverses = (self.values > 0) / (self.values + PENALTIES[:, None])
         block = (
-            np.eye(len(barred))
-            - (self.shrinkage[:, :, None] * barred_vectors[:, None]) @ barred_vectors.swapaxes(1, 2)[:, None]
+            np.eye(len(barred)) - (self.shrinkage[:, :, None] * of_barred[:, None]) @ of_barred.swapaxes(1, 2)[:, None]
         )
-        amounts = np.linalg.solve(block, (along @ barred_vectors.swapaxes(1, 2))[..., None])[..., 0]
-        explained = (along + self.shrinkage * (amounts @ barred_vectors)) @ vectors.swapaxes(1, 2)
-        coefficients = (cross - explained) / PENALTIES[:, None]
-        coefficients[..., barred] = 0
-        return coefficients
+        amounts = np.linalg.solve(block, ((inverses * rotated) @ of_barred.swapaxes(1, 2))[..., None])[..., 0]
+        taken = amounts @ of_barred
+        coefficients = inverses * rotated + self.shrinkage * taken
+        # The barred columns' part lies outside the eigenvectors, but it counts in the fit.
+        along = coefficients - taken
+        return coefficients, ((2 * rotated - self.values * along) * along).sum(axis=2)

@@ -47,7 +47,7 @@ class NonlinearRefinement:
         # With the fit so far as a predictor, trees can bend it without relearning it.
         columns[0] = standardized(fitted, n_train)
         bins = np.ascontiguousarray(((columns.T / 6 + 0.5) * N_BINS).clip(0, N_BINS - 1), np.uint8)
-        boosted = fitted[n_train:] + boost(bins, target - fitted[:n_train], fold.n_inner)
+        boosted = fitted[n_train:] + boost(bins, N_BINS, target - fitted[:n_train], fold.n_inner)
         self._predicted = boosted.clip(target.min(), target.max()) * scale
 
     def predict(self) -> Floats:

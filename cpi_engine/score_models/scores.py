@@ -107,24 +107,25 @@ def _better_value_fit(
     best, least = None, 1.0
     for scale in models.scales:
         if fit := scale.fit(feature, members):
-            known = ~np.isnan(fit.values)
-            share = 1 - _explained(
-                (target - by_ranks)[known], (target - coding_of(fit.values, target)(fit.mean))[known]
-            )
+            first = slice(len(fit.mean))
+            values, coded = fit.values[first], target[first]
+            known = ~np.isnan(values)
+            by_values = coding_of(values, coded)(fit.mean)
+            share = 1 - _explained((coded - by_ranks[first])[known], (coded - by_values)[known])
             share /= MOST_ERROR_IN_LONG_TAIL if fit.has_long_tail else MOST_ERROR
             if share < least:
                 best, least = fit, share
-    return best
+    return best and best.completed()
 
 
 def coding_of(values: Floats, coded: Floats) -> Callable[[Floats], Floats]:
     """Return a function from predictions of a number's `values`, in the first rows, to those of its `coded` column."""
-    distinct, first = np.unique(values, return_index=True)
-    is_known = ~np.isnan(distinct)
+    is_known = ~np.isnan(values)
+    rising, rising_coded = np.sort(values[is_known]), np.sort(coded[is_known])
 
     def to_coded(predicted: Floats) -> Floats:
         rows = slice(len(predicted))
-        on_scale = np.interp(predicted, distinct[is_known], coded[first[is_known]])
+        on_scale = np.interp(predicted, rising, rising_coded)
         return np.where(np.isnan(values[rows]), coded[rows], on_scale)
 
     return to_coded

@@ -13,8 +13,11 @@ from cpi_engine.score_models.design import Design, is_among
 
 # The constants are empirical. This is the level of each of the screen's two tests.
 FALSE_ALARMS = 0.01
+# From this many screened cells, the other folds are screened only if the first fails at this level.
+LARGE_TABLE, DOUBT = 80_000, 0.05
 # What this many rows cannot show is too small to matter.
 MOST_SCREENED = 4000
+MOST_TESTED = 128
 MOST_PAIRED = 16  # columns whose products are tested
 # Where the coarse bins of a normal score end.
 EDGES = np.array([-1.5, -0.9, -0.4, 0, 0.4, 0.9, 1.5])
@@ -49,7 +52,15 @@ class Screen:
         self.table = np.ascontiguousarray(np.reshape(groupings, (-1, end)).T + self.first[:-1], np.uint32)
         self.owner = np.append(design.owner, list(design.levels)).astype(int)
 
-    def candidates(self, fold: int, target: Floats, fit: Floats, members: Sequence[int]) -> CandidatePredictors | None:
+    def by_fold(self, target: Floats, fits: Floats, members: Sequence[int]) -> list[CandidatePredictors | None]:
+        """Screen each fold. The folds share most rows, so in a large table a clear first fold stands for all."""
+        if self.table.size >= LARGE_TABLE and not self.candidates(0, target, fits[0], members, DOUBT):
+            return [None] * len(fits)
+        return [self.candidates(fold, target, fit, members) for fold, fit in enumerate(fits)]
+
+    def candidates(
+        self, fold: int, target: Floats, fit: Floats, members: Sequence[int], level: float = FALSE_ALARMS
+    ) -> CandidatePredictors | None:
         """Return the predictors that may explain `target - fit`, or None if the residuals show no structure.
 
         Both are in the design's order, and only the fold's training rows are read.
@@ -68,14 +79,14 @@ class Screen:
         residuals -= residuals.mean()
         p_values = self._p_values(rows, residuals / spread, inflation)
         n_columns = len(design.owner)
-        alpha = FALSE_ALARMS / usable.sum()
+        alpha = level / usable.sum()
         columns = np.argsort(p_values[:, :n_columns].min(axis=0), kind="stable")
         columns = columns[usable[columns]]
         # A target of two values has a spread that follows its mean, and so is no sign of anything else.
         if p_values[: 1 if is_two_valued(target[rows]) else 2, usable].min() >= alpha / 2:
             centred = (residuals / spread).astype(np.float32)
             terms = interaction_terms(fit / (fit_spread or 1), design.matrix, columns[:MOST_PAIRED], rows, centred)
-            if not _has_interaction(*terms, inflation):
+            if not _has_interaction(*terms, inflation, level):
                 return None
         by_level = n_columns + np.argsort(p_values[0, n_columns:], kind="stable")
         differing = by_level[usable[by_level] & (p_values[0, by_level] < alpha)]
@@ -87,11 +98,16 @@ class Screen:
         within = len(rows) * np.array([[1], [np.abs(residuals).var()]]) - between
         n_free, n_left = np.maximum(n_sets - 1, 1), np.maximum(len(rows) - n_sets, 1)
         ratio = np.maximum(between, 0) / n_free / (np.maximum(within, 1e-6 * len(rows)) / n_left) / inflation
+        # Of very many groupings, only those with the largest excess are worth the time of a p-value.
+        largest = np.argsort((1 - ratio.max(axis=0)) * np.sqrt(n_free))[:MOST_TESTED]
+        n_free, n_left, ratio = n_free[largest], n_left[largest], ratio[:, largest]
+        p_values = np.ones((2, len(n_sets)))
         # The second term ranks those whose p-value is too small for a float.
-        return np.maximum(fdtrc(n_free, n_left, ratio), 1e-290 / (1 + ratio * n_free))
+        p_values[:, largest] = np.maximum(fdtrc(n_free, n_left, ratio), 1e-290 / (1 + ratio * n_free))
+        return p_values
 
 
-def _has_interaction(weighted: Floats, others: Floats, inflation: float) -> bool:
+def _has_interaction(weighted: Floats, others: Floats, inflation: float, level: float) -> bool:
     """Test whether the slope of one factor follows another, or its square. This score test lets the spread vary."""
     statistics = (weighted[0] @ others[0].T) ** 2 / (weighted[1] @ others[1].T + 1e-20)
-    return bool(chdtrc(1, statistics.max() / inflation) < FALSE_ALARMS / statistics.size)
+    return bool(chdtrc(1, statistics.max() / inflation) < level / statistics.size)

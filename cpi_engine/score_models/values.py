@@ -10,6 +10,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.score_models.design import Design, is_among
+from cpi_engine.score_models.spectrum import spectrum_of, thin_spectrum_of
 
 # The ridge penalties, for each row. The first is only there to make exact relations solvable.
 PENALTIES = np.array([1e-13, 1e-9, 1e-7, 1e-5, 1e-3, 1e-1])
@@ -22,13 +23,20 @@ LEAST_SKEWNESS = 2.0  # of a long tail; empirical too
 class ValueFit(NamedTuple):
     """Holds a feature's `values` on the `scale`, with NaN for missing, and their out-of-fold `mean`.
 
-    Rows are in the design's order. `coefficients` are by fold and by column of the scale.
+    Rows are in the design's order. `coefficients` are by fold and by column of the scale. Until the fit is `completed`,
+    the mean is only that of the scale's first rows.
     """
 
     scale: "Scale"
     values: Floats
     mean: Floats
     coefficients: Floats
+    column: int
+
+    def completed(self) -> "ValueFit":
+        rest = self.scale.beyond_first_rows(self.coefficients)
+        rest = self.scale.centres[self.column] + self.scale.spreads[self.column] * rest
+        return self._replace(mean=np.append(self.mean, rest))
 
     @property
     def has_long_tail(self) -> bool:
@@ -69,12 +77,15 @@ class Scale:
         # A last column of ones gives each fold its own constant.
         self.matrix = np.vstack([np.nan_to_num((matrix.T - self.centres) / self.spreads).T, np.ones(n_rows)])
         self.owner = np.append(design.owner, -1)
-        self.trains = [
-            train[self.fitted[train]] for train in (fold.train[fold.train < n_rows] for fold in design.folds)
-        ]
-        grams = np.array([self.matrix[:, train] @ self.matrix[:, train].T for train in self.trains])
-        spectrum, self.vectors = np.linalg.eigh(grams)
-        self.inverses = 1 / (spectrum.clip(min=0)[:, None] + n_rows * PENALTIES[:, None])
+        trains = [train[self.fitted[train]] for train in (fold.train[fold.train < n_rows] for fold in design.folds)]
+        if max(map(len, trains)) < len(self.matrix):
+            self.spectrum = thin_spectrum_of([self.matrix[:, train] for train in trains])
+        else:
+            self.spectrum = spectrum_of(np.array([self.matrix[:, train] @ self.matrix[:, train].T for train in trains]))
+        self.penalties = n_rows * PENALTIES[:, None]
+        self.tests = [fold.test[fold.test < n_rows] for fold in design.folds]
+        pairs = zip(self.spectrum.vectors, self.tests, strict=True)
+        self.rotated = [vectors.T @ self.matrix.take(test, axis=1) for vectors, test in pairs]
 
     def values(self, feature: int) -> Floats:
         values = self.design.values(feature)
@@ -85,18 +96,20 @@ class Scale:
         column = int(np.searchsorted(self.owner[:-1], feature))
         if self.numbers.get(column) != feature or (self.is_log and not is_positive(self.design.values(feature))):
             return None
-        coefficients = self._coefficients(column, np.flatnonzero(is_among(self.owner, members)))
-        fold_of = self.design.fold_of[: len(self.fitted)]
-        predictions = np.empty((len(PENALTIES), len(fold_of)))
-        for fold, of_fold in enumerate(coefficients):
-            predictions[:, fold_of == fold] = of_fold @ self.matrix[:, fold_of == fold]
+        barred = np.flatnonzero(is_among(self.owner, members))
+        along = self._along_eigenvectors(column, barred)
+        of_barred = along @ self.spectrum.vectors[:, barred].swapaxes(1, 2)
+        predictions = np.empty((len(PENALTIES), len(self.fitted)))
+        for fold, test in enumerate(self.tests):
+            predictions[:, test] = along[fold] @ self.rotated[fold] - of_barred[fold] @ self.matrix[barred][:, test]
         errors = ((predictions - self.matrix[column])[:, self.fitted] ** 2).mean(axis=1)
         best = int(errors.argmin())
         if errors[best] > 1 - LEAST_SHARE:
             return None
-        predicted = np.append(predictions[best], self._beyond_first_rows(coefficients[:, best]))
-        mean = self.centres[column] + self.spreads[column] * predicted
-        return ValueFit(self, self.values(feature), mean, coefficients[:, best])
+        mean = self.centres[column] + self.spreads[column] * predictions[best]
+        coefficients = (self.spectrum.vectors @ along[:, best, :, None])[..., 0]
+        coefficients[:, barred] = 0
+        return ValueFit(self, self.values(feature), mean, coefficients, column)
 
     def refitted(self, feature: int, predictors: Sequence[int]) -> Floats:
         """Predict a feature in the first rows by least squares on a few others, without folds."""
@@ -106,19 +119,21 @@ class Scale:
         coefficients = np.linalg.lstsq(known @ known.T, known @ self.matrix[column, self.fitted], rcond=1e-13)[0]
         return self.centres[column] + self.spreads[column] * (coefficients @ columns)
 
-    def _coefficients(self, column: int, barred: Ints) -> Floats:
-        """Return shape (n_folds, n_penalties, n_columns).
+    def _along_eigenvectors(self, column: int, barred: Ints) -> Floats:
+        """Return the fit by fold, penalty and eigenvector. What it says of the barred columns is to be dropped.
 
         With P the inverse of the penalized cross-products, the ridge fits of the barred columns B on all the others
         are −P[:, B] P[B, B]⁻¹.
         """
-        along = self.vectors[:, None, barred] * self.inverses[:, :, None]
-        of_barred = along @ self.vectors.swapaxes(1, 2)[:, None]
-        coefficients = -np.linalg.solve(of_barred[..., barred], of_barred)[:, :, barred == column][:, :, 0]
-        coefficients[..., barred] = 0
-        return coefficients
+        values, vectors = self.spectrum
+        # In the directions that a thin spectrum leaves out, the inverse is that of the penalty.
+        outside = self.spectrum.is_thin / self.penalties
+        along = vectors[:, None, barred] * (1 / (values[:, None] + self.penalties) - outside)[:, :, None]
+        block = along @ vectors[:, None, barred].swapaxes(2, 3) + outside[:, :, None] * np.eye(len(barred))
+        own = np.broadcast_to(1.0 * (barred == column)[:, None], (*block.shape[:3], 1))
+        return -(np.linalg.solve(block, own) * along).sum(axis=2)
 
-    def _beyond_first_rows(self, coefficients: Floats) -> Floats:
+    def beyond_first_rows(self, coefficients: Floats) -> Floats:
         start = len(self.fitted)
         fold_of = self.design.fold_of[start:]
         predicted = coefficients[fold_of, -1]

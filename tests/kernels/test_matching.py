@@ -70,5 +70,5 @@ def test_boosting_learns_a_step_and_leaves_noise_alone():
     rng = np.random.default_rng(0)
     table, noise = rng.integers(0, 30, (2000, 3)).astype(np.uint8), rng.normal(size=2000)
     step = 2.0 * (table[:, 1] > 9)
-    assert np.std(boosting.boost(table, (step + noise)[:1600], 1300) - step[1600:]) < 0.25
-    assert np.std(boosting.boost(table, noise[:1600], 1300)) < 0.1
+    assert np.std(boosting.boost(table, table.max() + 1, (step + noise)[:1600], 1300) - step[1600:]) < 0.25
+    assert np.std(boosting.boost(table, table.max() + 1, noise[:1600], 1300)) < 0.1

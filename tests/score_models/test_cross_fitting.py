@@ -13,8 +13,9 @@ from cpi_engine.kernels.regression import explained_by_sets, forward_selection
 from cpi_engine.kernels.terms import STEP
 from cpi_engine.score_models.cross_fitting import CrossFitting
 from cpi_engine.score_models.design import Design
-from cpi_engine.score_models.linear import PENALTIES, Regressions
+from cpi_engine.score_models.linear import PENALTIES, Regressions, Sums
 from cpi_engine.score_models.scores import score_of
+from cpi_engine.score_models.spectrum import spectrum_of, thin_spectrum_of
 from cpi_engine.score_models.terms import Factor, select_terms, term_values
 from tests.benchmarks import designs
 from tests.support import seeds
@@ -64,9 +65,13 @@ def test_many_levels_are_learnt_also_behind_their_codes(as_codes):
 def test_ridge_without_the_barred_columns(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rng.integers(4, 30), 8))
-    found = Regressions((X.T @ X)[None]).ridges((X.T @ X[:, 0])[None], np.array([0, 1]))[0]
-    expected = [Ridge(penalty, fit_intercept=False).fit(X[:, 2:], X[:, 0]).coef_ for penalty in PENALTIES]
-    assert found[:, 2:] == pytest.approx(np.array(expected), abs=1e-8) and not found[:, :2].any()
+    gram, y = (X.T @ X)[None], X[:, 0] + rng.normal(size=len(X))
+    spectrum = thin_spectrum_of([X.T]) if len(X) < 8 else spectrum_of(gram)
+    sums = Sums((X.T @ y)[None], X.T @ y @ spectrum.vectors, np.array([y @ y]))
+    (rotated,), (explained,) = Regressions(gram, spectrum).ridges(sums, np.array([0, 1]))
+    expected = np.array([Ridge(penalty, fit_intercept=False).fit(X[:, 2:], y).coef_ for penalty in PENALTIES])
+    assert (rotated @ spectrum.vectors[0].T)[:, 2:] == pytest.approx(expected, abs=1e-8)
+    assert y @ y - explained == pytest.approx(((y - expected @ X[:, 2:].T) ** 2).sum(axis=1))
 
 
 @given(seeds)

@@ -16,7 +16,7 @@ from tests.support import seeds
 def ridge_out_of_fold(scale, feature, members, penalty):
     columns, y = scale.matrix[~np.isin(scale.owner, members)], scale.matrix[feature]
     predicted = np.empty(len(y))
-    for fold, train in enumerate(scale.trains):
+    for fold, train in enumerate(each.train for each in scale.design.folds):
         known = columns[:, train]
         coefficients = np.linalg.solve(known @ known.T + len(y) * penalty * np.eye(len(known)), known @ y[train])
         scored = scale.design.fold_of == fold
@@ -28,7 +28,8 @@ def ridge_out_of_fold(scale, feature, members, penalty):
 @given(seeds)
 def test_the_shared_inverse_gives_the_best_ridge_fit(seed):
     rng = np.random.default_rng(seed)
-    X = pd.DataFrame(rng.normal(size=(120, 2)) @ rng.uniform(0.5, 2, (2, 5)) + 0.1 * rng.normal(size=(120, 5)))
+    shape = (120, 5) if seed % 2 else (40, 50)
+    X = pd.DataFrame(rng.normal(size=(shape[0], 2)) @ rng.uniform(0.5, 2, (2, shape[1])) + 0.1 * rng.normal(size=shape))
     scale = Scale(models_of(X.add_prefix("x")).design, is_log=False)
     members = [0, 3][: rng.integers(1, 3)]
     fits = [ridge_out_of_fold(scale, 0, members, penalty) for penalty in PENALTIES]

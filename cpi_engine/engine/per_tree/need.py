@@ -11,7 +11,7 @@ from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.baseline import predict_baseline
 from cpi_engine.engine.whole_model.examine import examine
 from cpi_engine.engine.whole_model.predictor import ScoredRows
-from cpi_engine.engine.whole_model.problem import DEFAULT_DONORS, Problem
+from cpi_engine.engine.whole_model.problem import Problem, draw_counts
 from cpi_engine.engine.whole_model.through_trees import ThroughTrees, out_of_bag_rows
 from cpi_engine.inference import need_test
 from cpi_engine.losses import choose_model_loss
@@ -37,7 +37,7 @@ def p_needed(forest: Forest, study: Study, suspicions: Sequence[Suspicion], work
         structure=row_structure(sample),
         suspicions=tuple(suspicions),
         folds=(ScoredRows(trees, rows),),
-        n_donors=DEFAULT_DONORS,
+        draws=draw_counts(sample),
         score_model=None,
         workers=replace(workers, in_caller=True),
     )

@@ -11,6 +11,7 @@ from cpi_engine.data import Unit
 from cpi_engine.engine.whole_model.baseline import Block
 from cpi_engine.engine.whole_model.conditional_donors import conditional_donors
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor
+from cpi_engine.engine.whole_model.problem import DrawCounts
 from cpi_engine.inference import Baseline
 from cpi_engine.kernels.draws import split_rises, summarize_draws
 from cpi_engine.losses import Loss
@@ -47,7 +48,7 @@ class Summands(NamedTuple):
 
 @dataclass(frozen=True)
 class Exchange:
-    """Gives each row its `conditional` draws, and then as many `free` ones. Less than `least_move` is rounding.
+    """Gives each row its `conditional` draws, and then its `free` ones. Less than `least_move` is rounding.
 
     `predictors` and `deciders` are by fold, as in `ScoredRows`. Where a unit has `leaders`, each row takes the draws of
     its leader.
@@ -60,6 +61,7 @@ class Exchange:
     leaders: Sequence[Ints | None]
     conditional: Sequence[ConditionalDonors]
     free: Neighbourhoods
+    counts: DrawCounts
     least_move: Floats
 
     def changes(self, block: Block) -> list[tuple[Changes, Summands]]:
@@ -68,7 +70,8 @@ class Exchange:
         replaced = self.predictors[block.fold].predict_replaced(rows, donors)
         by_unit = [self._changes(block.span, *pair) for pair in zip(replaced, unshifted, strict=True)]
         if (decider := self.deciders[block.fold]) is not None:
-            for (_, summands), changed in zip(by_unit, _changed_decisions(decider, rows, donors), strict=True):
+            free = Donors(donors.rows[:, :, self.counts.n_donors :], donors.tables)
+            for (_, summands), changed in zip(by_unit, _changed_decisions(decider, rows, free), strict=True):
                 summands.influence[:] = changed
         return by_unit
 
@@ -76,14 +79,14 @@ class Exchange:
         """Return all draws, and by unit the conditional donors before any shift."""
         asked = [rows if leaders is None else leaders[rows] for leaders in self.leaders]
         conditional, unshifted = conditional_donors(self.units, self.conditional, asked)
-        n_donors = conditional.rows.shape[2]
-        draws = np.empty((len(conditional.rows), len(rows), 2 * n_donors), np.uint32)
+        n_donors, n_free = self.counts
+        draws = np.empty((len(conditional.rows), len(rows), n_donors + n_free), np.uint32)
         draws[:, :, :n_donors] = conditional.rows
-        draws[:, :, n_donors:] = self.free.donors(rows, n_donors)
+        draws[:, :, n_donors:] = self.free.donors(rows, n_free)
         for tables, own_rows in zip(conditional.tables, asked, strict=True):
             if own_rows is not rows:
-                draws[list(tables.values()), :, n_donors:] = self.free.donors(own_rows, n_donors)
-        values = {table: np.hstack([moved, moved * np.nan]) for table, moved in conditional.values.items()}
+                draws[list(tables.values()), :, n_donors:] = self.free.donors(own_rows, n_free)
+        values = {table: np.hstack([moved, moved[:, :n_free] * np.nan]) for table, moved in conditional.values.items()}
         return Donors(draws, conditional.tables, values), unshifted
 
     def _changes(self, span: slice, without_offset: Floats, donors: Ints) -> tuple[Changes, Summands]:
@@ -92,13 +95,13 @@ class Exchange:
         replaced = np.ascontiguousarray(sample.with_offset(rows, without_offset))
         n_classes = np.array([target.n_outputs for target in sample.targets if target.classes], np.int64)
         cutoffs = np.concatenate([target.cutoffs or np.ones(target.n_outputs) for target in sample.targets])
-        influence, moved = summarize_draws(before, replaced, n_classes, cutoffs, self.least_move)
+        influence, moved = summarize_draws(before, replaced, donors.shape[1], n_classes, cutoffs, self.least_move)
 
         def rises(loss: Loss) -> tuple[Floats, Floats, Floats]:
             if not loss.is_mean:  # it must wait for all rows
                 return np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(donors.shape)
             losses_before = loss.of_rows(sample, rows, before[:, None])[:, 0]
-            return split_rises(loss.of_rows(sample, rows, replaced), losses_before, moved)
+            return split_rises(loss.of_rows(sample, rows, replaced), losses_before, moved, donors.shape[1])
 
         loss = baseline.loss
         default = rises(baseline.default_loss)
@@ -120,9 +123,8 @@ class Exchange:
         return np.stack(by_response, axis=1)
 
 
-def _changed_decisions(decider: Predictor, rows: Ints, donors: Donors) -> Iterator[Floats]:
+def _changed_decisions(decider: Predictor, rows: Ints, free: Donors) -> Iterator[Floats]:
     """Yield, for each unit, the share of each row's free draws under which the model decides otherwise."""
     before = decider.predict(rows)[:, None]
-    free = Donors(donors.rows[:, :, donors.rows.shape[2] // 2 :], donors.tables)
     for decided in decider.predict_replaced(rows, free):
         yield 1 - (decided * before).sum(axis=2).mean(axis=1)

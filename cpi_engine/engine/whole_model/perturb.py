@@ -19,7 +19,7 @@ from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
 # How many numbers are held at once: for all rows of a batch of units, and while one block is predicted.
 BATCH_NUMBERS, BLOCK_NUMBERS = 1 << 24, 1 << 21
 # A block should have rows enough to be worth a call of the model.
-FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 256, 1024
+FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 256, 2048
 # A change of less than this share of the predictions' spread is rounding.
 LEAST_MOVE = 1e-7
 
@@ -28,15 +28,16 @@ def perturb(problem: Problem, baseline: Baseline, units: Sequence[Unit]) -> Iter
     """Yield the evidence on the units that some model reads, in batches that fit the memory."""
     read = [unit for unit in units if problem.reads(unit)]
     n_predictions, n_outputs = baseline.predictions.shape
-    n_kept = 6 + 2 * len(baseline.responses) + (0 if baseline.loss.is_mean else 2 * problem.n_donors * n_outputs)
-    most_in_block = BLOCK_NUMBERS // (FEWEST_BLOCK_ROWS * problem.n_donors * n_outputs)
+    n_draws = sum(problem.draws)
+    n_kept = 6 + 2 * len(baseline.responses) + (0 if baseline.loss.is_mean else n_draws * n_outputs)
+    most_in_block = 2 * BLOCK_NUMBERS // (FEWEST_BLOCK_ROWS * n_draws * n_outputs)
     size = max(min(BATCH_NUMBERS // (n_predictions * n_kept), most_in_block), 1)
     for start in range(0, len(read), size):
         yield _exchange(problem, baseline, read[start : start + size])
 
 
 def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[Evidence]:
-    find_donors = partial(ConditionalDonors, baseline.score_models, n_donors=problem.n_donors)
+    find_donors = partial(ConditionalDonors, baseline.score_models, n_donors=problem.draws.n_donors)
     conditional = list(problem.workers.map(find_donors, units, "score models"))
     free = Neighbourhoods(problem.structure.shuffled)
     leaders = [_leaders(baseline, unit) for unit in units]
@@ -44,11 +45,14 @@ def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[E
     least_move = LEAST_MOVE * np.array([without_far_values(output).std() for output in predictions.T])
 
     width = len(units) * predictions.shape[1] + problem.folds[0].predictor.width(units)
-    blocks = blocks_of(problem.folds, min(max(BLOCK_NUMBERS // (2 * problem.n_donors * width), 1), MOST_BLOCK_ROWS))
-    totals = [_Total(baseline, problem.n_donors) for _ in units]
+    n_rows = BLOCK_NUMBERS // (sum(problem.draws) * width)
+    blocks = blocks_of(problem.folds, min(max(n_rows, 1), MOST_BLOCK_ROWS))
+    totals = [_Total(baseline, problem.draws.n_donors) for _ in units]
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         deciders = [fold.decider for fold in problem.folds]
-        exchange = Exchange(baseline, predictors, deciders, units, leaders, conditional, free, least_move)
+        exchange = Exchange(
+            baseline, predictors, deciders, units, leaders, conditional, free, problem.draws, least_move
+        )
         for block, by_unit in zip(blocks, workers.map(exchange.changes, blocks, "rows"), strict=True):
             for total, (changes, summands) in zip(totals, by_unit, strict=True):
                 total.add(block.span, changes, summands)
@@ -124,4 +128,4 @@ class _Total:
     def _rises(self, loss: Loss, kept: Floats) -> tuple[Floats, Floats, Floats]:
         sample, rows = self.baseline.sample, self.baseline.rows
         before = loss.of_rows(sample, rows, self.baseline.predictions[:, None])[:, 0]
-        return split_rises(loss.of_kept(sample, rows, kept), before, np.ones(len(rows), bool))
+        return split_rises(loss.of_kept(sample, rows, kept), before, np.ones(len(rows), bool), len(self.excess_by_draw))

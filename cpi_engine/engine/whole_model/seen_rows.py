@@ -3,6 +3,8 @@
 A model that has fitted a row's noise has a peak there: its prediction lies nearer to y than those of points close by.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
@@ -17,16 +19,25 @@ STEP, N_PAIRS = 0.03, 4
 LEAST_CORRELATION, LEAST_Z, LEAST_SIZE = 0.3, 4.0, 0.1
 
 
+class Ranking(NamedTuple):
+    """Holds the rows in the `rising` order of one feature, the `place` of some, and how many have a value."""
+
+    rising: Ints
+    place: Ints
+    n_known: int
+
+
 def has_peaks_at_rows(predictor: Predictor, sample: Sample, structure: RowStructure) -> bool:
     rows = structure.shuffled[:MOST_ROWS]
     numbers = [index for index, feature in enumerate(sample.features) if not feature.is_categorical]
     if len(rows) < FEWEST_ROWS or sample.is_survival or sample.targets[0].score or not 0 < len(numbers) <= MOST_COLUMNS:
         return False
     predicted = sample.with_offset(rows, predictor.predict(rows))
+    rankings = [_ranking(sample, structure, feature, rows) for feature in numbers]
 
     def peaks_over(step: float) -> Floats:
         generator = np.random.default_rng(0)
-        holders = [_holders_close_by(sample, structure, feature, rows, step, generator) for feature in numbers]
+        holders = [_holders_close_by(ranking, step, generator) for ranking in rankings]
         donors = Donors(np.array(holders), [{feature: table for table, feature in enumerate(numbers)}])
         return predicted - sample.with_offset(rows, next(predictor.predict_replaced(rows, donors))).mean(axis=1)
 
@@ -36,18 +47,24 @@ def has_peaks_at_rows(predictor: Predictor, sample: Sample, structure: RowStruct
     return _go_together(peaks.ravel(), residuals.ravel(), len(rows))
 
 
-def _holders_close_by(
-    sample: Sample, structure: RowStructure, feature: int, rows: Ints, step: float, generator: np.random.Generator
-) -> Ints:
+def _ranking(sample: Sample, structure: RowStructure, feature: int, rows: Ints) -> Ranking:
+    kind, counts = sample.columns.distinct(feature)
+    rising = structure.shuffled[
+        np.argsort(kind[structure.shuffled].astype(np.min_scalar_type(len(counts))), kind="stable")
+    ].astype(np.uint32)
+    place = np.empty(len(rising), np.uint32)
+    place[rising] = np.arange(len(rising))
+    n_known = np.count_nonzero(~np.isnan(sample.columns.dense(feature)))
+    return Ranking(rising, place[rows, None].astype(int), int(n_known))
+
+
+def _holders_close_by(ranking: Ranking, step: float, generator: np.random.Generator) -> Ints:
     """Return rows by draws. Steps come in opposite pairs, so that a slope cancels."""
-    values = sample.columns.dense(feature)
-    rising = structure.shuffled[np.argsort(values[structure.shuffled], kind="stable")]
-    n_known = np.count_nonzero(~np.isnan(values))
-    place = np.argsort(rising)[rows, None]
-    shape = len(rows), N_PAIRS
+    rising, place, n_known = ranking
+    shape = len(place), N_PAIRS
     steps = (step * n_known * generator.choice([-1, 1], shape) * generator.uniform(0.5, 1.5, shape)).round()
     moved = (place + np.hstack([steps, -steps]).astype(int)).clip(0, max(n_known - 1, 0))
-    return rising[np.where(place < n_known, moved, place)].astype(np.uint32)
+    return rising[np.where(place < n_known, moved, place)]
 
 
 def _go_together(peaks: Floats, residuals: Floats, n_rows: int) -> bool:
