@@ -142,7 +142,7 @@ class ExplainFlags:
     by: Annotated[str | None, _scoring("Also give the importance in each of its segments.", metavar="COLUMN")] = None
     interactions: Annotated[int | None, _scoring("Also find this many pairs that interact most.", metavar="N")] = None
     alpha: Annotated[float | None, _scoring("The level of the verdicts. Default: 0.05.")] = None
-    n_donors: Annotated[int | None, _scoring("How many other values each row is given. Default: 4 to 16.")] = None
+    n_donors: Annotated[int | None, _scoring("How many other values each row is given. Default: 16 or 6.")] = None
 
     @property
     def other_columns(self) -> list[str | None]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ N_COSINES, MOST_CURVED, CURVE_PENALTY = 6, 30, 100.0
 MOST_FREEDOM = 0.75
 # Of a larger table, only the first rows of the design are used.
 MOST_CELLS = 1 << 24
+CHUNK_ROWS = 4096
 NO_FEATURE = -1
 
 
@@ -66,13 +67,18 @@ def covariates_of(sample: Sample, design: Design, row_weight: Floats, response: 
     }
     curved = sorted(sorted(likeness, key=likeness.__getitem__)[-MOST_CURVED:])
     # Each cosine is smaller than the last, so that the ridge prefers smooth curves.
-    curves = {feature: np.cos(np.pi * frequencies * ranks[feature]) / frequencies for feature in curved}
-    parts = [*linear.items(), *curves.items()]
+    n_linear = sum(map(len, linear.values()))
+    all_columns = np.empty((n_linear + N_COSINES * len(curved), len(rows)))
+    np.concatenate(list(linear.values()), out=all_columns[:n_linear])
+    for start, feature in zip(range(n_linear, len(all_columns), N_COSINES), curved, strict=True):
+        angles = (np.pi * frequencies * ranks[feature]).astype(np.float32)  # whose cosine is many times quicker
+        all_columns[start : start + N_COSINES] = np.cos(angles) / frequencies
+    sizes = [*map(len, linear.values()), *[N_COSINES] * len(curved)]
     groupings: list[Ints] = [np.unique(sets[used], return_inverse=True)[1] for sets in design.groupings]
     return Covariates(
-        columns=np.vstack([columns for _, columns in parts]),
-        owner=np.concatenate([np.full(len(columns), feature) for feature, columns in parts]),
-        n_linear=sum(map(len, linear.values())),
+        columns=all_columns,
+        owner=np.repeat([*linear, *curved], sizes),
+        n_linear=n_linear,
         levels=levels,
         used=used,
         rows=rows,
@@ -123,7 +129,10 @@ class Regression:
     def leverage(self, sets: Ints | None = None) -> Floats:
         """Return, by row, how closely the fit follows the row itself, or else the mean of the row's set."""
         if sets is None:
-            of_columns = self.weight * np.einsum("ij,ij->j", self.inverse @ self.columns, self.columns)
+            parts = (self.columns[:, rows] for rows in _chunks(len(self.weight)))
+            of_columns = self.weight * np.concatenate(
+                [np.einsum("ij,ij->j", self.inverse @ part, part) for part in parts]
+            )
         else:
             sums = np.array([np.bincount(sets, self.weight * column) for column in self.columns])
             of_columns = (np.einsum("ij,ij->j", self.inverse @ sums, sums) / np.bincount(sets, self.weight))[sets]
@@ -163,7 +172,8 @@ def adjustment_of(response: Response, covariates: Covariates, without: Sequence[
     categories = [levels for feature, levels in covariates.levels.items() if feature not in without]
     fixed_effects = FixedEffects(categories, weight)
     columns = fixed_effects.residuals(columns)
-    gram = (columns * weight) @ columns.T
+    scaled = (columns[:, rows] * np.sqrt(weight[rows]) for rows in _chunks(len(weight)))
+    gram: Any = sum(part @ part.T for part in scaled)
     n_effective = covariates.weight.sum() ** 2 / (covariates.weight @ covariates.weight)
     most_freedom = max(MOST_FREEDOM * n_effective * (1 - fixed_effects.leverage().mean()), 2)
     penalties = np.concatenate(
@@ -193,3 +203,8 @@ def _linear_penalty(gram: Floats, total_weight: float, most_freedom: float) -> f
     penalties = total_weight * np.logspace(-9, 4, 131)
     freedom = (spectrum / (spectrum + penalties[:, None])).sum(axis=1)
     return penalties[min(int(np.count_nonzero(freedom > most_freedom)), len(penalties) - 1)]
+
+
+def _chunks(n_rows: int) -> list[slice]:
+    """Part the rows, so that a product with all columns needs no second copy of them."""
+    return [slice(start, start + CHUNK_ROWS) for start in range(0, n_rows, CHUNK_ROWS)]

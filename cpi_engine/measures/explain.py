@@ -98,8 +98,8 @@ def explain(
     score_model
         A scikit-learn regressor in place of the built-in models, which predict each feature from the others.
     n_donors
-        How many values each row is given, rounded up to an even number. By default 16, or 8 from 80,000 cells of X
-        and 4 from 160,000.
+        How many values each row is given, rounded up to an even number. By default 16, or 6 if X has 100,000
+        cells or more.
     per_row
         Keep each row's rise in loss. False saves as much memory as X takes.
     random_state

@@ -1,5 +1,6 @@
 """Where the work runs: in this thread, or wherever joblib is set to."""
 
+import math
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -14,6 +15,7 @@ from cpi_engine.errors import CPIError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 PATIENCE_SECONDS = 2
+TASKS_PER_WORKER = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,13 @@ class Workers:
     def __post_init__(self) -> None:
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
             raise CPIError(f"n_jobs must be None, a number of threads, or -1 for all cores, not {self.n_jobs!r}.")
+
+    def share_out(self, blocks: Sequence[Item], n_units: int) -> list[tuple[Item, slice]]:
+        """Pair each block with some of the units. These are parted only if the blocks are too few for the workers."""
+        n_workers = self._count()
+        n_parts = math.ceil(TASKS_PER_WORKER * n_workers / len(blocks)) if n_workers > 1 else 1
+        size = math.ceil(n_units / n_parts)
+        return [(block, slice(start, start + size)) for block in blocks for start in range(0, n_units, size)]
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], what: str) -> Iterator[Result]:
         """The results in the order of `items`, so that sums over them do not depend on the worker count.
@@ -64,6 +73,13 @@ class Workers:
         with on_workers(client, list(map(_with_configuration, functions))) as submitting:
             waiting = replace(self, n_jobs=n_threads(client) + 1, in_caller=True)
             yield [partial(_result_of, submit) for submit in submitting], waiting
+
+    def _count(self) -> int:
+        if not self._uses_joblib():
+            return 1
+        import joblib
+
+        return int(joblib.effective_n_jobs(self.n_jobs) if self._client() is None else max(self.n_jobs or 1, 1))
 
     def _uses_joblib(self) -> bool:
         """Without joblib loaded, no backend can have been chosen, and the command starts sooner."""

@@ -24,20 +24,25 @@ def with_levels(n_levels):
     X, y = pd.DataFrame(X).add_prefix("x").assign(town=town.astype(str)), y + rng.normal(size=n_levels)[town]
     coding = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough")
     forest = RandomForestRegressor(30, max_features=1 / 3, min_samples_leaf=2, max_depth=16, random_state=0)
-    return partial(cpi.importance, make_pipeline(coding, forest).fit(X, y), X, y)
+    return partial(cpi.importance, make_pipeline(coding, forest).fit(X, y), X, y, "grid")
 
 
 def with_classes(loss):
     X, y = correlated_blocks(5000, 8)
     y = pd.qcut(y, 100, labels=False)
     return partial(
-        cpi.importance, RandomForestClassifier(10, min_samples_leaf=5, random_state=0).fit(X, y), X, y, loss=loss
+        cpi.importance,
+        RandomForestClassifier(10, min_samples_leaf=5, random_state=0).fit(X, y),
+        X,
+        y,
+        "grid",
+        loss=loss,
     )
 
 
 def jobs():
     for name, options in (
-        ("`grid`, in groups of two", {"grouped": True}),
+        ("`grid`, in groups of two", {"grouped": True, "method": "grid"}),
         ("`party`", {"method": "party"}),
         ("`matched`", {"method": "matched"}),
     ):

@@ -1,6 +1,7 @@
 """Power and false verdicts on real predictors with a made-up y, beside a regression table and hidimstat.
 
-Run: python -m tests.benchmarks.power [HALF [N_ROWS [N_SEEDS]]]. HALF is "report" or "tuning".
+Run: python -m tests.benchmarks.power [HALF]. HALF is "report", which also draws the picture of docs/validity.md, or
+"tuning".
 """
 
 import sys
@@ -12,12 +13,16 @@ import statsmodels.api as sm
 from hidimstat import CFI, D0CRT
 from joblib import Parallel, delayed
 from lightgbm import LGBMRegressor
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LassoCV, LinearRegression
 
 import cpi_engine as cpi
 from cpi_engine.inference import holm
 from tests.benchmarks.real_predictors import SHAPES, TABLES, made_up, predictors
+from tests.support import ROOT
 
 MODELS = {
     "forest": lambda: RandomForestRegressor(50, max_features=1 / 3, min_samples_leaf=3, random_state=0),
@@ -57,6 +62,7 @@ def by_dcrt(model, X, y):
 
 
 METHODS = {"explain": by_explain, "t-tests": by_table, "CFI": by_cfi, "dCRT": by_dcrt}
+LABELS = {"explain": "explain", "t-tests": "a regression table", "CFI": "hidimstat's CFI", "dCRT": "hidimstat's dCRT"}
 
 
 def trial(table, shape, model, n_rows, seed):
@@ -72,7 +78,7 @@ def trial(table, shape, model, n_rows, seed):
     return outcomes
 
 
-def main(half="report", n_rows=500, n_seeds=4):
+def measured(half, n_rows, n_seeds):
     tables = [name for name in TABLES[half] if len(predictors(name)) >= n_rows]
     cases = [
         (table, shape, model, n_rows, seed * len(MODELS) + index)
@@ -87,7 +93,37 @@ def main(half="report", n_rows=500, n_seeds=4):
     print(f"{len(cases)} data sets of {n_rows} rows from {len(tables)} tables, in %")
     for by in (["method"], ["method", "y"], ["method", "model"]):
         print((100 * outcomes.groupby(by, sort=False)[["found", "false"]].mean()).round(1).sort_index().to_string())
+    return 100 * outcomes.groupby(["method", "y"])[["found", "false"]].mean()
+
+
+def draw(by_size):
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    colours = dict(zip(METHODS, ("#0072B2", "#E69F00", "#CC79A7", "#009E73"), strict=True))
+    markers = dict(zip(SHAPES, "o^s", strict=True))
+    for ax, (n_rows, shares) in zip(figure.subplots(1, 2, sharey=True), by_size.items(), strict=True):
+        ax.axvspan(-3, 5, color="0.93")
+        for (method, shape), (found, false) in shares.iterrows():
+            is_ours = method == "explain"
+            ax.scatter(
+                false,
+                found,
+                70,
+                marker=markers[shape],
+                fc=colours[method] if is_ours else "none",
+                ec=colours[method],
+                lw=1.5,
+            )
+        ax.set(title=f"{n_rows:,} rows", xlabel="Data sets with a false claim, %", xlim=(-3, 103), ylim=(70, 102))
+        ax.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].set_ylabel("Real features found, %")
+    keys = [Patch(color=colour, label=LABELS[method]) for method, colour in colours.items()]
+    keys += [Line2D([], [], c="0.3", ls="", marker=marker, label=f"{shape} y") for shape, marker in markers.items()]
+    figure.legend(handles=keys, loc="outside right center", frameon=False)
+    figure.savefig(ROOT / "docs" / "images" / "power.png", dpi=110)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2], *map(int, sys.argv[2:]))
+    half = sys.argv[1] if sys.argv[1:] else "report"
+    by_size = {n_rows: measured(half, n_rows, n_seeds) for n_rows, n_seeds in ((500, 4), (5000, 1))}
+    if half == "report":
+        draw(by_size)

@@ -22,7 +22,3 @@ def million():
         times.append(seconds(partial(cpi.explain, model, X[:n_rows], y[:n_rows], rows="held_out", per_row=False), 1))
     row("`explain`, XGBoost, 1,000,000 by 20", times[2], "100,000 rows", times[1])
     row("Its extra peak memory", megabytes("VmHWM") - before, "X", X.nbytes / 1e6, "MB")
-    threaded = seconds(
-        partial(cpi.explain, model, X[:100_000], y[:100_000], rows="held_out", per_row=False, n_jobs=2), 1
-    )
-    row("100,000 rows on two threads", threaded, "one thread", times[1])

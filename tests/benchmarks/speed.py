@@ -8,17 +8,23 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from copy import copy
 from functools import cache, partial
 
+import numpy as np
 import pandas as pd
 from hidimstat import CFI
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.inspection import permutation_importance
+from sklearn.linear_model import Ridge
+from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 from xgboost import DMatrix
 
 import cpi_engine as cpi
 from tests.benchmarks import resources
-from tests.benchmarks.common import boosted, fitted, in_turn, row, seconds
+from tests.benchmarks.cluster import cluster
+from tests.benchmarks.common import boosted, correlated_blocks, fitted, in_turn, row, seconds
 from tests.benchmarks.forests import run_r
 from tests.benchmarks.growth import growth
 from tests.support import EXAMPLES
@@ -36,6 +42,7 @@ controls <- cforest_unbiased(ntree = 10, mtry = 4, minbucket = 5, minsplit = 10)
 forest <- cforest(y ~ ., read.csv("data.csv"), controls = controls)
 cat(system.time(varimp(forest, conditional = TRUE))[3] / 10)
 """
+PERMUTATION = "scikit-learn's `permutation_importance`"
 fitted = cache(fitted)
 
 
@@ -59,26 +66,40 @@ def race(work, own, yardstick, other, repeats=7):
     return own_time
 
 
-def explain():
+def trees():
     model, X, y = fitted(10_000)
-    own = race("`explain`, forest, 10,000 by 20", partial(cpi.explain, model, X, y), "`predict`", predicting(10_000))
-    row("The same", own, "hidimstat's `CFI`", seconds(lambda: CFI(model).fit(X, y).importance(X, y), 1))
-    race(
-        "The same on two threads",
-        partial(cpi.explain, model, X, y, n_jobs=2),
-        "one thread",
-        partial(cpi.explain, model, X, y),
-    )
+    explaining = partial(cpi.explain, model, X, y)
+    race("A forest, 20 features", explaining, "`predict`", predicting(10_000), 5)
     for n_features in (20, 100):
-        (model, X, y), work = boosted(n_features), f"`explain`, XGBoost, 10,000 by {n_features}"
-        explaining, permuting = (
-            partial(cpi.explain, model, X, y, rows="held_out"),
-            partial(permutation_importance, model, X, y),
-        )
-        own = race(work, explaining, "scikit-learn's `permutation_importance`", permuting, 5 if n_features == 20 else 2)
+        model, X, y = boosted(n_features)
+        own, predict = in_turn(partial(cpi.explain, model, X, y, rows="held_out"), partial(model.predict, X), repeats=3)
+        row(f"XGBoost, {n_features} features", own, "five `predict` calls a feature", 5 * n_features * predict)
         shap_values = partial(model.get_booster().predict, DMatrix(X), pred_contribs=True)
         row("The same", own, "XGBoost's TreeSHAP", seconds(shap_values, 1))
-        race("The same on two threads", partial(explaining, n_jobs=2), "one thread", explaining, 3)
+
+
+def hidimstat():
+    model, X, y = fitted(10_000)
+    theirs = seconds(lambda: CFI(model).fit(X, y).importance(X, y), 1)
+    row("The forest", seconds(partial(cpi.explain, model, X, y), 2), "hidimstat's `CFI`", theirs)
+
+
+def other_models():
+    net = MLPRegressor(hidden_layer_sizes=(64, 64), max_iter=30, random_state=0).fit(*correlated_blocks(10_000, 20))
+    X, y = correlated_blocks(10_000, 20, seed=1)
+    explaining = partial(cpi.explain, net, X, y, rows="held_out")
+    race("A neural net, 20 features", explaining, PERMUTATION, partial(permutation_importance, net, X, y), 3)
+    X, _ = correlated_blocks(200, 1000)
+    y = X[:, :12:4].sum(axis=1) + np.random.default_rng(1).normal(size=200)
+    permuting = partial(permutation_importance, Ridge().fit(X, y), X, y)
+    race("Ridge, 200 rows by 1,000, `cv=5`", partial(cpi.explain, Ridge(), X, y, cv=5), PERMUTATION, permuting, 2)
+
+
+def threads():
+    model, X, y = fitted(10_000)
+    explaining = partial(cpi.explain, model, X, y)
+    race("The forest on two threads", partial(explaining, n_jobs=2), "one thread", explaining, 3)
+    race("Its `predict` on two", partial(copy(model).set_params(n_jobs=2).predict, X), "one thread", predicting(10_000))
 
 
 def importance():
@@ -93,7 +114,7 @@ def importance():
     )
     row(
         "`grid`, 1,000 by 12, per tree",
-        seconds(ours(1000, 12), 7) / 100,
+        seconds(ours(1000, 12, method="grid"), 7) / 100,
         "party's `varimp(conditional = TRUE)`",
         in_r(PARTY, *fitted(1000, 12)[1:]),
     )
@@ -115,10 +136,11 @@ def command():
             row(f"`cpi {name}` on the example, first run", first_run, "later runs", seconds(example))
 
 
-PARTS = (explain, importance, growth, command, resources.million)
+PARTS = (trees, hidimstat, other_models, importance, growth, threads, cluster, command, resources.million)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cpi.CollapsedGridWarning)
+    warnings.simplefilter("ignore", ConvergenceWarning)
     print("| Work | Cost | Yardstick | Its cost | Ratio |\n|---|---|---|---|---|")
     with threadpool_limits(1):
         for part in PARTS:

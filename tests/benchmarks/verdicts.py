@@ -42,7 +42,8 @@ def shares(trial, n_sets, *arguments):
 
 
 def rejected(design, settings, features, declared, model, seed):
-    n_rows = 720 if design == "clustered" else 500
+    settings = dict(settings)
+    n_rows = settings.pop("rows", 720 if design == "clustered" else 500)
     X, y, *_ = getattr(designs, design)(n_rows, seed, **settings)
     keywords = designs.keywords(design, n_rows) if declared else {}
     return explained(model, X, y, seed, features=features, **keywords).to_frame()["p_value"][features] < 0.05
@@ -61,6 +62,11 @@ def rates(n_sets, cases):
 
 def noisy_copies():
     rates(60, [(design, {}, ["x8"], True) for design in (*TUNING, *OTHERS, "faint_three")])
+
+
+def large_tables():
+    """These have fewer draws, and a shorter screen."""
+    rates(10, [(design, {"rows": 13_000}, ["x8"], True) for design in ("wave", "largest", "bent", "total")])
 
 
 def strobl():
@@ -144,6 +150,6 @@ def seeds():
 
 
 if __name__ == "__main__":
-    for part in (seeds, logit, awkward, dependent_rows, strobl, noisy_copies):
+    for part in (seeds, logit, awkward, dependent_rows, strobl, noisy_copies, large_tables):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

@@ -23,6 +23,7 @@ MODELS = {
 }
 CASES = [
     *((design, 5000, model, 1) for design in ("strobl", "skewed", "binary") for model in MODELS),
+    *((design, 12_000, "boosted", 1) for design in ("strobl", "skewed", "product")),
     *(("strobl", 200, model, 10) for model in MODELS),
     *((design, 5000, "forest", 1) for design in COPIES),
 ]

@@ -194,3 +194,20 @@ def test_out_of_bag_with_trees_for_each_class(backend):
     result = cpi.explain(grow(backend, X, labels), X, labels)
     assert result.info["rows"] == "oob" and result.info["path"] == "trees"
     assert result.to_frame()["verdict"][["a", "c"]].tolist() == ["needed"] * 2
+
+
+@pytest.mark.parametrize(("n_rows", "n_donors"), [(3000, 16), (25_000, 6)])
+def test_a_large_table_gets_fewer_draws_and_nearly_the_same_answer(n_rows, n_donors):
+    X, y = correlated(n_rows)
+    default, full = (
+        cpi.explain(lambda rows: rows @ [2, 0, 1, 0.1], X, y, rows="held_out", features=["a", "d"], n_donors=number)
+        for number in (None, 16)
+    )
+    assert (default.info["n_donors"], full.info["n_donors"]) == (n_donors, 16)
+    few, many = default.to_frame(), full.to_frame()
+    width = many["ci_high"] - many["ci_low"]
+    assert ((few["ci_high"] - few["ci_low"]) / width).max() < 1.1
+    assert ((few["importance"] - many["importance"]).abs() < width / 2).all()
+    assert few.loc["a", ["marginal", "influence"]].tolist() == pytest.approx(
+        many.loc["a", ["marginal", "influence"]].tolist(), rel=0.02
+    )

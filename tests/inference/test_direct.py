@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from scipy import stats
 from scipy.special import expit
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit
 
 import cpi_engine as cpi
-from cpi_engine.inference.adjustment import adjustment_of, covariates_of
+from cpi_engine.inference.adjustment import Regression, adjustment_of, covariates_of
 from cpi_engine.inference.covariance import Residuals, covariance_test
 from cpi_engine.inference.fixed_effects import FixedEffects
 from tests.benchmarks import designs
@@ -315,3 +315,14 @@ def test_slow_drift_does_not_pass_for_a_signal():
         result = cpi.explain(LinearRegression(), X, y, cv=3, n_donors=4, features="x4", order=np.arange(500))
         rejected += result.to_frame()["p_value"]["x4"] < 0.05
     assert rejected <= 10
+
+
+@pytest.mark.parametrize("n_rows", [6, 40])
+def test_a_shared_regression_leaves_what_a_fit_without_the_unit_does(n_rows):
+    rng = np.random.default_rng(0)
+    columns, targets, weight = rng.normal(size=(9, n_rows)), rng.normal(size=(2, n_rows)), rng.uniform(1, 2, n_rows)
+    inverse = np.linalg.inv((columns * weight) @ columns.T + 3 * np.eye(9))
+    regression = Regression(columns, np.arange(9) // 2, weight, inverse, FixedEffects([], weight))
+    others = np.delete(columns, [2, 3], axis=0).T
+    fit = Ridge(3, fit_intercept=False).fit(others, targets.T, sample_weight=weight)
+    assert regression.residuals(targets, [1]) == pytest.approx(targets - fit.predict(others).T)

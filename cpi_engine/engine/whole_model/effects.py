@@ -138,19 +138,26 @@ def _moves(problem: Problem, baseline: Baseline, points: dict[int, Points]) -> t
     chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MOST_ROWS, BLOCK_ROWS)
     outputs = effect_outputs(baseline.sample.targets)
     with hosted(problem.folds, problem.workers) as (predictors, workers):
-        by_block = workers.map(partial(_at_points, predictors, points, outputs), parts, "effects")
-        moved = np.concatenate(list(by_block), axis=1)
+        tasks = workers.share_out(parts, len(points))
+        by_task = list(workers.map(partial(_at_points, predictors, points, outputs), tasks, "effects"))
+    moved = np.concatenate([np.concatenate(of_part) for of_part in _in_runs(by_task, len(parts))], axis=1)
     rows = baseline.rows[chosen]
     return rows, baseline.without_offset[chosen][:, outputs], moved, 1 / baseline.n_predictions[rows]
 
 
+def _in_runs(results: list[Floats], n_runs: int) -> list[list[Floats]]:
+    size = len(results) // n_runs
+    return [results[start : start + size] for start in range(0, len(results), size)]
+
+
 def _at_points(
-    predictors: Sequence[Predictor], points: dict[int, Points], outputs: list[int], part: tuple[int, Ints]
+    predictors: Sequence[Predictor], points: dict[int, Points], outputs: list[int], task: tuple[tuple[int, Ints], slice]
 ) -> Floats:
-    """Predict some rows of a fold at their neighbouring points: features by rows by two by outputs."""
-    fold, rows = part
-    tables = [{feature: table} for table, feature in enumerate(points)]
-    donors = Donors(np.array([of_feature.donors(rows) for of_feature in points.values()]), tables)
+    """Predict some rows of a fold at some features' neighbouring points: features by rows by two by outputs."""
+    (fold, rows), some = task
+    features = list(points)[some]
+    tables = [{feature: table} for table, feature in enumerate(features)]
+    donors = Donors(np.array([points[feature].donors(rows) for feature in features]), tables)
     return np.array([replaced[..., outputs] for replaced in predictors[fold].predict_replaced(rows, donors)])
 
 

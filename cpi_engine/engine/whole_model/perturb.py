@@ -7,7 +7,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Unit, without_far_values
-from cpi_engine.engine.whole_model.baseline import blocks_of
+from cpi_engine.engine.whole_model.baseline import Block, blocks_of
 from cpi_engine.engine.whole_model.exchange import Changes, Exchange, Summands
 from cpi_engine.engine.whole_model.predictor import hosted
 from cpi_engine.engine.whole_model.problem import Problem
@@ -50,12 +50,16 @@ def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[E
     totals = [_Total(baseline, problem.draws.n_donors) for _ in units]
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         deciders = [fold.decider for fold in problem.folds]
-        exchange = Exchange(
-            baseline, predictors, deciders, units, leaders, conditional, free, problem.draws, least_move
-        )
-        for block, by_unit in zip(blocks, workers.map(exchange.changes, blocks, "rows"), strict=True):
-            for total, (changes, summands) in zip(totals, by_unit, strict=True):
-                total.add(block.span, changes, summands)
+        tasks = workers.share_out(blocks, len(units))
+
+        def changes(task: tuple[Block, slice]) -> list[tuple[Changes, Summands]]:
+            block, some = task
+            of_units = units[some], leaders[some], conditional[some]
+            return Exchange(baseline, predictors, deciders, *of_units, free, problem.draws, least_move).changes(block)
+
+        for (block, some), by_unit in zip(tasks, workers.map(changes, tasks, "rows"), strict=True):
+            for total, of_unit in zip(totals[some], by_unit, strict=True):
+                total.add(block.span, *of_unit)
     # Each total is dropped as soon as its evidence is made.
     return [totals.pop(0).evidence(unit, donors) for unit, donors in zip(units, conditional, strict=True)]
 

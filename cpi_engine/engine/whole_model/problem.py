@@ -9,8 +9,7 @@ from cpi_engine.engine.whole_model.predictor import ScoredRows
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.verify import Suspicion
 
-# The time goes with the table's cells. Against 16 donors, 4 widen an interval by at most √((1 + 1/4) / (1 + 1/16)).
-DEFAULT_DONORS, FEWER_DONORS_FROM_CELLS = 16, {80_000: 8, 160_000: 4}
+LARGE_TABLE = 100_000  # cells, with which the time grows
 
 
 class DrawCounts(NamedTuple):
@@ -25,9 +24,9 @@ def draw_counts(sample: Sample, n_donors: int | None = None) -> DrawCounts:
     if n_donors is not None:
         even = int(n_donors + n_donors % 2)
         return DrawCounts(even, even)
-    n_cells = sample.n_rows * len(sample.features)
-    fewer = [number for least, number in FEWER_DONORS_FROM_CELLS.items() if n_cells >= least]
-    return DrawCounts(min(fewer), min(fewer) // 2) if fewer else DrawCounts(DEFAULT_DONORS, DEFAULT_DONORS)
+    # Six donors widen an interval by at most √((1 + 2/6) / (1 + 2/16)), which is 9%.
+    is_large = sample.n_rows * len(sample.features) >= LARGE_TABLE
+    return DrawCounts(6, 2) if is_large else DrawCounts(16, 16)
 
 
 @dataclass(frozen=True)
