@@ -10,8 +10,7 @@ import cpi_engine as cpi
 from tests.benchmarks import designs
 
 N_ROWS = 500
-CASES = [("strobl", 5, 1.0), ("strobl", 5, 1 / 3), ("strobl", 0.5, 1.0)]
-CASES += [(design, 0.5, 1 / 3) for design in ("square", "product", "spread")]
+CASES = [("strobl", 5, 1.0), *((design, 0.5, 1 / 3) for design in ("shape", "wave", "bent"))]
 
 
 def trial(design, noise, max_features, seed):

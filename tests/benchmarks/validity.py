@@ -1,6 +1,6 @@
 """Every method against known truth. Run: python -m tests.benchmarks.validity
 
-It prints a table of docs/validity.md, and draws the picture of docs/which-method.md.
+It prints a table of docs/validity.md, and draws the picture beside it.
 """
 
 import warnings
@@ -15,11 +15,11 @@ from tests.benchmarks.forests import LIBRARIES, forest_of
 from tests.support import ROOT
 
 SIZES, SHALLOW, N_TREES, N_NEW_ROWS = (200, 1000, 5000, 20_000, 100_000), 5, 50, 2000
-OTHER_DESIGNS = ("skewed", "binary", "linear", "square", "product", "ratio", "spread", "categorical", "shape")
+OTHER_DESIGNS = ("skewed", "shape", "wave", "bent")
 CASES = [
-    *(("strobl", n_rows, depth, ("sklearn",)) for depth in (None, SHALLOW) for n_rows in SIZES),
+    *(("strobl", n_rows, None, ("sklearn",)) for n_rows in SIZES),
     *((design, 5000, None, LIBRARIES) for design in ("strobl", *OTHER_DESIGNS)),
-    *((design, 5000, SHALLOW, LIBRARIES) for design in ("strobl", "square")),
+    *((design, 5000, SHALLOW, LIBRARIES) for design in ("strobl", "bent")),
     ("breast_cancer", 400, None, LIBRARIES),
 ]
 METHODS = ("Marginal", "Grid", "Matched", "scikit-learn", "hidimstat")

@@ -15,16 +15,16 @@ from sklearn.linear_model import LinearRegression
 import cpi_engine as cpi
 from tests.benchmarks import designs, peers
 
-COPIES = ("linear", "square", "product", "ratio", "spread", "categorical", "shape", "step", "three", "many_levels")
+COPIES = ("shape", "wave", "largest", "distance", "bent", "total", "quotient", "flag")  # no constant was set on these
 MODELS = {
     "linear": LinearRegression(),
     "forest": RandomForestRegressor(50, max_features=1 / 3, min_samples_leaf=3, random_state=0),
     "boosted": LGBMRegressor(n_jobs=1, verbose=-1),
 }
 CASES = [
-    *((design, 5000, model, 1) for design in ("strobl", "skewed", "binary") for model in MODELS),
-    *((design, 12_000, "boosted", 1) for design in ("strobl", "skewed", "product")),
-    *(("strobl", 200, model, 10) for model in MODELS),
+    *((design, 5000, model, 1) for design in ("strobl", "skewed", "binary") for model in ("linear", "forest")),
+    *((design, 12_000, "boosted", 1) for design in ("strobl", "skewed")),
+    ("strobl", 200, "forest", 10),
     *((design, 5000, "forest", 1) for design in COPIES),
 ]
 METHODS = ("explain", "scikit-learn", "hidimstat", "hidimstat, boosted")

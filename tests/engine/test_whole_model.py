@@ -206,7 +206,8 @@ def test_a_large_table_gets_fewer_draws_and_nearly_the_same_answer(n_rows, n_don
     assert (default.info["n_donors"], full.info["n_donors"]) == (n_donors, 16)
     few, many = default.to_frame(), full.to_frame()
     width = many["ci_high"] - many["ci_low"]
-    assert ((few["ci_high"] - few["ci_low"]) / width).max() < 1.1
+    widening = np.sqrt((1 + 2 / n_donors) / (1 + 2 / 16))
+    assert ((few["ci_high"] - few["ci_low"]) / width).max() == pytest.approx(widening, abs=0.02)
     assert ((few["importance"] - many["importance"]).abs() < width / 2).all()
     assert few.loc["a", ["marginal", "influence"]].tolist() == pytest.approx(
         many.loc["a", ["marginal", "influence"]].tolist(), rel=0.02

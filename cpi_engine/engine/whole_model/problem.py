@@ -24,7 +24,7 @@ def draw_counts(sample: Sample, n_donors: int | None = None) -> DrawCounts:
     if n_donors is not None:
         even = int(n_donors + n_donors % 2)
         return DrawCounts(even, even)
-    # Six donors widen an interval by at most √((1 + 2/6) / (1 + 2/16)), which is 9%.
+    # Six donors widen an interval by up to about √((1 + 2/6) / (1 + 2/16)), which is 9%.
     is_large = sample.n_rows * len(sample.features) >= LARGE_TABLE
     return DrawCounts(6, 2) if is_large else DrawCounts(16, 16)
 
