@@ -30,8 +30,10 @@ plugins:
             show_source: false
 nav:
   - Start: index.md
-  - Guides: [audit.md, proxies.md, choose-features.md, dependent-rows.md, claims.md, survival.md, compare.md, from-r.md, from-sklearn.md, adapters.md]
-  - Explanation: [which-method.md, results.md, outcomes.md, explain.md, method.md, validity.md]
+  - Guides:
+      [audit.md, proxies.md, choose-features.md, dependent-rows.md, outcomes.md, compare.md, from-r.md,
+       from-sklearn.md, adapters.md]
+  - Explanation: [results.md, explain.md, method.md, validity.md]
   - Reference:
-      [api.md, reference.md, command.md, backends.md, r-models.md, data.md, schema.md, performance.md, limits.md,
-       changelog.md, examples/README.md, contributing.md]
+      [api.md, reference.md, command.md, backends.md, data.md, performance.md, changelog.md, examples/README.md,
+       contributing.md]
