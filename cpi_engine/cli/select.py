@@ -49,7 +49,7 @@ def select(
     require_writable(output, model_file, data_file)
     require_plottable(plot, output, model_file, data_file)
     model = Model(model_file, loading, any_kind=True)
-    require_refittable(model.opened)
+    require_refittable(model.opened.model)
     table = Table(data_file, data, model.expected, [rows.weight, *flags.other_columns], clusters=flags.clusters)
     arguments = explain_arguments(rows, flags, table)
     del arguments["features"]
