@@ -21,7 +21,9 @@ from tests.support import correlated, grow
 
 X, y = correlated(200)
 IN_PYTHON = ["sklearn", "xgboost", "lightgbm"]
-RANGER = pytest.param("ranger", marks=pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R"))
+RANGER = pytest.param(
+    "ranger", marks=[pytest.mark.slow, pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")]
+)
 in_python = pytest.mark.parametrize("backend", IN_PYTHON)
 everywhere = pytest.mark.parametrize("backend", [*IN_PYTHON, RANGER])
 

@@ -54,6 +54,7 @@ def of_flavor(flavor):
     return model, model.predict(NEW.to_numpy()), {}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:.*feature names")
 @pytest.mark.parametrize("flavor", ["sklearn", "sklearn forest", "xgboost", "lightgbm", "catboost", "onnx"])
 def test_the_signature_names_the_columns_of_each_flavor(flavor, tmp_path, run_cpi):
@@ -74,6 +75,7 @@ def test_the_signature_names_the_columns_of_each_flavor(flavor, tmp_path, run_cp
         assert (run.code, run.err) == (0, "") and "ok      prediction" in run.out
 
 
+@pytest.mark.slow
 def test_a_pickle_needs_trust_and_then_works_in_every_call(tmp_path):
     model = ensemble.RandomForestRegressor(20, min_samples_leaf=5, random_state=0).fit(ROWS, Y)
     folder = saved("sklearn", model, tmp_path, serialization_format="cloudpickle")

@@ -59,6 +59,7 @@ def test_scikit_survivals_forests_conform(kind, weighted):
     assert cpi.importance(cpi.load_forest(model, X, y, fit_weight=weight), X, y).info["notes"] == []
 
 
+@pytest.mark.slow
 def test_the_real_features_are_found_and_reported(tmp_path):
     X, y = lives(2000)
     model = survival_forest().set_params(n_estimators=15, min_samples_leaf=20).fit(X, y)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from packaging.version import Version
 from scipy.stats import norm
 from sklearn import ensemble, linear_model, metrics, pipeline, preprocessing
 
@@ -150,6 +151,7 @@ def test_a_wrong_level_is_named(loss, message):
         cpi.explain(truth, X, Y, rows="held_out", loss=loss)
 
 
+@pytest.mark.skipif(Version(xgboost.__version__) >= Version("3.4"), reason="XGBoost refuses unsorted levels")
 def test_levels_that_the_model_records_are_matched_in_any_order():
     model = boosted("xgboost", [0.9, 0.1]).fit(*OLD)
     own, named = (cpi.explain(model, X, Y, rows="held_out", loss=loss) for loss in (None, "pinball:0.1,0.9"))

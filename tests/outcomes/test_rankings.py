@@ -39,7 +39,7 @@ def ranker(library):
     if library == "lightgbm":
         return lightgbm.LGBMRanker(n_estimators=40, num_leaves=8, verbose=-1).fit(*OLD, group=[8] * 80)
     if library == "xgboost":
-        return xgboost.XGBRanker(n_estimators=40, max_depth=4).fit(*OLD, qid=QUERY)
+        return xgboost.XGBRanker(objective="rank:ndcg", n_estimators=40, max_depth=4).fit(*OLD, qid=QUERY)
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
     return pytest.importorskip("catboost").CatBoostRanker(60, 0.3, depth=4, **quiet).fit(*OLD, group_id=QUERY)
 
