@@ -63,6 +63,7 @@ def objective_of(model: Any) -> cpi.Objective:
         link="identity" if loss.name in AS_IT_IS else link,
         has_offset=None,
         offset_keyword="baseline",
+        starts_at_offset=True,
         query_keywords=_query_keywords if loss.ranks else None,
         survival_y=_signed_times if loss.name == "Cox" else _bounds,
         tweedie_power=float(loss.settings["variance_power"]) if "variance_power" in loss.settings else None,

@@ -30,6 +30,7 @@ def objective_of(model: Any) -> cpi.Objective:
         link=None if link == "softmax" else link,
         has_offset=None,
         offset_keyword="init_score",
+        starts_at_offset=True,
         query_keywords=_query_keywords if is_ranker else None,
         tweedie_power=float(settings.get("tweedie_variance_power", DEFAULT_POWER)) if name == "tweedie" else None,
     )

@@ -34,6 +34,7 @@ def objective_of(model: Any) -> cpi.Objective:
         start=float(start),
         has_offset=None,
         offset_keyword="base_margin",
+        starts_at_offset=True,
         query_keywords=_query_keywords if descends_from(model, "xgboost", "XGBRanker") else None,
         survival_y=_signed_times,
         tweedie_power=round(float(settings.get("tweedie_variance_power", 1.5)), 6) if name == "reg:tweedie" else None,

@@ -15,6 +15,11 @@ SHIFTS: dict[str, Shift] = {
     "exp": lambda predicted, offsets: predicted * np.exp(offsets),
     "logistic": lambda predicted, offsets: expit(logit(predicted.clip(0, 1)) + offsets),
 }
+LINK_FUNCTIONS: dict[str | Shift, Callable[[Floats], Floats]] = {
+    "identity": np.asarray,
+    "exp": np.log,
+    "logistic": logit,
+}
 
 
 @dataclass(frozen=True)
@@ -55,3 +60,10 @@ class Offset:
 
         low, high = offsets.min(), offsets.max()
         return self.shift(mean, offsets - (brentq(excess, low, high) if excess(low) * excess(high) < 0 else low))
+
+    def level(self, rows: Ints, y: Floats, weight: Floats) -> float:
+        """Return that constant on the link's scale, or 0 if no finite one gives the mean of y."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            levels = LINK_FUNCTIONS[self.link](self.of_constant(rows, y, weight)) - self.values[rows]
+        level = float(np.median(levels))
+        return level if np.isfinite(level) else 0.0

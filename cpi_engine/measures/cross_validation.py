@@ -41,6 +41,7 @@ class _ToFit(NamedTuple):
 
     y: Any
     by_row: Mapping[str, Any]
+    offset_keywords: Callable[[Ints], Mapping[str, Any]]
     queries: Ints | None
     query_keywords: Callable[[Ints], Mapping[str, Any]] | None
 
@@ -50,13 +51,14 @@ def fit_copies(
 ) -> Copies:
     """Fit on the user's own table and with the weights. Only if that fails is another table tried, or no weights."""
     estimator = estimator_to_fit(model.source.model)
-    y, weight, offsets = _with_offset(model.objective, y, sample)
+    y, weight = _y_and_weight(model.objective, y, sample)
+    offsets = partial(_offset_keywords, model.objective, sample)
     keyword = None if weight is None else weight_keyword(estimator)
     order = order_to_fit(model)
     errors = []
     with workers.hosting([partial(fit_copy, estimator, seed)]) as ((fit,), calling):
         for weights in [{keyword: weight}, {}] if keyword else [{}]:
-            to_fit = _ToFit(y, offsets | weights, structure.clusters, model.objective.query_keywords)
+            to_fit = _ToFit(y, weights, offsets, structure.clusters, model.objective.query_keywords)
             for table in tables_to_fit(model, order):
                 try:
                     estimators = list(calling.map(partial(_fit_on_fold, fit, table, to_fit), splits, "fits"))
@@ -74,22 +76,30 @@ def takes_offset(objective: Objective, offset: Offset) -> bool:
     return objective.offset_keyword is not None and offset.link == objective.link
 
 
-def _with_offset(objective: Objective, y: Any, sample: Sample) -> tuple[Any, Floats | None, dict[str, Any]]:
-    """Return the y to fit, its weights, and the keyword of the offset.
+def level_in_offset(objective: Objective, sample: Sample, train: Ints) -> float:
+    """Return the constant that is added to the offset of the copy that is fitted on these rows."""
+    if sample.offset is None or not objective.starts_at_offset:
+        return 0.0
+    return sample.offset.level(train, sample.y[-1, train], sample.weight[train])
 
-    An estimator without such a keyword learns y per exposure, weighted by the exposure, or y less the offset.
-    """
+
+def _offset_keywords(objective: Objective, sample: Sample, train: Ints) -> dict[str, Any]:
+    if sample.offset is None or not objective.offset_keyword or not takes_offset(objective, sample.offset):
+        return {}
+    return {objective.offset_keyword: sample.offset.values[train] + level_in_offset(objective, sample, train)}
+
+
+def _y_and_weight(objective: Objective, y: Any, sample: Sample) -> tuple[Any, Floats | None]:
+    """An estimator that takes no offset learns y per exposure, weighted by the exposure, or y less the offset."""
     offset, weight = sample.offset, sample.weight if sample.weighted else None
-    if offset is None:
-        return y, weight, {}
-    if objective.offset_keyword and takes_offset(objective, offset):
-        return y, weight, {objective.offset_keyword: offset.values}
+    if offset is None or takes_offset(objective, offset):
+        return y, weight
     if offset.link not in ("identity", "exp"):
         raise CPIError(
             "This classifier's fit takes no offset. Make the offset one of its features, or pass a fitted model with "
             'rows="held_out" (--held-out).'
         )
-    return offset.removed(sample.y[0]), sample.weight * np.exp(offset.values) if offset.link == "exp" else weight, {}
+    return offset.removed(sample.y[0]), sample.weight * np.exp(offset.values) if offset.link == "exp" else weight
 
 
 def _fit_on_fold(fit: Callable[..., Any], table: Any, to_fit: _ToFit, split: Split) -> Any:
@@ -97,6 +107,7 @@ def _fit_on_fold(fit: Callable[..., Any], table: Any, to_fit: _ToFit, split: Spl
     if to_fit.query_keywords is not None and to_fit.queries is not None:
         rows = rows[np.argsort(to_fit.queries[rows], kind="stable")]
         keywords |= to_fit.query_keywords(to_fit.queries[rows])
+    keywords |= to_fit.offset_keywords(rows)
     keywords |= {name: values[rows] for name, values in to_fit.by_row.items()}
     return fit(rows_of(table, rows), rows_of(to_fit.y, rows), keywords)
 

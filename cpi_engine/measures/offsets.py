@@ -119,9 +119,10 @@ def as_fitted(prediction: Prediction, sample: Sample, is_exposure: bool) -> Pred
     return replace(candidates[0], notes=(*prediction.notes, note))
 
 
-def without_start(prediction: Prediction, offset: Offset) -> Prediction:
+def without_start(prediction: Prediction, offset: Offset, level: float = 0.0) -> Prediction:
+    """Put the `level` that was part of the fit's offset in place of the model's own start."""
     model, own = prediction.model, prediction.own
-    if not (start := np.array(model.objective.start)):
+    if not (start := np.array(model.objective.start - level)):
         return prediction
     if model.forest is not None and model.forest.base_score is not None:
         model = replace(model, forest=model.forest.replace(base_score=model.forest.base_score - start))

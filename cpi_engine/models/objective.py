@@ -30,6 +30,9 @@ class Objective:
         Whether it was fitted with both, so that one alone does not give its prediction.
     offset_keyword
         The keyword under which `fit` takes an offset.
+    starts_at_offset
+        Whether the fit starts at the offset and nears y's level only step by step, as boosting does. Copies then get
+        that level as part of their offset, so that the unit of an exposure plays no part.
     query_keywords
         A ranker's keywords for `fit`, from the rising numbers of the rows' queries.
     survival_y
@@ -51,6 +54,7 @@ class Objective:
     has_offset: bool | None = False
     has_exposure_and_offset: bool = False
     offset_keyword: str | None = None
+    starts_at_offset: bool = False
     query_keywords: Callable[[Ints], Mapping[str, Any]] | None = None
     survival_y: Callable[[Floats, Floats], Any] | None = None
     tweedie_power: float | None = None

@@ -27,13 +27,17 @@ X, CLAIMS, YEARS = policies()
 OFFSET = np.log(YEARS)
 
 
-def fitted(library, rows):
-    """Return a model that was fitted on these rows, and its own expected claims for any others."""
-    table, y, offset = X.iloc[rows], CLAIMS[rows], OFFSET[rows]
+def fitted(library, rows, start=1.0):
+    """Return a model that was fitted on these rows, and its own expected claims for any others.
+
+    A booster starts at the rate `start`.
+    """
+    margin = OFFSET + np.log(start)
+    table, y, offset = X.iloc[rows], CLAIMS[rows], margin[rows]
     if library == "xgboost":
         model = xgboost.XGBRegressor(objective="count:poisson", n_estimators=25, max_depth=2)
         model.fit(table, y, base_margin=offset)
-        return model, lambda rows: model.predict(X.iloc[rows], base_margin=OFFSET[rows])
+        return model, lambda rows: model.predict(X.iloc[rows], base_margin=margin[rows])
     if library == "statsmodels":
         api = pytest.importorskip("statsmodels.api")
         formula = "y ~ age + power + tenure"
@@ -45,7 +49,7 @@ def fitted(library, rows):
         quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
         model = catboost.CatBoostRegressor(30, 0.3, depth=2, loss_function="Poisson", **quiet)
         model.fit(table, y, baseline=offset)
-        return model, lambda rows: model.predict(catboost.Pool(X.iloc[rows], baseline=OFFSET[rows, None]))
+        return model, lambda rows: model.predict(catboost.Pool(X.iloc[rows], baseline=margin[rows, None]))
     if library == "lightgbm":
         booster = lightgbm.LGBMRegressor(
             objective="poisson", n_estimators=25, num_leaves=4, learning_rate=0.3, verbose=-1
@@ -54,8 +58,8 @@ def fitted(library, rows):
             [("scale", preprocessing.StandardScaler().set_output(transform="pandas")), ("last", booster)]
         )
         model.fit(table, y, last__init_score=offset)
-    else:
-        model = linear_model.PoissonRegressor(alpha=1e-4).fit(table, y / YEARS[rows], YEARS[rows])
+        return model, lambda rows: model.predict(X.iloc[rows]) * np.exp(margin[rows])
+    model = linear_model.PoissonRegressor(alpha=1e-4).fit(table, y / YEARS[rows], YEARS[rows])
     return model, lambda rows: model.predict(X.iloc[rows]) * YEARS[rows]
 
 
@@ -80,11 +84,16 @@ def test_the_prediction_is_the_librarys_own_with_its_offset(library):
     assert same.values.tolist() == pytest.approx(result.values.tolist())
 
 
-@pytest.mark.parametrize("library", LIBRARIES)
-def test_copies_are_fitted_with_the_exposure(library):
+@pytest.mark.parametrize(
+    ("library", "unit"), [*((each, 1) for each in LIBRARIES), *((each, 365) for each in LIBRARIES[:4])]
+)
+def test_copies_are_fitted_with_the_exposure_in_any_unit(library, unit):
     splits = list(KFold(2).split(X))
-    errors = [fitted(library, train)[1](test) - CLAIMS[test] for train, test in splits]
-    result = cpi.explain(fitted(library, OLD)[0], X.assign(years=YEARS), CLAIMS, cv=splits, exposure="years")
+    errors = [
+        fitted(library, train, CLAIMS[train].sum() / YEARS[train].sum())[1](test) - CLAIMS[test]
+        for train, test in splits
+    ]
+    result = cpi.explain(fitted(library, OLD)[0], X.assign(held=unit * YEARS), CLAIMS, cv=splits, exposure="held")
     assert result.info["model_loss"] == pytest.approx(np.mean(np.square(errors)), rel=1e-4)
     assert list(result.values.index) == FEATURES and needed(result) == {"age", "power"}
 
