@@ -62,7 +62,10 @@ def _replayed(evidence: Evidence, sampling: Sampling, seed: int | None, fraction
     from cpi_adapters.r.seeds import Replay, candidates, seeds_after  # numba, only where it is needed
 
     if not evidence.may_be_training_data():
-        raise _NotReplayed("They cannot be drawn again, since X and y are not the training data in its own order.")
+        raise _NotReplayed(
+            "They cannot be drawn again, since X and y are not the training data in its own order. Leave out any rows "
+            "that the fit dropped, as na.omit does."
+        )
     if sampling.fraction_is_lost and fraction is None:
         raise _NotReplayed(
             "To draw them again, give the one number that sample.fraction was, as sample_fraction= in load_forest "

@@ -4,6 +4,7 @@ libstdc++ serves R on Linux and Windows, and libc++ on macOS. They turn the same
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +18,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compiled(function: Function) -> Function:
-    return njit(function, nogil=True)
+    compiled = njit(function, nogil=True)
+    with suppress(RuntimeError):  # no folder for the code can be written
+        compiled.enable_caching()
+    return compiled
 
 
 def _inlined(function: Function) -> Function:

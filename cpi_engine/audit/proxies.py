@@ -24,7 +24,7 @@ from cpi_engine.data import (
 )
 from cpi_engine.engine import ScoredRows, effect_outputs, predictions_under_free_exchange, versions
 from cpi_engine.errors import CPIError
-from cpi_engine.inference import Means, gaps_of, outcomes_by_level
+from cpi_engine.inference import Means, gaps_of, outcome_of, outcomes_by_level
 from cpi_engine.measures.curves import output_names
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.options import RandomState
@@ -66,7 +66,7 @@ def proxies(
     protected
         The name of one of X's columns, or several. A named Series with a value for each row will do too.
     cutoff, clusters, order, sample_weight, alpha, random_state, n_jobs, progress
-        As for `explain`.
+        As for `explain`. For a model of rates, pass the exposure as `sample_weight`.
 
     Examples
     --------
@@ -137,7 +137,8 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
     is_one_mean = len(targets) == 1 and is_plain_number(targets[0])
     outputs = effect_outputs(targets)[has_two_classes:]
     predicted, decided, is_scored = _by_row(scored, outputs)
-    means = Means(sample.weight * is_scored, structure.groupings, alpha)
+    weight = sample.weight * _exposure(sample)
+    means = Means(weight * is_scored, structure.groupings, alpha)
     rows, own, exchanged = predictions_under_free_exchange(
         scored.folds, sample, structure, scored.units, outputs, workers
     )
@@ -150,7 +151,7 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
             raise CPIError(f"The protected column {name!r} is the same in every row, so nothing can be compared.")
         others = [feature for feature, own_name in enumerate(own_names) if own_name != name]
         predictability[name] = predictability_of(sample, structure, others, column, levels, alpha)
-        gaps, gaps_left = (gaps_of(levels.codes[rows], sample.weight[rows], each) for each in (own, exchanged))
+        gaps, gaps_left = (gaps_of(levels.codes[rows], weight[rows], each) for each in (own, exchanged))
         output = int((gaps**2).sum(axis=0).argmax())  # of several, the one that differs most
         table = outcomes_by_level(
             means, levels.codes, predicted[:, output], None if decided is None else decided[:, output]
@@ -161,7 +162,7 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
             ascending=False, kind="stable"
         )
         followed[name] = None if is_one_mean else output_names(targets)[has_two_classes:][output]
-        notes += _on_column(name, levels, name in own_names)
+        notes += _on_small_levels(name, levels)
     return Proxies(
         predictability=pd.DataFrame(predictability.values(), pd.Index(predictability, name="column")),
         outcomes=pd.concat(outcomes, names=["column", "level"]),
@@ -170,6 +171,7 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
             "model": scored.model.name,
             "task": targets[0].task,
             "outputs": followed,
+            "read": [name for name in columns if name in own_names],
             "n_rows": int(np.count_nonzero(means.weight)),
             "cutoff": options.cutoff and float(options.cutoff),
             "alpha": alpha,
@@ -179,6 +181,11 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
             "versions": dict(versions()),
         },
     )
+
+
+def _exposure(sample: Sample) -> Floats | float:
+    """A level's rate is its expected count per exposure, so a row counts by its exposure."""
+    return np.exp(sample.offset.values) if sample.offset and outcome_of(sample) == "rate" else 1.0
 
 
 def _by_row(scored: Predicted, outputs: Sequence[int]) -> tuple[Floats, Floats | None, Bools]:
@@ -220,15 +227,9 @@ def _on_rows(scored: Predicted) -> list[Note]:
     return [Note("duplicate_rows", text)]
 
 
-def _on_column(name: str, levels: Levels, is_read: bool) -> list[Note]:
-    notes = [
-        Note("protected_is_read", f"The model is given {name!r} itself. It is predicted from the other inputs.")
-    ] * is_read
-    if small := [
+def _on_small_levels(name: str, levels: Levels) -> list[Note]:
+    small = [
         label for label, count in zip(levels.labels, np.bincount(levels.codes), strict=True) if count < FEWEST_ROWS
-    ]:
-        text = (
-            f"These levels of {name!r} have under {FEWEST_ROWS} rows, so little can be said of them: {listing(small)}."
-        )
-        notes.append(Note("small_levels", text))
-    return notes
+    ]
+    text = f"These levels of {name!r} have under {FEWEST_ROWS} rows, so little can be said of them: {listing(small)}."
+    return [Note("small_levels", text)] if small else []

@@ -190,6 +190,11 @@ def _settings(model_set: ModelSet, explained: Explained, per_tree: list[Importan
         "Made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         "Data": f"{sample.n_rows:,} {'weighted ' if sample.weighted else ''}rows, {len(model_set.features):,} features",
         "Target": ", ".join(dict.fromkeys(str(target.name) for target in sample.targets)),
+        **{
+            keyword.capitalize(): str(labels.columns[keyword])
+            for keyword in labels.by_keyword
+            if keyword in labels.columns
+        },
         "Data fingerprint (SHA-256)": fingerprint(list(model_set.models.values()), model_set.y, sample.weight, others),
         **{
             f"Model fingerprint{f' of {name}' * model_set.several} (SHA-256)": model_fingerprint(

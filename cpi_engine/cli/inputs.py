@@ -135,7 +135,7 @@ class Table:
             spare = [name for at, name in enumerate(self.frame.columns) if at not in features]
             needed = "--time and --event, each" if forests and forests[0].targets[0].task == "survival" else "--target,"
             choice = f"as one of {listing(spare)}" if spare else f"and add its column to {path}"
-            raise CPIError(f"The model does not store its target's name. Pass {needed} {choice}.")
+            raise CPIError(f"The target's name could not be read from the model. Pass {needed} {choice}.")
         outcomes = [self.column(name, "--target") for name in targets]
         self.y = pd.concat(outcomes, axis=1) if len(outcomes) > 1 else next(iter(outcomes), None)
         if features & {self.find(name) for name in targets}:

@@ -25,7 +25,7 @@ FLAGS_OF_OTHERS = ("held_out", "features", "by", "interactions", "alpha", "adapt
 
 def select(
     model_file: Annotated[
-        Path, Argument(metavar="MODEL", help="A pickled or skops estimator, fitted or not.", show_default=False)
+        Path, Argument(metavar="MODEL", help="An estimator's pickle or skops file, or CatBoost's.", show_default=False)
     ],
     data_file: DataFile,
     data: DataFlags,

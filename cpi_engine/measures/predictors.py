@@ -27,8 +27,8 @@ from cpi_engine.verify import Overlap, TrainingCheck, overlap_with_training
 
 WAYS_ON = (
     'Say which rows these are: rows="held_out" (--held-out) if the model never saw them, or cv=5 (--cv 5) to fit '
-    "copies of it and score each on the rest. Training rows cannot be scored as they are, since they make noise look "
-    "important."
+    "copies of an estimator and score each on the rest. Training rows cannot be scored as they are, since they make "
+    "noise look important."
 )
 TRAINING_ROWS = (
     "These rows are, or include, the model's training rows: its leaves give back their y. That makes noise look "
@@ -78,10 +78,10 @@ def on_new_rows(prediction: Prediction, y: Any, rows: Ints, *, check: bool, inpu
 def require_bags(prediction: Prediction) -> Forest:
     forest, bag_error = prediction.model.forest, prediction.model.bag_error
     if bag_error is not None:
-        raise InBagError(f"{bag_error} Or pass cv=5 (--cv 5).") from bag_error
+        raise InBagError(f"{bag_error}\nOr pass cv=5 (--cv 5), for an estimator.") from bag_error
     if forest is None or forest.in_bag is None or forest.in_bag.all():
         advice = "" if forest is None or forest.is_boosted else f" {forest.bag_advice or ''}".rstrip()
-        raise InBagError(f"This model has no out-of-bag rows.{advice} {WAYS_ON}")
+        raise InBagError(f"This model has no out-of-bag rows.{advice}\n{WAYS_ON}")
     if prediction.why_not_trees and prediction.own is not None:
         raise InBagError(
             f"Out of bag only the trees can predict, and not the model itself. {prediction.why_not_trees} {WAYS_ON}"

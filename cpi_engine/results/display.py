@@ -15,7 +15,7 @@ WIDTH = 100
 STATUS_MEANINGS = {
     "unused": "no scored tree splits on the feature.",
     "collapsed": "hardly any row could move, so the value says nothing.",
-    "shrunk": "many rows could not move, so the value is too small by about the factor in 'movable'.",
+    "shrunk": "many rows could not move, so only about the share 'movable' of the value is left.",
     "determined": "the other features leave it almost no room to vary, as with a duplicated column.",
     "unconditioned": "in most trees nothing was held fixed, so the value is close to the marginal one.",
 }

@@ -21,6 +21,11 @@ MOST_CARRIERS, LEAST_CARRIED = 4, 0.05
 def about_column(
     name: str, predictability: pd.Series, outcomes: pd.DataFrame, carriers: pd.DataFrame, info: dict[str, Any]
 ) -> Iterator[str]:
+    if name in info["read"]:
+        yield (
+            f"The model is given {_quoted(name)} itself, so it can predict differently for rows that differ in nothing "
+            "else. What follows is about its other inputs, and about whole levels."
+        )
     yield _on_predictability(name, predictability, len(outcomes))
     output, outcomes = info["outputs"][name], outcomes.rename(index=str)
     if len(outcomes) < 2:  # the others have no row that counts

@@ -143,7 +143,7 @@ def require_refittable(model: Any) -> None:
         raise UnsupportedModelError(
             "To select, the model must be fitted again with fewer columns, which a file of trees, a booster or a "
             "function cannot be. Pass an estimator in scikit-learn's manner with the same settings, such as "
-            "XGBRegressor or LGBMClassifier, or its pickle. It need not be fitted."
+            "XGBRegressor, or RandomForestRegressor for a forest from R. Its pickle will do, and it need not be fitted."
         )
 
 

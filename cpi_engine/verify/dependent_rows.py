@@ -114,7 +114,10 @@ def _of_clusters(
             "their labels as clusters= (--clusters) to explain.",
         )
     else:
-        text = f"Rows with the same {names[feature]!r} have a similar y, so in some tests of need they count as one."
+        text = (
+            f"Rows with the same {names[feature]!r} have a similar y. They count as one in the tests of need of "
+            f"{_named(names, at_risk)}, which therefore find less."
+        )
         note = Note("repeated_values", text)
     return Suspicion(row_structure(sample, seed, sets), at_risk, note)
 

@@ -127,7 +127,7 @@ def test_a_small_level_does_not_hide_among_the_others():
 def test_a_column_that_the_model_reads_is_predicted_from_the_others():
     result = cpi.proxies(lambda rows: rows["debt"] + 3 * rows["coin"], X[[*INPUTS, "coin"]], "coin")
     assert result.carriers.index[0] == ("coin", "coin") and result.predictability["value"].item() < 0.55
-    assert "given 'coin' itself" in result.info["notes"][0]
+    assert "given “coin” itself" in str(result)
 
 
 def test_rows_of_one_person_count_once():

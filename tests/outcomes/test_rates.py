@@ -251,3 +251,15 @@ def test_a_fit_with_an_exposure_and_an_offset_needs_both(keyword):
     fit = api.GLM(CLAIMS, X, family=api.families.Poisson(), **both).fit()
     with pytest.raises(cpi.DataMismatchError, match="both an exposure and an offset"):
         cpi.explain(fit, X, CLAIMS, cv=2, **{keyword: both[keyword]})
+
+
+@pytest.mark.slow
+def test_the_report_gives_each_protected_level_its_claims_per_exposure(tmp_path):
+    model, expected = fitted("sklearn", OLD)
+    rows = X.assign(years=YEARS, is_old=X["age"] + X["tenure"] > 0).iloc[NEW]
+    keywords = {"rows": "held_out", "exposure": "years", "protected": ["is_old", "age"]}
+    page = cpi.report(model, rows, CLAIMS[NEW], tmp_path / "report.html", **keywords).read_text("utf-8")
+    totals = rows.assign(claims=expected(NEW)).groupby("is_old").sum()
+    young, old = totals["claims"] / totals["years"]
+    assert f"is {old:.3g} for “True” and {young:.3g} for “False”" in page
+    assert "is given “age” itself" in page and "is given “is_old” itself" not in page

@@ -73,7 +73,8 @@ def _separations(path: Path, dialect: Dialect) -> dict[str, Reading]:
     except UnicodeError as error:
         raise CPIError(
             f"{path} is not text in {dialect.encoding.removesuffix('-sig')}. If it is a table, name its encoding: "
-            "--encoding cp1252 for Excel's CSV on Windows, or --encoding utf-16 for its Unicode text."
+            "--encoding cp1252 for Excel's CSV on Windows, or --encoding utf-16 for its Unicode text. "
+            "Save a data frame of R with write.csv."
         ) from error
     except LookupError as error:
         raise unknown_choice("encoding", dialect.encoding, ("utf-8", "cp1252", "latin-1", "utf-16")) from error
