@@ -85,7 +85,7 @@ def proxies(
     if not columns:
         raise CPIError("Name at least one protected column.")
     resolved = resolve(open_model(model), X, None, "held_out", labels.columns)
-    prediction = prediction_of(resolved, None, Asked())
+    prediction = prediction_of(resolved, None, Asked(has_cutoff=cutoff is not None))
     if cutoff is not None:
         prediction = with_cutoff(prediction, cutoff)
     if not (prediction.own and prediction.own.in_labels):

@@ -56,18 +56,18 @@ def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, 
     return (Target(classes=tuple(labels)),)
 
 
-def y_behind(answer: Any, as_numbers: bool) -> Any:
-    """Make up a y that a function's answer would suit: its labels, classes for its shares, or else its numbers."""
+def y_behind(answer: Any, as_numbers: bool, has_cutoff: bool) -> Any:
+    """Make up a y that a function's answer would suit: its labels, classes for its shares, or else its numbers.
+
+    One column between 0 and 1 may be a rate, so only a cutoff shows that it is a probability.
+    """
     table = pd.DataFrame(as_table(answer))
     values = table.to_numpy()
     if as_numbers or values.dtype.kind != "f":
         is_count = values.dtype.kind in "iu" and len(np.unique(values)) > MOST_LABELS
         return values.astype(float) if as_numbers or is_count else values
-    if (
-        values.min() < 0
-        or values.max() > 1
-        or (values.shape[1] > 1 and not np.allclose(values.sum(axis=1), 1, atol=1e-3))
-    ):
+    are_shares = np.allclose(values.sum(axis=1), 1, atol=1e-3) if values.shape[1] > 1 else has_cutoff
+    if values.min() < 0 or values.max() > 1 or not are_shares:
         return values
     return np.array(table.columns if values.shape[1] > 1 else [0, 1])
 

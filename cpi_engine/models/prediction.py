@@ -78,7 +78,7 @@ def prediction_of(model: Model, y: Any, asked: Asked, *, at_common_times: bool =
     own = replace(own or OwnPrediction(method), targets=targets or (), in_labels=in_labels)
     if not targets:
         is_regressor = is_estimator(model.source.model) and not hasattr(model.source.model, "predict_proba")
-        own = _with_targets_of_answer(own, table, y, asked.as_numbers or is_regressor, declared)
+        own = _with_targets_of_answer(own, table, y, asked.as_numbers or is_regressor, declared, asked.has_cutoff)
     if forest is not None and forest.classes and not _gives_probabilities(own, table, forest):
         method = partial(native_predict, model.source.model, **model.source.arguments)
         own = replace(own, method=method, targets=forest.targets, from_adapter=True)
@@ -156,7 +156,7 @@ def _method_of_estimator(
 
 
 def _with_targets_of_answer(
-    own: OwnPrediction, table: Any, y: Any, as_numbers: bool, declared: Sequence[Target]
+    own: OwnPrediction, table: Any, y: Any, as_numbers: bool, declared: Sequence[Target], has_cutoff: bool
 ) -> OwnPrediction:
     rows = tried_rows(table, FEW_ROWS) if as_numbers else tried_rows(table)
     answer = own.answer(rows)
@@ -166,7 +166,7 @@ def _with_targets_of_answer(
             "probability per class, for each row that it is given."
         )
     width = (*np.shape(answer), 1)[1]
-    y = y_behind(answer, as_numbers or bool(declared)) if y is None else y
+    y = y_behind(answer, as_numbers or bool(declared), has_cutoff) if y is None else y
     if declared or (width == 1 and is_censored(y)):
         return replace(own, targets=number_targets(declared, width, y))
     targets = targets_of_function(answer, y, as_numbers)

@@ -159,8 +159,18 @@ def test_any_model_will_do_without_y(kind, tmp_path):
         "labels": lambda rows: MODEL.predict(rows[INPUTS]),
         "shares": lambda rows: MODEL.predict_proba(rows[INPUTS])[:, 1],
     }.get(kind, estimator)
-    rate = cpi.proxies(given, X[[*INPUTS, "group"]], "group").outcomes.loc[("group", "few"), "rate"]
+    found = cpi.proxies(given, X[[*INPUTS, "group"]], "group", cutoff=0.5 if kind == "shares" else None)
+    rate = found.outcomes.loc[("group", "few"), "rate"]
     assert rate == pytest.approx(np.mean(estimator.predict(X[IS_MEMBER][INPUTS]) == "refused"))
+
+
+def test_a_number_between_0_and_1_makes_no_decisions_without_a_cutoff():
+    def claims_a_year(rows):
+        return 0.1 + 0.02 * np.tanh(rows["debt"])
+
+    found = cpi.proxies(claims_a_year, X[[*INPUTS, "group"]], "group")
+    assert found.outcomes.loc[("group", "few"), "prediction"] == pytest.approx(claims_a_year(X[IS_MEMBER]).mean())
+    assert found.outcomes["rate"].isna().all() and "probability" not in str(found)
 
 
 def test_it_is_saved_drawn_and_shown_with_names_as_text(found, tmp_path):
