@@ -14,6 +14,8 @@ from cpi_engine.models import plugins
 from tests.adapters.oracles import boost, mixed_frame, save
 from tests.support import ROOT, correlated, grow
 
+pytestmark = pytest.mark.thorough
+
 BACKENDS = ["xgboost", "lightgbm"]
 FILES = {"xgboost": "model.json", "lightgbm": "model.txt"}
 

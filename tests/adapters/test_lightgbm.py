@@ -9,6 +9,8 @@ from cpi_engine.testing import check_adapter
 from tests.adapters.oracles import assert_leaves_are_in_bag_means, mixed_frame, through_every_door
 from tests.support import correlated, seeds
 
+pytestmark = pytest.mark.thorough
+
 lgb = pytest.importorskip("lightgbm")
 FOREST = {"boosting_type": "rf", "n_estimators": 6, "subsample": 0.632, "subsample_freq": 1, "verbose": -1, "n_jobs": 1}
 

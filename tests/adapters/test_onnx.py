@@ -18,7 +18,7 @@ from tests.support import correlated, seeds
 
 onnx, onnxruntime, skl2onnx, onnxmltools = map(pytest.importorskip, ["onnx", "onnxruntime", "skl2onnx", "onnxmltools"])
 graphs = pytest.importorskip("tests.adapters.onnx_graphs")
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")]
 
 X, Y = correlated(300)
 NEW, NEW_Y = correlated(300, seed=1)

@@ -12,6 +12,8 @@ from cpi_engine.testing import check_adapter
 from tests.adapters.oracles import mixed_frame
 from tests.support import correlated, seeds
 
+pytestmark = pytest.mark.thorough
+
 HAS_CATEGORIES = "categorical_features" in ensemble.RandomForestRegressor().get_params()
 
 

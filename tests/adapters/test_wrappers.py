@@ -19,6 +19,8 @@ from cpi_engine.testing import check_adapter
 from tests.adapters.oracles import mixed_frame
 from tests.support import correlated
 
+pytestmark = pytest.mark.thorough
+
 LAST_STEPS = {
     "sklearn": lambda: RandomForestRegressor(8, min_samples_leaf=10, random_state=0),
     "xgboost": lambda: pytest.importorskip("xgboost").XGBRegressor(n_estimators=1, num_parallel_tree=8, subsample=0.6),

@@ -12,6 +12,8 @@ from cpi_engine.testing import check_adapter
 from tests.adapters.oracles import assert_leaves_are_in_bag_means, mixed_frame, through_every_door
 from tests.support import correlated, seeds
 
+pytestmark = pytest.mark.thorough
+
 xgb = pytest.importorskip("xgboost")
 RELEASE = tuple(map(int, xgb.__version__.split(".")[:2]))
 FOREST = {

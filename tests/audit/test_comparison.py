@@ -15,6 +15,8 @@ from tests.benchmarks.designs import strobl
 from tests.benchmarks.forests import LIBRARIES, forest_of
 from tests.support import correlated, grow
 
+pytestmark = pytest.mark.thorough
+
 X, y, *_ = strobl(1000, 0)
 
 
@@ -134,7 +136,7 @@ def test_on_held_out_rows_a_model_of_another_target_is_noticed(model):
 def test_what_cannot_be_compared_is_refused(model):
     with pytest.raises(cpi.CPIError, match="two or more"):
         cpi.compare([model, model], X, y)
-    with pytest.raises(cpi.InBagError, match=r"Model 'b': .*held_out"):
+    with pytest.raises(cpi.InBagError, match=r"(?s)Model 'b': .*held_out"):
         cpi.compare({"a": model, "b": Ridge().fit(X, y)}, X, y)
 
 
