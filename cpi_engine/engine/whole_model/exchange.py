@@ -1,7 +1,7 @@
 """What exchanging some units does to one block of predictions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +64,13 @@ class Exchange:
     counts: DrawCounts
     least_move: Floats
 
-    def changes(self, block: Block) -> list[tuple[Changes, Summands]]:
+    def changes_of_some(self, task: tuple[Block, slice]) -> list[tuple[Changes, Summands]]:
+        """Exchange a slice of the units in a block of rows."""
+        block, some = task
+        part = replace(self, units=self.units[some], leaders=self.leaders[some], conditional=self.conditional[some])
+        return part._changes_in(block)
+
+    def _changes_in(self, block: Block) -> list[tuple[Changes, Summands]]:
         rows = self.baseline.rows[block.span]
         donors, unshifted = self._donors(rows)
         replaced = self.predictors[block.fold].predict_replaced(rows, donors)

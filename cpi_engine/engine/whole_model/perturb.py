@@ -7,7 +7,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Unit, without_far_values
-from cpi_engine.engine.whole_model.baseline import Block, blocks_of
+from cpi_engine.engine.whole_model.baseline import blocks_of
 from cpi_engine.engine.whole_model.exchange import Changes, Exchange, Summands
 from cpi_engine.engine.whole_model.predictor import hosted
 from cpi_engine.engine.whole_model.problem import Problem
@@ -51,13 +51,10 @@ def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[E
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         deciders = [fold.decider for fold in problem.folds]
         tasks = workers.share_out(blocks, len(units))
-
-        def changes(task: tuple[Block, slice]) -> list[tuple[Changes, Summands]]:
-            block, some = task
-            of_units = units[some], leaders[some], conditional[some]
-            return Exchange(baseline, predictors, deciders, *of_units, free, problem.draws, least_move).changes(block)
-
-        for (block, some), by_unit in zip(tasks, workers.map(changes, tasks, "rows"), strict=True):
+        exchange = Exchange(
+            baseline, predictors, deciders, units, leaders, conditional, free, problem.draws, least_move
+        )
+        for (block, some), by_unit in zip(tasks, workers.map(exchange.changes_of_some, tasks, "rows"), strict=True):
             for total, of_unit in zip(totals[some], by_unit, strict=True):
                 total.add(block.span, *of_unit)
     # Each total is dropped as soon as its evidence is made.
