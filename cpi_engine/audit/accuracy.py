@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats
-from cpi_engine.data import Outcome, Target, mid_ranks
+from cpi_engine.data import Outcome, Sample, Target, mid_ranks
 from cpi_engine.engine import effect_outputs
 from cpi_engine.errors import CPIError
 from cpi_engine.inference import Baseline, Interval, Means, outcome_of
@@ -102,6 +102,11 @@ def calibration_of(baseline: Baseline, alpha: float) -> Calibration | None:
     return Calibration(table, f"Predicted {what}", f"Observed {'share' if target.classes else what}")
 
 
+def row_exposure(sample: Sample) -> Floats | float:
+    """Return what each row counts for in a mean of rates, or 1 for any other outcome."""
+    return np.exp(sample.offset.values) if sample.offset and outcome_of(sample) == "rate" else 1.0
+
+
 def _bins(baseline: Baseline, means: Means, output: int) -> Iterator[tuple[float, ...]]:
     sample = baseline.sample
     is_scored = means.weight > 0
@@ -110,7 +115,7 @@ def _bins(baseline: Baseline, means: Means, output: int) -> Iterator[tuple[float
     n_bins = int(np.clip(is_scored.sum() // ROWS_PER_BIN, 2, MOST_BINS))
     bins = np.full(sample.n_rows, -1)
     bins[is_scored] = n_bins * mid_ranks(predicted[is_scored])
-    exposure = np.exp(sample.offset.values) if is_rate and sample.offset else 1
+    exposure = row_exposure(sample)
     for number in np.unique(bins[is_scored]):
         within = means.within((bins == number) * exposure)
         mean = float(np.average(predicted, weights=within.weight))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Bools, Floats
+from cpi_engine.audit.accuracy import row_exposure
 from cpi_engine.audit.predictability import predictability_of
 from cpi_engine.data import (
     Levels,
@@ -24,7 +25,7 @@ from cpi_engine.data import (
 )
 from cpi_engine.engine import ScoredRows, effect_outputs, predictions_under_free_exchange, versions
 from cpi_engine.errors import CPIError
-from cpi_engine.inference import Means, gaps_of, outcome_of, outcomes_by_level
+from cpi_engine.inference import Means, gaps_of, outcomes_by_level
 from cpi_engine.measures.curves import output_names
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.options import RandomState
@@ -137,7 +138,7 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
     is_one_mean = len(targets) == 1 and is_plain_number(targets[0])
     outputs = effect_outputs(targets)[has_two_classes:]
     predicted, decided, is_scored = _by_row(scored, outputs)
-    weight = sample.weight * _exposure(sample)
+    weight = sample.weight * row_exposure(sample)
     means = Means(weight * is_scored, structure.groupings, alpha)
     rows, own, exchanged = predictions_under_free_exchange(
         scored.folds, sample, structure, scored.units, outputs, workers
@@ -181,11 +182,6 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
             "versions": dict(versions()),
         },
     )
-
-
-def _exposure(sample: Sample) -> Floats | float:
-    """A level's rate is its expected count per exposure, so a row counts by its exposure."""
-    return np.exp(sample.offset.values) if sample.offset and outcome_of(sample) == "rate" else 1.0
 
 
 def _by_row(scored: Predicted, outputs: Sequence[int]) -> tuple[Floats, Floats | None, Bools]:

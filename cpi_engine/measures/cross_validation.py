@@ -28,11 +28,15 @@ UNWEIGHTED_RATES = Note(
 
 
 class Copies(NamedTuple):
-    """Holds a fitted estimator for each fold, and their `table`, whose columns are these `inputs` of the model."""
+    """Holds a fitted estimator for each fold, and their `table`, whose columns are these `inputs` of the model.
+
+    `levels` has the constant that was added to each one's offset.
+    """
 
     estimators: list[Any]
     table: Any
     inputs: Ints
+    levels: list[float]
     notes: list[Note]
 
 
@@ -41,7 +45,6 @@ class _ToFit(NamedTuple):
 
     y: Any
     by_row: Mapping[str, Any]
-    offset_keywords: Callable[[Ints], Mapping[str, Any]]
     queries: Ints | None
     query_keywords: Callable[[Ints], Mapping[str, Any]] | None
 
@@ -52,23 +55,25 @@ def fit_copies(
     """Fit on the user's own table and with the weights. Only if that fails is another table tried, or no weights."""
     estimator = estimator_to_fit(model.source.model)
     y, weight = _y_and_weight(model.objective, y, sample)
-    offsets = partial(_offset_keywords, model.objective, sample)
+    levels = [_level_in_offset(model.objective, sample, split.train) for split in splits]
+    offsets = [_offset_keywords(model.objective, sample.offset, level) for level in levels]
     keyword = None if weight is None else weight_keyword(estimator)
     order = order_to_fit(model)
     errors = []
     with workers.hosting([partial(fit_copy, estimator, seed)]) as ((fit,), calling):
         for weights in [{keyword: weight}, {}] if keyword else [{}]:
-            to_fit = _ToFit(y, weights, offsets, structure.clusters, model.objective.query_keywords)
+            to_fit = [_ToFit(y, each | weights, structure.clusters, model.objective.query_keywords) for each in offsets]
+            folds = list(zip(to_fit, splits, strict=True))
             for table in tables_to_fit(model, order):
                 try:
-                    estimators = list(calling.map(partial(_fit_on_fold, fit, table, to_fit), splits, "fits"))
+                    estimators = list(calling.map(partial(_fit_on_fold, fit, table), folds, "fits"))
                 except DataMismatchError as error:
                     errors.append(error)
                 else:
                     lacks = (
                         [] if weight is None or weights else [UNWEIGHTED_FITS if sample.weighted else UNWEIGHTED_RATES]
                     )
-                    return Copies(estimators, table, order, lacks)
+                    return Copies(estimators, table, order, levels, lacks)
     raise errors[0]
 
 
@@ -76,17 +81,17 @@ def takes_offset(objective: Objective, offset: Offset) -> bool:
     return objective.offset_keyword is not None and offset.link == objective.link
 
 
-def level_in_offset(objective: Objective, sample: Sample, train: Ints) -> float:
+def _level_in_offset(objective: Objective, sample: Sample, train: Ints) -> float:
     """Return the constant that is added to the offset of the copy that is fitted on these rows."""
     if sample.offset is None or not objective.starts_at_offset:
         return 0.0
     return sample.offset.level(train, sample.y[-1, train], sample.weight[train])
 
 
-def _offset_keywords(objective: Objective, sample: Sample, train: Ints) -> dict[str, Any]:
-    if sample.offset is None or not objective.offset_keyword or not takes_offset(objective, sample.offset):
+def _offset_keywords(objective: Objective, offset: Offset | None, level: float) -> dict[str, Any]:
+    if offset is None or not objective.offset_keyword or not takes_offset(objective, offset):
         return {}
-    return {objective.offset_keyword: sample.offset.values[train] + level_in_offset(objective, sample, train)}
+    return {objective.offset_keyword: offset.values + level}
 
 
 def _y_and_weight(objective: Objective, y: Any, sample: Sample) -> tuple[Any, Floats | None]:
@@ -102,12 +107,12 @@ def _y_and_weight(objective: Objective, y: Any, sample: Sample) -> tuple[Any, Fl
     return offset.removed(sample.y[0]), sample.weight * np.exp(offset.values) if offset.link == "exp" else weight
 
 
-def _fit_on_fold(fit: Callable[..., Any], table: Any, to_fit: _ToFit, split: Split) -> Any:
+def _fit_on_fold(fit: Callable[..., Any], table: Any, fold: tuple[_ToFit, Split]) -> Any:
+    to_fit, split = fold
     rows, keywords = split.train, dict[str, Any]()
     if to_fit.query_keywords is not None and to_fit.queries is not None:
         rows = rows[np.argsort(to_fit.queries[rows], kind="stable")]
         keywords |= to_fit.query_keywords(to_fit.queries[rows])
-    keywords |= to_fit.offset_keywords(rows)
     keywords |= {name: values[rows] for name, values in to_fit.by_row.items()}
     return fit(rows_of(table, rows), rows_of(to_fit.y, rows), keywords)
 

@@ -27,7 +27,7 @@ from cpi_engine.engine import Problem, Study, draw_counts, has_peaks_at_rows
 from cpi_engine.errors import CPIError
 from cpi_engine.losses import Loss, choose_model_loss, is_for_numbers, targets_of_loss
 from cpi_engine.measures.counted_rows import counted_rows, on_rows
-from cpi_engine.measures.cross_validation import fit_copies, level_in_offset, splits_of, takes_offset
+from cpi_engine.measures.cross_validation import fit_copies, splits_of, takes_offset
 from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.offsets import (
@@ -202,9 +202,8 @@ def _cross_validated(
     has_curves = sample.targets[0].times is not None
     predictions = [prediction_of(copy, y, asked, at_common_times=has_curves) for copy in resolved]
     if sample.offset is not None and takes_offset(model.objective, sample.offset):
-        levels = [level_in_offset(model.objective, sample, split.train) for split in splits]
         predictions = [
-            without_start(each, sample.offset, level) for each, level in zip(predictions, levels, strict=True)
+            without_start(each, sample.offset, level) for each, level in zip(predictions, copies.levels, strict=True)
         ]
     loss, predictions = _with_loss(predictions, model, labels, options)
     folds = [

@@ -12,8 +12,6 @@ import cpi_engine as cpi
 from cpi_engine.data.hashed_labels import label_hash
 from cpi_engine.testing import check_adapter
 
-pytestmark = pytest.mark.thorough
-
 catboost = pytest.importorskip("catboost")
 QUIET = {"iterations": 12, "depth": 3, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
 CATEGORIES = ["soil", "zone", "wet"]
@@ -79,7 +77,6 @@ def test_each_loss_is_read_from_both_files(loss, tmp_path):
         assert forest.predict(NEW) == pytest.approx(live.predict(NEW))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("form", ["cbm", "json"])
 def test_a_file_that_is_cut_short_is_refused(form, tmp_path):
     file = saved(fitted(), tmp_path, form)
@@ -99,7 +96,6 @@ def test_each_shape_of_tree_and_side_for_missing_values(grow_policy, nan_mode, l
     assert outcomes["leaves_match_on_missing_values"] == outcomes["leaves_match_on_thresholds"] == "passed"
 
 
-@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=32), max_size=90), min_size=2, unique=True))
 def test_labels_of_any_length_hash_as_in_catboost(tmp_path_factory, labels):
@@ -115,7 +111,6 @@ def test_labels_of_any_length_hash_as_in_catboost(tmp_path_factory, labels):
     assert {each["hash"] % 2**32 for each in theirs} == set(map(label_hash, labels))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("one_hot_max_size", "path"), [(4, "trees"), (1, "predict")])
 @pytest.mark.parametrize("form", ["cbm", pytest.param("json", marks=pytest.mark.slow)])
 def test_a_file_is_explained_as_the_live_model_by_call_and_command(one_hot_max_size, path, form, tmp_path, run_cpi):
@@ -146,7 +141,6 @@ def test_a_category_of_whole_numbers_gets_only_its_own_labels():
     assert seen == set(rows["shop"][300:])
 
 
-@pytest.mark.slow
 def test_text_goes_through_catboosts_own_prediction(tmp_path):
     words = X.assign(soil=X["soil"] + " and some more words")
     y = LOSSES["Logloss"]
@@ -174,7 +168,6 @@ def test_a_threshold_on_the_probability_is_kept():
         assert result.info["model_loss"] == pytest.approx(np.mean(model.predict(NEW) != y))
 
 
-@pytest.mark.slow
 def test_a_file_is_fitted_again_with_its_categories_and_rounds_in_silence(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     model = catboost.CatBoostRegressor(iterations=400, depth=3, learning_rate=0.5, thread_count=1, train_dir="logs")
