@@ -12,6 +12,8 @@ import cpi_engine as cpi
 from cpi_engine.data.hashed_labels import label_hash
 from cpi_engine.testing import check_adapter
 
+pytestmark = pytest.mark.thorough
+
 catboost = pytest.importorskip("catboost")
 QUIET = {"iterations": 12, "depth": 3, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
 CATEGORIES = ["soil", "zone", "wet"]

@@ -108,7 +108,6 @@ def test_features_are_aligned_however_a_library_renamed_or_coded_them():
     assert sorted(grouped.values.index) == ["c", "pair"]
 
 
-@pytest.mark.slow
 def test_an_array_takes_its_names_from_a_model(model):
     comparison = cpi.compare({"bare": alike(X.to_numpy()), "named": model}, X.to_numpy(), y)
     assert list(comparison.values.index) == list(X) and comparison.agreement["bare"]["named"] == 1
@@ -136,7 +135,7 @@ def test_on_held_out_rows_a_model_of_another_target_is_noticed(model):
 def test_what_cannot_be_compared_is_refused(model):
     with pytest.raises(cpi.CPIError, match="two or more"):
         cpi.compare([model, model], X, y)
-    with pytest.raises(cpi.InBagError, match=r"(?s)Model 'b': .*held_out"):
+    with pytest.raises(cpi.InBagError, match=r"Model 'b': .*\n.*held_out"):
         cpi.compare({"a": model, "b": Ridge().fit(X, y)}, X, y)
 
 
@@ -174,7 +173,6 @@ def test_differences_between_classes_trees_are_no_noise():
     assert cpi.compare(models, X, classes).disagreements["noise"].max() < 0.1
 
 
-@pytest.mark.slow
 def test_automatic_groups_are_the_same_in_every_call():
     """Columns that are fixed for a town seem to predict each other, unless the towns are kept apart."""
     rng, town = np.random.default_rng(0), np.repeat(np.arange(25), 20)
@@ -190,7 +188,6 @@ def test_automatic_groups_are_the_same_in_every_call():
     pd.testing.assert_frame_equal(compared.explanations["a"].to_frame(), alone.to_frame())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["forests", "lines"])
 def test_a_model_without_the_main_feature_and_its_copy_does_not_agree(kind):
     table, outcome = correlated(500)

@@ -93,7 +93,6 @@ def test_a_wide_tolerance_takes_a_real_feature_too():
     assert result.cost == pytest.approx(0.2, abs=0.05)
 
 
-@pytest.mark.slow
 def test_keep_and_groups_are_obeyed():
     assert cpi.select(RIDGE, X, Y, cv=2, keep=["twin", "noise"]).kept == ["twin", "b", "noise"]
     assert cpi.select(RIDGE, X, Y, cv=2, groups={"pair": ["b", "noise"]}, keep="a").kept == ["a", "b", "noise"]
@@ -171,7 +170,6 @@ def test_every_outcome_and_structure_works(outcome):
     assert is_right(result) and result.cost_high >= result.cost
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("form", ["array", "sparse", "polars", "spaces"])
 def test_the_names_are_those_of_x(form):
     given = {
@@ -185,7 +183,6 @@ def test_the_names_are_those_of_x(form):
     assert cpi.select(model, given, Y, cv=2, keep=[0], tolerance=0.04).kept == expected
 
 
-@pytest.mark.slow
 def test_any_number_of_workers_gives_the_same_answer(selection, capsys):
     assert pickle.dumps(cpi.select(RIDGE, X, Y, n_jobs=2, progress=True)) == pickle.dumps(selection)
     assert "features: 100%" in capsys.readouterr().err
