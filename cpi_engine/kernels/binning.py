@@ -4,48 +4,40 @@ Bins are numbered through all columns. Column c owns bins `first[c]` to `first[c
 values, then one per interval, whose inclusive upper end is `edges[bin]`. The last edge is infinity.
 """
 
+from typing import Any
+
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints, Records
-from cpi_engine.kernels.jit import inlined, kernel
+from cpi_engine.kernels.jit import expanded, in_place, kernel
 from cpi_engine.kernels.routing import EVERY_BIN, NODE
 
 
-@kernel
-def number_bins(features: Ints, cuts: Floats, rising: Ints, n_features: int) -> tuple[Ints, Ints, Floats, Ints, Ints]:
-    """Number the bins between cuts, given each cut's feature and the cuts' `rising` order.
+def number_bins(features: Ints, cuts: Floats) -> tuple[Ints, Ints, Floats, Ints, Ints]:
+    """Number the bins between cuts, given each cut's feature.
 
     Return the features that get a column, `first`, `edges`, and each cut's column and the bin that ends at it.
     """
-    n_cuts, last = np.zeros(n_features, np.int64), np.empty(n_features)
-    column_of = np.zeros(n_features, np.int64)
-    column = np.empty(len(cuts), np.int64)
-    bin_ = np.empty(len(cuts), np.int64)
-    for cut in rising:
-        feature = features[cut]
-        n_cuts[feature] += n_cuts[feature] == 0 or cuts[cut] != last[feature]
-        last[feature] = cuts[cut]
-        bin_[cut] = n_cuts[feature]
-    used = np.empty(len(cuts), np.int64)
-    first = np.zeros(len(cuts) + 1, np.int64)
-    n_columns = 0
-    for feature in range(n_features):
-        if n_cuts[feature]:
-            used[n_columns] = feature
-            column_of[feature] = n_columns
-            first[n_columns + 1] = first[n_columns] + 1 + n_cuts[feature] + (last[feature] != np.inf)
-            n_columns += 1
-    edges = np.empty(first[n_columns])
-    for index in range(len(edges)):
-        edges[index] = np.inf
-    for cut in range(len(cuts)):
-        column[cut] = column_of[features[cut]]
-        bin_[cut] += first[column[cut]]
-        edges[bin_[cut]] = cuts[cut]
-    return used[:n_columns], first[: n_columns + 1], edges, column, bin_
+    rising = cuts.argsort()
+    narrow = features.astype(np.min_scalar_type(features.max(initial=0)))  # which NumPy sorts fastest
+    order = rising[narrow[rising].argsort(kind="stable")]
+    features, cuts = features[order], cuts[order]
+    is_first = np.ones(len(cuts) + 1, bool)
+    is_first[1:-1] = features[1:] != features[:-1]
+    # Before a column's first cut come the open last bin of the column before it, and its own bin for missing values.
+    steps = 2 * is_first
+    steps[1:] += is_first[1:] & (cuts != np.inf)
+    steps[1:-1] += ~is_first[1:-1] & (cuts[1:] != cuts[:-1])
+    bins = steps.cumsum() - 1
+    first = bins[is_first] - 1
+    edges = np.full(first[-1], np.inf)
+    edges[bins[:-1]] = cuts
+    column, bin_ = np.empty((2, len(cuts)), np.int64)
+    column[order] = is_first[:-1].cumsum() - 1
+    bin_[order] = bins[:-1]
+    return features[is_first[:-1]].astype(np.int64), first, edges, column, bin_
 
 
-@kernel
 def lay_out(
     left: Ints, right: Ints, missing_left: Bools, first: Ints, column: Ints, bin_: Ints
 ) -> tuple[Records, Ints, Ints]:
@@ -54,14 +46,18 @@ def lay_out(
     Return the nodes, each one's index in the arguments, and the depth at each such index. The last two arguments follow
     the splits.
     """
-    nodes, origin = np.empty(len(left), NODE), np.zeros(len(left), np.uint32)
-    depth = np.zeros(len(left), np.uint32)
-    split_at = np.empty(len(left), np.uint32)
-    n_splits = 0
+    nodes = np.empty(len(left), NODE)
+    origin, depth = np.zeros((2, len(left)), np.uint32)
+    _lay_out(left, right, missing_left, first, column, bin_, (left >= 0).cumsum() - 1, nodes, origin, depth)
+    return nodes, origin, depth
+
+
+@in_place
+def _lay_out(
+    left: Ints, right: Ints, missing_left: Bools, first: Ints, column: Ints, bin_: Ints,
+    split_at: Ints, nodes: Records, origin: Ints, depth: Ints,
+) -> None:  # fmt: skip
     n_placed = 1
-    for source in range(len(left)):
-        split_at[source] = n_splits
-        n_splits += left[source] >= 0
     for index in range(len(left)):
         node = nodes[index]
         source = origin[index]
@@ -74,61 +70,60 @@ def lay_out(
             origin[n_placed + 1] = right[source]
             n_placed += 2
             depth[left[source]] = depth[right[source]] = depth[source] + 1
-    return nodes, origin, depth
 
 
-@inlined
-def _bin_ranks(rising: Floats, edges: Floats, missing: np.uint64, end: np.uint64, passed: Ints, by_rank: Ints) -> None:
-    """Fill `by_rank` with the bin of each rising value, among those from `missing` to before `end`.
-
-    The binary searches for all edges run side by side.
-    """
-    one = np.uint64(1)
-    for bin_ in range(missing + one, end):
-        passed[bin_] = 0
-    size = np.uint64(len(rising))
-    rank = np.uint64(0)
-    while size > one:
-        half = size >> one
-        for bin_ in range(missing + one, end):
-            passed[bin_] += half * np.uint64(rising[passed[bin_] + half] <= edges[bin_])
-        size -= half
-    for bin_ in range(missing + one, end):
-        stop = passed[bin_] + np.uint64(len(rising) > 0 and rising[passed[bin_]] <= edges[bin_])
-        for inside in range(rank, stop):
-            by_rank[inside] = bin_
-        rank = stop
-    for rest in range(rank, np.uint64(len(rising))):
-        by_rank[rest] = missing
-
-
-@kernel
+@in_place
 def bin_rows(
     starts: Ints, rows: Ints, ranks: Ints, values: Floats, absent: Floats,
-    features: Ints, first: Ints, edges: Floats, bins: Ints,
+    features: Ints, first: Ints, edges: Floats, passed: Ints, by_rank: Ints, bins: Ints,
 ) -> None:  # fmt: skip
     """Fill `bins`, columns by rows, with the bin of every row in each of `features`.
 
-    The first five arguments are those of `data.columns.Columns`.
+    The first five arguments are those of `data.columns.Columns`. `passed` has a 0 for each edge, and `by_rank` room for
+    each row.
     """
-    by_rank = np.empty(bins.shape[1], np.uint32)
-    passed = np.empty(len(edges), np.uint64)
-    for column, feature in enumerate(features):
+    for column in range(len(features)):
+        feature = features[column]
         start = np.uint64(starts[feature])
-        end = np.uint64(starts[feature + 1])
+        size = np.uint64(starts[feature + 1]) - start
         missing = first[column]
-        _bin_ranks(values[start:end], edges, np.uint64(missing), np.uint64(first[column + 1]), passed, by_rank)
-        if end - start == bins.shape[1]:
-            for row in range(end - start):
+        _bin_ranks(values, start, size, edges, np.uint64(missing), np.uint64(first[column + 1]), passed, by_rank)
+        if size == bins.shape[1]:
+            for row in range(size):
                 bins[column, row] = by_rank[ranks[start + row]]
             continue
-        absent_bin = missing + (not np.isnan(absent[feature]))
+        absent_bin = missing + (absent[feature] == absent[feature])  # which is false for NaN
         while absent[feature] > edges[absent_bin]:
             absent_bin += 1
         for row_index in range(bins.shape[1]):
             bins[column, row_index] = absent_bin
-        for entry in range(start, end):
+        for entry in range(start, start + size):
             bins[column, rows[entry]] = by_rank[ranks[entry]]
+
+
+@expanded
+def _bin_ranks(
+    values: Floats, start: Any, size: Any, edges: Floats, missing: Any, end: Any, passed: Ints, by_rank: Ints
+) -> None:
+    """Fill `by_rank` with the bins of `size` rising values from `start` on, among those from `missing` to `end - 1`.
+
+    The binary searches for all edges run side by side.
+    """
+    one = np.uint64(1)
+    width = size
+    while width > one:
+        half = width >> one
+        for bin_ in range(missing + one, end):
+            passed[bin_] += half * np.uint64(values[start + passed[bin_] + half] <= edges[bin_])
+        width -= half
+    rank = np.uint64(0)
+    for bin_ in range(missing + one, end):
+        stop = passed[bin_] + np.uint64(size > 0 and values[start + passed[bin_]] <= edges[bin_])
+        for inside in range(rank, stop):
+            by_rank[inside] = bin_
+        rank = stop
+    for rest in range(rank, size):
+        by_rank[rest] = missing
 
 
 @kernel

@@ -1,9 +1,12 @@
 """Least-squares boosting on binned predictors."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.kernels.jit import kernel
+from cpi_engine.kernels.jit import expanded, in_place
+from cpi_engine.kernels.vectors import add_in_place
 
 # The settings are empirical.
 DEPTH, SMALLEST_LEAF = 4, 5
@@ -12,89 +15,127 @@ MOST_TREES = 300
 PATIENCE = 8  # trees in a row that may fail to lower the validation error
 DAMPING = 5.0  # rows of residual 0 that every leaf is imagined to hold
 NO_CUT = 255  # no bin is larger, so all rows go left
+N_LEAVES = 2**DEPTH
 
 
-@kernel
-def best_cut(histogram: Floats) -> tuple[int, int]:
-    """Return the predictor and the last left bin that lower the squared error most.
-
-    `histogram` has shape (n_predictors, n_bins, 2), and holds a count and a sum.
-    """
-    count = total = 0.0
-    for bin_ in range(histogram.shape[1]):
-        count += histogram[0, bin_, 0]
-        total += histogram[0, bin_, 1]
-    best, best_gain = (0, NO_CUT), total**2 / (count + DAMPING)
-    for predictor in range(len(histogram)):
-        n_left = left_sum = 0.0
-        for bin_ in range(histogram.shape[1]):
-            if histogram[predictor, bin_, 0]:
-                n_left += histogram[predictor, bin_, 0]
-                left_sum += histogram[predictor, bin_, 1]
-                gain = left_sum**2 / (n_left + DAMPING) + (total - left_sum) ** 2 / (count - n_left + DAMPING)
-                if gain > best_gain and SMALLEST_LEAF <= n_left <= count - SMALLEST_LEAF:
-                    best, best_gain = (predictor, bin_), gain
-    return best
-
-
-@kernel
-def grow(table: Ints, n_bins: int, residuals: Floats, rows: Ints) -> Ints:
-    """Grow a tree on `rows` of a table of rows by predictors, and return the leaf of every row in the table."""
-    leaves = np.zeros(len(table), np.uint8)
-    predictors, cuts = np.empty(2**DEPTH, np.uint32), np.empty(2**DEPTH, np.uint8)
-    for depth in range(DEPTH):
-        histograms = np.zeros((2**depth, table.shape[1], n_bins, 2))
-        for row in rows:
-            node = leaves[row]
-            residual = residuals[row]
-            for predictor in range(table.shape[1]):
-                histograms[node, predictor, table[row, predictor], 0] += 1
-                histograms[node, predictor, table[row, predictor], 1] += residual
-        for node in range(2**depth):
-            predictors[node], cuts[node] = best_cut(histograms[node])
-        for row in range(len(table)):
-            node = leaves[row]
-            leaves[row] = 2 * node + (table[row, predictors[node]] > cuts[node])
-    return leaves
-
-
-@kernel
 def boost(table: Ints, n_bins: int, target: Floats, n_fitted: int) -> Floats:
-    """Predict the rows of the table that come after the target's.
+    """Predict the rows that come after the target's, in a table of rows by predictors.
 
     Trees are fitted to the first `n_fitted` rows, which are in random order. The target's other rows say how many trees
     to keep.
     """
-    residuals = target.copy()
-    n_known = len(target)
-    predicted, best = np.zeros(len(table) - n_known), np.zeros(len(table) - n_known)
-    best_error = 0.0
+    residuals = np.append(target, np.zeros(len(table) - len(target)))
+    best: Floats = np.zeros(len(table) - len(target))
+    best_error = target[n_fitted:] @ target[n_fitted:]
     n_since_best = 0
-    for row in range(n_fitted, n_known):
-        best_error += target[row] ** 2
-    half = np.empty(n_fitted // 2, np.uint32)
-    for tree in range(MOST_TREES if len(half) else 0):
-        start = int(tree * 0.618034 * n_fitted)  # the golden ratio gives each tree another half
-        for index in range(len(half)):
-            half[index] = (start + index) % n_fitted
-        leaves = grow(table, n_bins, residuals, half)
-        counts = np.zeros(2**DEPTH)
-        steps = np.zeros(2**DEPTH)
-        for row in range(n_fitted):
-            counts[leaves[row]] += 1
-            steps[leaves[row]] += residuals[row]
-        for leaf in range(2**DEPTH):
-            steps[leaf] *= LEARNING_RATE / (counts[leaf] + DAMPING)
-        error = 0.0
-        for row in range(n_known):
-            residuals[row] -= steps[leaves[row]]
-            error += residuals[row] ** 2 * (row >= n_fitted)
-        for row in range(len(predicted)):
-            predicted[row] += steps[leaves[n_known + row]]
+    twice_round = np.tile(np.arange(n_fitted, dtype=np.uint32), 2)
+    workspace = workspace_for(table, n_bins)
+    for tree in range(MOST_TREES if n_fitted > 1 else 0):
+        start = int(tree * 0.618034 * n_fitted) % n_fitted  # the golden ratio gives each tree another half
+        add_tree(table, residuals, twice_round[start : start + n_fitted // 2], n_fitted, *workspace)
+        held_back = residuals[n_fitted : len(target)]
+        error = held_back @ held_back
         n_since_best = 0 if error < best_error * (1 - 1e-3) else n_since_best + 1
         if n_since_best == 0:
-            best = predicted.copy()
+            best = -residuals[len(target) :]
             best_error = error
         elif n_since_best == PATIENCE:
             break
     return best
+
+
+class Workspace(NamedTuple):
+    """The root is node 1, and node k has the children 2k and 2k + 1.
+
+    `reached` is by row, and `counted` has room for the rows. `histograms` is by node, predictor and bin, and holds a
+    count and a sum. All others are by node.
+    """
+
+    reached: Ints
+    counted: Ints
+    histograms: Floats
+    predictors: Ints
+    cuts: Ints
+    is_smaller: Ints
+    totals: Floats
+
+
+def workspace_for(table: Ints, n_bins: int) -> Workspace:
+    reached, counted = np.empty((2, len(table)), np.uint32)
+    predictors, cuts, is_smaller = np.ones((3, 2 * N_LEAVES), np.uint32)
+    histograms = np.empty((N_LEAVES, table.shape[1], n_bins, 2))
+    return Workspace(reached, counted, histograms, predictors, cuts, is_smaller, np.empty((2 * N_LEAVES, 2)))
+
+
+@in_place
+def add_tree(
+    table: Ints, residuals: Floats, rows: Ints, n_fitted: int,
+    reached: Ints, counted: Ints, histograms: Floats, predictors: Ints, cuts: Ints, is_smaller: Ints, totals: Floats,
+) -> None:  # fmt: skip
+    """Grow a tree on some `rows`, fit its leaves to the first `n_fitted`, and take it from all `residuals`."""
+    n_rows, n_predictors = table.shape
+    n_bins = histograms.shape[2]
+    for row in range(n_rows):
+        reached[row] = 1
+    for depth in range(DEPTH):
+        # Only the smaller of two children is counted. The other has the rest of their parent's rows.
+        n_counted = np.uint64(0)
+        for index in range(len(rows)):
+            counted[n_counted] = rows[index]
+            n_counted += np.uint64(is_smaller[reached[rows[index]]])
+        size = n_predictors * n_bins * 2
+        for cell in range(np.uint64(size << depth), np.uint64(2 * size << depth)):
+            histograms.flat[cell] = 0
+        for index in range(np.int64(n_counted)):
+            counted_row = counted[index]
+            added = (1.0, residuals[counted_row])
+            first = reached[counted_row] * size
+            for predictor in range(n_predictors):
+                add_in_place(histograms, first + 2 * (predictor * n_bins + table[counted_row, predictor]), added)
+        for node in range(1 << depth, 2 << depth):
+            if not is_smaller[node]:
+                own, parent, sibling = np.uint64(node * size), np.uint64(node // 2 * size), np.uint64((node ^ 1) * size)
+                for cell in range(np.uint64(size)):
+                    histograms.flat[own + cell] = histograms.flat[parent + cell] - histograms.flat[sibling + cell]
+            _choose_cut(histograms, node, predictors, cuts, is_smaller)
+        for row in range(n_rows):
+            above = reached[row]
+            reached[row] = 2 * above + (table[row, predictors[above]] > cuts[above])
+    for leaf in range(N_LEAVES, 2 * N_LEAVES):
+        totals[leaf, 0] = DAMPING
+        totals[leaf, 1] = 0
+    for row in range(n_fitted):
+        add_in_place(totals, 2 * reached[row], (1.0, residuals[row]))
+    for leaf in range(N_LEAVES, 2 * N_LEAVES):
+        totals[leaf, 1] *= LEARNING_RATE / totals[leaf, 0]
+    for row in range(n_rows):
+        residuals[row] -= totals[reached[row], 1]
+
+
+@expanded
+def _choose_cut(histograms: Floats, node: int, predictors: Ints, cuts: Ints, is_smaller: Ints) -> None:
+    """Choose the predictor and the last left bin that lower the squared error most."""
+    count = total = 0.0
+    for bin_ in range(histograms.shape[2]):
+        count += histograms[node, 0, bin_, 0]
+        total += histograms[node, 0, bin_, 1]
+    best_gain = total * total / (count + DAMPING)
+    best_n_left = count
+    predictors[node] = 0
+    cuts[node] = NO_CUT
+    for predictor in range(histograms.shape[1] if count >= 2 * SMALLEST_LEAF else 0):
+        n_left = left_sum = 0.0
+        for bin_ in range(histograms.shape[2]):
+            n_left += histograms[node, predictor, bin_, 0]
+            left_sum += histograms[node, predictor, bin_, 1]
+            left_size = n_left + DAMPING
+            right_size = count - n_left + DAMPING
+            # This is the gain times both sizes, which spares a division.
+            merit = left_sum * left_sum * right_size + (total - left_sum) * (total - left_sum) * left_size
+            if merit > best_gain * left_size * right_size and SMALLEST_LEAF <= n_left <= count - SMALLEST_LEAF:
+                best_gain = merit / (left_size * right_size) * (1 + 1e-9)  # a later cut must win by more than rounding
+                best_n_left = n_left
+                predictors[node] = predictor
+                cuts[node] = bin_
+    is_smaller[2 * node] = 2 * best_n_left <= count
+    is_smaller[2 * node + 1] = 2 * best_n_left > count

@@ -6,12 +6,11 @@ Each row has its `n_donors` conditional draws first, and then its free ones.
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.kernels.jit import inlined, kernel, reordering
+from cpi_engine.kernels.jit import in_place, inlined
 
 ROUNDING = 1e-13  # of a sum in float64, relative to its size
 
 
-@reordering
 def summarize_draws(
     before: Floats, replaced: Floats, n_donors: int, n_classes: Ints, cutoffs: Floats, least_move: Floats
 ) -> tuple[Floats, Bools]:
@@ -20,38 +19,47 @@ def summarize_draws(
     `replaced` is rows by draws by outputs. `n_classes` is by target, and empty for numbers. `cutoffs` is by output, as
     in `Target`.
     """
+    influence = np.zeros(len(replaced))
+    moved = np.zeros(len(replaced), bool)
+    _measure_moves(before, replaced, n_donors, least_move, influence, moved)
+    if len(n_classes):
+        _count_changed_decisions(before, replaced, n_donors, n_classes, cutoffs, moved, influence)
+    return influence, moved
+
+
+@in_place
+def _measure_moves(
+    before: Floats, replaced: Floats, n_donors: int, least_move: Floats, influence: Floats, moved: Bools
+) -> None:
     n_rows, n_draws, n_outputs = replaced.shape
-    influence = np.zeros(n_rows)
-    moved = np.zeros(n_rows, np.bool_)
-    flat = replaced.reshape(-1)
     for row in range(n_rows):
         for output in range(n_outputs):
-            first = row * n_draws * n_outputs + output
             unchanged = before[row, output]
-            rounding = max(least_move[output], ROUNDING * abs(unchanged))
             n_moves = 0
             free_moves = 0.0
             for draw in range(n_draws):
-                change = abs(flat[np.uint64(first + draw * n_outputs)] - unchanged)
-                n_moves += change > rounding
+                change = abs(replaced[row, draw, output] - unchanged)
+                n_moves += (change > least_move[output]) & (change > ROUNDING * abs(unchanged))
                 free_moves += change * (draw >= n_donors)
             if n_moves:
                 moved[row] = True
                 influence[row] += free_moves / ((n_draws - n_donors) * n_outputs)
-        if len(n_classes) and moved[row]:
-            influence[row] = _changed_decisions(before[row], replaced[row, n_donors:], n_classes, cutoffs)
-    return influence, moved
 
 
-@inlined
-def _changed_decisions(before: Floats, replaced: Floats, n_classes: Ints, cutoffs: Floats) -> float:
-    changed = start = 0
-    for size in n_classes:
-        decision = _decision(before, cutoffs, start, start + size)
-        for draw in range(len(replaced)):
-            changed += _decision(replaced[draw], cutoffs, start, start + size) != decision
-        start += size
-    return changed / (len(replaced) * len(n_classes))
+@in_place
+def _count_changed_decisions(
+    before: Floats, replaced: Floats, n_donors: int, n_classes: Ints, cutoffs: Floats, moved: Bools, influence: Floats
+) -> None:
+    n_rows, n_draws, _ = replaced.shape
+    for row in range(n_rows):
+        changed = start = 0
+        for target in range(len(n_classes) if moved[row] else 0):
+            end = start + n_classes[target]
+            decision = _decision(before[row], cutoffs, start, end)
+            for draw in range(n_donors, n_draws):
+                changed += _decision(replaced[row, draw], cutoffs, start, end) != decision
+            start = end
+        influence[row] = changed / ((n_draws - n_donors) * len(n_classes))
 
 
 @inlined
@@ -64,14 +72,18 @@ def _decision(shares: Floats, cutoffs: Floats, start: int, end: int) -> int:
     return best
 
 
-@reordering
 def split_rises(after: Floats, before: Floats, moved: Bools, n_donors: int) -> tuple[Floats, Floats, Floats]:
     """Return the mean rise over the conditional draws and over the free ones, and each conditional draw's excess over
     that mean. `after` holds the losses, rows by draws. A row that has not `moved` has no rise."""
-    n_draws = after.shape[1]
-    rise = np.zeros(len(after))
-    marginal = np.zeros(len(after))
+    rise, marginal = np.zeros((2, len(after)))
     excess = np.zeros((len(after), n_donors))
+    _split_rises(after, before, moved, rise, marginal, excess)
+    return rise, marginal, excess
+
+
+@in_place
+def _split_rises(after: Floats, before: Floats, moved: Bools, rise: Floats, marginal: Floats, excess: Floats) -> None:
+    n_draws, n_donors = after.shape[1], excess.shape[1]
     for row in range(len(after)):
         if moved[row]:
             conditional = free = 0.0
@@ -83,17 +95,13 @@ def split_rises(after: Floats, before: Floats, moved: Bools, n_donors: int) -> t
             marginal[row] = free / (n_draws - n_donors)
             for draw in range(n_donors):
                 excess[row, draw] = after[row, draw] - before[row] - conditional / n_donors
-    return rise, marginal, excess
 
 
-@kernel
+@in_place
 def add_excess(by_row: Floats, by_draw: Floats, donors: Ints, excess: Floats, weight: Floats) -> None:
     """Add the weighted `excess`, rows by draws, by the row of its donor and by its draw."""
     for row in range(len(weight)):
-        factor = weight[row]
-        for draw in range(len(by_draw)):
-            by_draw[draw] += factor * excess[row, draw]
-    for row in range(len(weight)):
         share = weight[row] / len(by_draw)
         for draw in range(len(by_draw)):
+            by_draw[draw] += weight[row] * excess[row, draw]
             by_row[donors[row, draw]] += share * excess[row, draw]

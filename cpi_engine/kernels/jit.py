@@ -1,6 +1,7 @@
 """How kernels are compiled."""
 
 import atexit
+import gc
 import hashlib
 import signal
 import threading
@@ -15,6 +16,9 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OF_ALL_CODE: dict[str, Any] = {"no_cfunc_wrapper": True, "error_model": "numpy"}
+_WITHOUT_ALLOCATION: dict[str, Any] = {"_nrt": False, "fastmath": {"reassoc"}}
+
 # After Ctrl-C, another thread may still be compiling. It would crash if LLVM were torn down under it.
 _compiling = threading.RLock()
 atexit.register(_compiling.acquire)
@@ -26,7 +30,7 @@ def kernel(function: Function, **options: Any) -> Function:
         return function
     # numba stores code under this name, and would notice only a change to the kernel's own file.
     function.__qualname__ += f"_{_digest_of_all_kernels()}"
-    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)
+    compiled = numba.njit(function, nogil=True, **_OF_ALL_CODE, **options)
     compiled.compile = partial(_compile_safely, compiled, compiled.compile)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
@@ -43,9 +47,34 @@ def reordering(function: Function) -> Function:
     return kernel(function, fastmath={"reassoc"})
 
 
+def in_place(function: Function) -> Function:
+    """Compile a kernel that works only in the arrays that it is given. It may take its sums in any order.
+
+    numba compiles each way to allocate an array, and each count of references, at a cost that the first call feels.
+    """
+    return kernel(function, **_WITHOUT_ALLOCATION)
+
+
 def inlined(function: Function) -> Function:
-    """A step of a kernel's inner loop. It allocates nothing, and so need not count references to its arrays."""
-    return register_jitable(_nrt=False, forceinline=True, error_model="numpy", fastmath={"reassoc"})(function)
+    """Compile a small step of kernels' inner loops once for all of them. It allocates nothing."""
+    return register_jitable(forceinline=True, **_OF_ALL_CODE, **_WITHOUT_ALLOCATION)(function)
+
+
+def expanded(function: Function) -> Function:
+    """Mark a long step of one `in_place` kernel, which is compiled only as a part of that."""
+    return function if is_disabled() else numba.njit(function, inline="always")
+
+
+@contextmanager
+def _without_collecting_garbage() -> Iterator[None]:
+    """Pause the collector, which would search the compiler's many small objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager
@@ -71,7 +100,7 @@ def _digest_of_all_kernels() -> str:
 
 
 def _compile_safely(compiled: Any, compile_: Callable[[Any], Any], types: Any) -> Any:
-    with _compiling, _holding_ctrl_c():
+    with _compiling, _holding_ctrl_c(), _without_collecting_garbage():
         code = compile_(types)
         # Two processes that store code for different types at once can pick the same file.
         if types not in compiled.signatures:

@@ -2,98 +2,91 @@
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Bools, Floats, Ints, stable_order
 from cpi_engine.kernels.cells import Cells
-from cpi_engine.kernels.jit import inlined, kernel
+from cpi_engine.kernels.jit import expanded, in_place, kernel
 
 
-@kernel
-def best_gap(values: Floats, smallest: int) -> int:
-    """Return where to split rising values so that the least variance is left, with `smallest` on either side."""
-    size = len(values)
-    total = 0.0
-    for value in values:
-        total += value - values[0]
-    best = size // 2
-    best_gain = 0.0
-    left_sum = 0.0
-    for n_left in range(1, size - smallest + 1):
-        left_sum += values[n_left - 1] - values[0]
-        gain = (left_sum - total * n_left / size) ** 2 / (n_left * (size - n_left))
-        if gain > best_gain and n_left >= smallest:
-            best, best_gain = n_left, gain
-    return best
-
-
-@kernel
 def neighbourhoods(score: Floats, size: float) -> Ints:
     """Label the rows so that about `size` close ones share a label. `score` is coordinates by rows.
 
     Rows are parted again and again along their widest coordinate. Labels count the parts from left to right.
     """
     n_rows = score.shape[1]
+    coordinates = score if len(score) else np.zeros((1, n_rows))
+    rows = np.array([stable_order(coordinate) for coordinate in coordinates], np.uint32)
+    values = np.take_along_axis(coordinates, rows, axis=1).astype(np.float64, copy=False)
     smallest = max(2, round(size / 2))
-    order, labels = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint32)
-    for row in range(n_rows):
-        order[row] = row
-    values, spare_values, spare_rows = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.uint32)
-    # The parts that wait lie side by side, so each is known by its start.
-    end_of, sorted_by = np.empty(n_rows + 1, np.int64), np.empty(n_rows + 1, np.int64)
-    end_of[0], sorted_by[0] = n_rows, -1
-    start = label = 0
-    while start < n_rows:
-        end = end_of[start]
-        rows = order[start:end]
-        if end - start < max(1.5 * size, 2 * smallest):
-            for row in rows:
-                labels[row] = label
-            start, label = end, label + 1
-            continue
-        widest = _widest_coordinate(score, rows)
-        middle = (start + end) // 2
-        if widest >= 0:
-            if widest != sorted_by[start]:
-                for slot in range(start, end):
-                    values[slot] = score[widest, order[slot]]
-                _merge_sort(values[start:end], rows, spare_values, spare_rows)
-            middle = start + best_gap(values[start:end], smallest)
-        end_of[start], end_of[middle] = middle, end
-        sorted_by[start] = sorted_by[middle] = widest
+    labels, spare_rows = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint32)
+    end_of = np.full(n_rows + 1, n_rows)
+    is_left = np.empty(n_rows, bool)
+    _part(
+        values, rows, max(1.5 * size, 2.0 * smallest), smallest, end_of, is_left, np.empty(n_rows), spare_rows, labels
+    )
     return labels
 
 
-@inlined
-def _widest_coordinate(score: Floats, rows: Ints) -> int:
-    """Return the one in which the rows vary most, or -1 if they are all alike."""
-    widest = -1
-    widest_squares = 0.0
-    for coordinate in range(len(score)):
+@in_place
+def _part(
+    values: Floats, rows: Ints, parted_from: float, smallest: int,
+    end_of: Ints, is_left: Bools, spare_values: Floats, spare_rows: Ints, labels: Ints,
+) -> None:  # fmt: skip
+    """Part the `rows`, which each coordinate lists by its rising `values`. Within each part they stay in that order.
+
+    The parts that wait lie side by side, so each is known by its start.
+    """
+    start = label = 0
+    while start < len(labels):
+        end = end_of[start]
+        if end - start < parted_from:
+            for slot in range(start, end):
+                labels[rows[0, slot]] = label
+            start, label = end, label + 1
+            continue
+        widest, middle = _best_gap(values, start, end, smallest)
+        end_of[start], end_of[middle] = middle, end
+        for slot in range(start, end if len(rows) > 1 else start):
+            is_left[rows[widest, slot]] = slot < middle
+        for coordinate in range(len(rows)):
+            if coordinate != widest:
+                left, right = start, middle
+                for slot in range(start, end):
+                    row = rows[coordinate, slot]
+                    place = np.uint64(left if is_left[row] else right)
+                    spare_values[place], spare_rows[place] = values[coordinate, slot], row
+                    left += is_left[row]
+                    right += not is_left[row]
+                for slot in range(start, end):
+                    values[coordinate, slot], rows[coordinate, slot] = spare_values[slot], spare_rows[slot]
+
+
+@expanded
+def _best_gap(values: Floats, start: int, end: int, smallest: int) -> tuple[int, int]:
+    """Return the coordinate that varies most, and the split that leaves it the least variance.
+
+    At least `smallest` rows lie on either side.
+    """
+    size = end - start
+    widest = 0
+    widest_squares = widest_total = 0.0
+    for coordinate in range(len(values)):
         total = squares = 0.0
-        for row in rows:
-            offset = score[coordinate, row] - score[coordinate, rows[0]]
+        for slot in range(np.uint64(start), np.uint64(end)):
+            offset = values[coordinate, slot] - values[coordinate, start]
             total += offset
             squares += offset * offset
-        if squares - total * total / len(rows) > widest_squares:
-            widest, widest_squares = coordinate, squares - total * total / len(rows)
-    return widest
-
-
-@inlined
-def _merge_sort(values: Floats, rows: Ints, spare_values: Floats, spare_rows: Ints) -> None:
-    """Sort the values and their rows, and keep ties in order. numba's own sort takes two seconds to compile."""
-    size, width = len(values), 1
-    while width < size:
-        for start in range(0, size, 2 * width):
-            middle, end = min(start + width, size), min(start + 2 * width, size)
-            left, right = start, middle
-            for slot in range(start, end):
-                takes_left = right == end or (left < middle and values[left] <= values[right])
-                source = left if takes_left else right
-                spare_values[slot], spare_rows[slot] = values[source], rows[source]
-                left, right = left + takes_left, right + (not takes_left)
-        for slot in range(size):
-            values[slot], rows[slot] = spare_values[slot], spare_rows[slot]
-        width *= 2
+        if squares - total * total / size > widest_squares:
+            widest, widest_squares, widest_total = coordinate, squares - total * total / size, total
+    best = size // 2
+    best_gain = left_sum = 0.0
+    mean = widest_total / size
+    for n_left in range(1, size - smallest + 1):
+        left_sum += values[widest, np.uint64(start + n_left - 1)] - values[widest, start]
+        gap = left_sum - mean * n_left
+        gain = gap * gap / (n_left * (size - n_left))
+        if gain > best_gain and n_left >= smallest:
+            best, best_gain = n_left, gain
+    return widest, start + best
 
 
 @kernel

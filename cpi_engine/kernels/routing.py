@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints, Records
-from cpi_engine.kernels.jit import inlined, kernel
+from cpi_engine.kernels.jit import in_place, inlined, kernel
 from cpi_engine.kernels.vectors import LANES, lanes_in_range
 
 NODE = np.dtype([(field, np.uint32) for field in ("column", "low", "span", "left")], align=True)
@@ -41,7 +41,7 @@ def is_split(nodes: Records, node: int) -> bool:
     return nodes[node].span != EVERY_BIN
 
 
-@kernel
+@inlined
 def find_rising(rising: Ints, low: int, high: int, wanted: int) -> int:
     """Return the index of `wanted` among `rising[low:high]` by binary search, or -1."""
     end = high
@@ -63,15 +63,24 @@ def goes_left(listed: Listed, low: int, span: int, bin_: int) -> bool:
 
 
 @inlined
-def donors_sent_left(listed: Listed, low: int, span: int, bins: Ints, start: Any, donors: Any) -> np.uint32:
-    """Return those of the `donors` that a split sends left. Bit b stands for `bins[start + b]`."""
-    if listed is not None and low >= BY_SET:
-        left = np.uint32(0)
-        for bit in range(np.uint64(LANES)):
-            if donors >> bit & 1:
-                left = np.uint32(left | np.uint32(goes_left(listed, low, span, bins[start + bit])) << bit)
-        return left
-    return np.uint32(lanes_in_range(bins, start, low, span) & donors)
+def sent_left(listed: Listed, low: int, span: int, bins: Ints, start: Any, n_lanes: Any) -> np.uint32:
+    """Return the set of those b below `n_lanes` for which a split sends `bins.flat[start + b]` left.
+
+    `n_lanes` is a multiple of `LANES`.
+    """
+    left = lanes_in_range(bins, start, low, span)
+    lane = np.uint64(LANES)
+    if listed is not None:  # noqa: SIM102  numba drops the branch only in this form
+        if low >= BY_SET:
+            left = np.uint32(0)
+            lane = np.uint64(0)
+            while lane < n_lanes:
+                left = np.uint32(left | np.uint32(goes_left(listed, low, span, bins.flat[start + lane])) << lane)
+                lane += np.uint64(1)
+    while lane < n_lanes:
+        left = np.uint32(left | lanes_in_range(bins, start + lane, low, span) << lane)
+        lane += np.uint64(LANES)
+    return left
 
 
 @inlined
@@ -116,17 +125,31 @@ def descend(
         n_active = np.int64(n_left)  # type: ignore[assignment]
 
 
-@kernel
-def route(nodes: Records, listed: Listed, bins: Ints, rows: Ints) -> Ints:
-    """Return every row's leaf. `rows` counts from 0."""
-    leaves = np.zeros(len(rows), np.uint32)
-    active = np.empty(BLOCK, np.uint32)
-    for start in range(0, len(rows) if is_split(nodes, 0) else 0, BLOCK):
-        size = min(BLOCK, len(rows) - start)
-        for index in range(size):
-            active[index] = start + index
-        descend(nodes, listed, bins, rows, leaves, active, size)
+def route(nodes: Records, listed: Listed, bins: Ints) -> Ints:
+    """Return every row's leaf."""
+    leaves = np.zeros(bins.shape[1], np.uint32)
+    if len(nodes) > 1:
+        _route(nodes, listed, bins, np.empty(BLOCK, np.uint32), leaves)
     return leaves
+
+
+@in_place
+def _route(nodes: Records, listed: Listed, bins: Ints, active: Ints, leaves: Ints) -> None:
+    for start in range(0, len(leaves), BLOCK):
+        n_active = np.uint64(0)
+        for first_row in range(start, min(start + BLOCK, len(leaves))):
+            active[n_active] = first_row
+            n_active += np.uint64(1)
+        while n_active:
+            n_left = np.uint64(0)
+            for index in range(n_active):
+                row = active[index]
+                split = nodes[leaves[row]]
+                child = split.left + np.uint64(not goes_left(listed, split.low, split.span, bins[split.column, row]))
+                leaves[row] = child
+                active[n_left] = row
+                n_left += np.uint64(is_split(nodes, child))
+            n_active = n_left
 
 
 @kernel

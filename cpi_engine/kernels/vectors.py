@@ -13,9 +13,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+LANES = 8
 # A set of this many donors fits the bits of one word.
-LANES = 32
-WORD = ir.IntType(LANES)
+WORD_BITS = 32
+WORD = ir.IntType(WORD_BITS)
 
 
 def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,18 +29,19 @@ def lanes_in_range(typing: Any, bins: Any, start: Any, low: Any, span: Any) -> A
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         loaded = builder.load(_address(context, builder, bins, arguments[0], arguments[1], LANES), align=1)
-        above = builder.sub(builder.zext(loaded, ir.VectorType(WORD, LANES)), _repeated(builder, arguments[2]))
-        return builder.bitcast(builder.icmp_unsigned("<=", above, _repeated(builder, arguments[3])), WORD)
+        above = builder.sub(loaded, _repeated(builder, arguments[2]))
+        is_inside = builder.icmp_unsigned("<=", above, _repeated(builder, arguments[3]))
+        return builder.zext(builder.bitcast(is_inside, ir.IntType(LANES)), WORD)
 
     return types.uint32(bins, types.uint64, types.uint32, types.uint32), generate
 
 
 @_intrinsic
 def add_to_lanes(typing: Any, sums: Any, start: Any, lanes: Any, value: Any) -> Any:
-    """Add the value to `sums[start + b]` for each b in the set of `lanes`."""
+    """Add the value to `sums[start + b]` for each b below `LANES` in the set of `lanes`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        chosen = builder.bitcast(arguments[2], ir.VectorType(ir.IntType(1), LANES))
+        chosen = builder.bitcast(builder.trunc(arguments[2], ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
         values = _repeated(builder, arguments[3])
         added = builder.select(chosen, values, values.type(None))
         _add(builder, _address(context, builder, sums, arguments[0], arguments[1], LANES), added)

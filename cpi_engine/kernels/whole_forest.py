@@ -1,23 +1,24 @@
-"""A whole forest's sums for each row, and how they change when a unit takes the values of each of `LANES` donors."""
+"""A whole forest's sums for each row, and how they change when a unit takes the values of each of its donors.
+
+A row goes down its own path once. At a split on a unit, the donors that would go the other way leave it, as a side
+path. So a unit that is not on the path costs nothing, and donors that go together share their work.
+
+Paths wait in a queue and take one step at a time, so that their waits for memory overlap. Each step writes what it may
+need and then counts it or not, which is cheaper than a branch that the processor cannot foresee.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints, Records
-from cpi_engine.kernels.jit import inlined, kernel
-from cpi_engine.kernels.routing import Listed, find_rising, is_split
-from cpi_engine.kernels.side_paths import (
-    DONORS,
-    NODE,
-    ROW,
-    UNIT,
-    Offered,
-    follow_own_paths,
-    follow_side_paths,
-    start_side_paths,
-)
-from cpi_engine.kernels.vectors import LANES, add_to_lanes
+from cpi_engine.kernels.jit import expanded, in_place
+from cpi_engine.kernels.routing import EVERY_BIN, Listed, find_rising, goes_left, is_split, sent_left
+from cpi_engine.kernels.vectors import LANES, WORD_BITS, add_to_lanes
+
+# A path has its row and unit, the node that it is at, and the set of donors that take it.
+PATH = np.dtype([(field, np.uint32) for field in ("row", "unit", "node", "donors")], align=True)
+ZERO, ONE = np.uint64(0), np.uint64(1)
 
 
 class Trees(NamedTuple):
@@ -49,125 +50,172 @@ class StoredBins(NamedTuple):
     absent: Ints
 
 
-class Workspace(NamedTuple):
-    """A workspace holds the arrays for the rows that go through the trees together."""
+class Offered(NamedTuple):
+    """The donors offer each row one bin for each draw, in each column of a unit.
 
-    changes: Floats
-    staying: Ints
-    paths: Ints
-    active: Ints
-    leaves: Ints
-    visits: Ints
-
-
-@kernel
-def gather_bins(stored: StoredBins, columns: Ints, tables: Ints, rows: Ints, width: int) -> Ints:
-    """Look up the bins of given rows, into shape (n_rows, n_columns, width).
-
-    Column `columns[c]` is read at `rows[tables[c]]`, which is rows by draws. Any `width` beyond the draws is not set.
+    Column c belongs to the unit `owner[c]`, if that is not -1. Its donors' bins for row r are then the first `n_draws`
+    of `bins[r, slots[c]]`, whose length is a multiple of `LANES`.
     """
-    gathered = np.empty((rows.shape[1], len(columns), width), np.uint32)
-    for slot, column in enumerate(columns):
-        start = stored.starts[column]
-        end = stored.ends[column]
-        wanted = rows[tables[slot]]
-        column_bins = stored.bins[start:end]
-        for index in range(len(wanted)):
-            if len(column_bins) == stored.n_rows:
-                for draw in range(wanted.shape[1]):
-                    gathered[index, slot, draw] = column_bins[wanted[index, draw]]
-                continue
-            for draw in range(wanted.shape[1]):
-                entry = find_rising(stored.rows, start, end, wanted[index, draw])
-                gathered[index, slot, draw] = stored.absent[column] if entry < 0 else stored.bins[entry]
-    return gathered
+
+    bins: Ints
+    slots: Ints
+    owner: Ints
+    n_units: int
+    n_draws: int
 
 
-@kernel
-def sum_trees(
-    trees: Trees, counted: Bools, bins: Ints, offered: Offered, scale: Floats, step: int, most_leaves: int
-) -> tuple[Floats, Floats]:
-    """Return the rows' original sums over trees, and the sums after replacement, which are units by rows by draws.
+@in_place
+def gather_bins(
+    n_rows: int, starts: Ints, ends: Ints, stored_rows: Ints, stored_bins: Ints, absent: Ints,
+    columns: Ints, tables: Ints, rows: Ints, gathered: Ints,
+) -> None:  # fmt: skip
+    """Look up the bins of given rows, into `gathered`, which is rows by columns by at least the draws.
 
-    The last axis of both holds the sums, which are multiplied by `scale`.
+    The first six arguments are `StoredBins`. Column `columns[c]` is read at `rows[tables[c]]`, which is rows by draws.
+    """
+    for slot in range(len(columns)):
+        start = starts[columns[slot]]
+        end = ends[columns[slot]]
+        table = tables[slot]
+        for index in range(rows.shape[1]):
+            for draw in range(rows.shape[2]):
+                row = rows[table, index, draw]
+                entry = start + row if end - start == n_rows else find_rising(stored_rows, start, end, row)
+                gathered[index, slot, draw] = absent[columns[slot]] if entry < 0 else stored_bins[entry]
+
+
+def sum_trees(trees: Trees, counted: Bools, bins: Ints, offered: Offered, step: int) -> tuple[Floats, Floats]:
+    """Return the sums over trees as rows by sums, and their changes as rows by units by sums by draws.
 
     `counted` is trees by rows, and `bins` rows by columns. All trees take `step` rows before any takes the next.
     """
-    n_rows, n_sums = scale.shape
-    n_units = offered.n_units
-    original = np.zeros((n_rows, n_sums))
-    replaced = np.empty((n_units, n_rows, offered.n_draws, n_sums))
-    workspace = Workspace(
-        np.zeros((step, n_units, n_sums, LANES)),
-        np.empty((step, n_units), np.uint64),
-        # Each side path of a row ends in a leaf of its own.
-        np.empty((2, step * min(most_leaves, n_units * LANES) + 2, 4), np.uint32),
-        np.empty((step + 1, 4), np.uint32),
-        np.empty(step, np.uint32),
-        np.empty((step * most_leaves + 1, 4), np.uint32),
-    )
-    for start in range(0, n_rows, step):
-        size = np.uint64(min(step, n_rows - start))
-        donor_bins = offered.bins[start * np.int64(offered.width) :]
-        _add_trees(
-            trees, counted, np.uint64(start), size, bins[start:], offered, donor_bins, workspace, original[start:]
-        )
-        _write_out(workspace.changes, np.uint64(start), size, scale, original, replaced)
-    return original, replaced
+    n_rows, n_sums = len(bins), trees.sums.sum(axis=1).max()
+    sums = np.zeros((n_rows, n_sums))
+    changes = np.zeros((n_rows, offered.n_units, n_sums, offered.bins.shape[2]))
+    # Each side path of a row ends in a leaf of its own.
+    most_leaves = np.diff(trees.roots, append=len(trees.nodes)).max() // 2 + 1
+    most_paths = step * int(min(most_leaves, offered.n_units * offered.n_draws + 1)) + 2
+    own, side, ended = np.empty((3, 1 << most_paths.bit_length()), PATH)
+    leaves = np.empty(step, np.uint32)
+    staying = np.zeros((step, offered.n_units), np.uint64)
+    all_donors = np.uint32((1 << offered.n_draws) - 1)
+    _sum_trees(*trees, counted, bins, *offered[:3], all_donors, own, side, ended, leaves, staying, sums, changes)
+    return sums, changes[..., : offered.n_draws]
 
 
-@inlined
-def _add_trees(
-    trees: Trees, counted: Bools, start: Any, size: Any, bins: Ints, offered: Offered, donor_bins: Ints,
-    workspace: Workspace, original: Floats,
+@in_place
+def _sum_trees(
+    nodes: Records, listed: Listed, roots: Ints, values: Floats, places: Ints, counted: Bools, bins: Ints,
+    donor_bins: Ints, slots: Ints, owner: Ints, all_donors: Any,
+    own: Records, side: Records, ended: Records, leaves: Ints, staying: Ints, sums: Floats, changes: Floats,
 ) -> None:  # fmt: skip
-    """Add every tree to the sums of `size` rows. `bins`, `donor_bins` and `original` begin at the row `start`."""
-    nodes = trees.nodes
-    listed = trees.listed
-    changes, staying, paths, active, leaves, visits = workspace
-    for row in range(size):
-        for unit in range(offered.n_units):
-            staying[row, unit] = 0
-    for tree in range(len(trees.roots)):
-        n_active = np.uint64(0)
-        root = trees.roots[tree]
-        for row in range(size):
-            active[n_active, ROW] = row
-            active[n_active, NODE] = root
-            leaves[row] = root
-            n_active += np.uint64(counted[tree, start + row] & is_split(nodes, root))
-        n_visits = follow_own_paths(nodes, listed, bins, offered.owner, active, n_active, leaves, visits)
-        n_paths = start_side_paths(nodes, listed, bins, offered, donor_bins, visits, n_visits, staying, tree, paths[0])
-        n_ended = follow_side_paths(nodes, listed, bins, offered, donor_bins, paths, n_paths)
-        for output in range(np.uint64(trees.sums[tree, 1])):
-            total = np.uint64(trees.sums[tree, 0]) + output
-            for row in range(size):
-                original[row, total] += trees.values[leaves[row], output] * counted[tree, start + row]
-            _add_changes(trees.values, output, leaves, paths[1], n_ended, total, changes)
+    n_rows, n_units, n_sums, n_lanes = changes.shape
+    stamp = ZERO
+    for start in range(ZERO, np.uint64(n_rows), np.uint64(len(leaves))):
+        end = min(start + np.uint64(len(leaves)), np.uint64(n_rows))
+        for tree in range(len(roots)):
+            n_own = ZERO
+            for row in range(start, end):
+                own[n_own].row = row
+                own[n_own].node = roots[tree]
+                leaves[row - start] = roots[tree]
+                n_own += np.uint64(counted[tree, row] & is_split(nodes, roots[tree]))
+            stamp += ONE << np.uint64(WORD_BITS)
+            n_side = _follow_own_paths(
+                nodes,
+                listed,
+                bins,
+                donor_bins,
+                slots,
+                owner,
+                all_donors,
+                own,
+                n_own,
+                side,
+                leaves,
+                staying,
+                start,
+                stamp,
+            )
+            n_ended = _follow_side_paths(nodes, listed, bins, donor_bins, slots, owner, side, n_side, ended)
+            for output in range(np.uint64(places[tree, 1])):
+                total = np.uint64(places[tree, 0]) + output
+                for row in range(start, end):
+                    sums[row, total] += values[leaves[row - start], output] * counted[tree, row]
+                for index in range(n_ended):
+                    path = ended[index]
+                    change = values[path.node, output] - values[leaves[path.row - start], output]
+                    first = ((path.row * n_units + path.unit) * n_sums + np.int64(total)) * n_lanes
+                    donors = path.donors
+                    for lane in range(0, n_lanes, LANES):
+                        add_to_lanes(changes, first + lane, donors >> lane, change)
 
 
-@inlined
-def _write_out(changes: Floats, start: Any, size: Any, scale: Floats, original: Floats, replaced: Floats) -> None:
-    """Write out the scaled sums, and leave the `changes` at 0 for the next rows."""
-    for row in range(size):
-        for total in range(original.shape[1]):
-            before = original[start + row, total]
-            factor = scale[start + row, total]
-            original[start + row, total] = before * factor
-            for unit in range(len(replaced)):
-                for draw in range(replaced.shape[2]):
-                    replaced[unit, start + row, draw, total] = (before + changes[row, unit, total, draw]) * factor
-                    changes[row, unit, total, draw] = 0
+@expanded
+def _follow_own_paths(
+    nodes: Records, listed: Listed, bins: Ints, donor_bins: Ints, slots: Ints, owner: Ints, all_donors: Any,
+    own: Records, n_own: Any, side: Records, leaves: Ints, staying: Ints, start: Any, stamp: Any,
+) -> np.uint64:  # fmt: skip
+    """Take the `own` paths down to their `leaves`. Start `side` paths where donors leave, and return how many.
+
+    `staying` holds the donors that are still with a row. Its upper half is a `stamp`, so that it needs no clearing.
+    """
+    last = np.uint64(len(own) - 1)  # the queue is a ring
+    n_slots, n_lanes = np.uint64(donor_bins.shape[1]), np.uint64(donor_bins.shape[2])
+    n_taken = n_side = ZERO
+    while n_taken < n_own:
+        row = own[n_taken & last].row
+        split = nodes[own[n_taken & last].node]
+        n_taken += ONE
+        column, low, span, left_child = split.column, split.low, split.span, split.left
+        is_left = np.uint64(goes_left(listed, low, span, bins[row, column]))
+        child = left_child + ONE - is_left
+        leaves[row - start] = child
+        following = own[n_own & last]
+        following.row = row
+        following.node = child
+        n_own += np.uint64(is_split(nodes, child))
+        if owner[column] >= 0:
+            unit = np.uint32(owner[column])
+            left = sent_left(listed, low, span, donor_bins, (row * n_slots + slots[column]) * n_lanes, n_lanes)
+            before = staying[row - start, unit]
+            donors = np.uint32(before | (ZERO - np.uint64(before < stamp))) & all_donors
+            leaving = donors & (left ^ (ZERO - is_left))
+            staying[row - start, unit] = stamp | (donors ^ leaving)
+            path = side[n_side]
+            path.row, path.unit, path.node, path.donors = row, unit, left_child + is_left, leaving
+            n_side += np.uint64(leaving != ZERO)
+    return n_side
 
 
-@inlined
-def _add_changes(
-    values: Floats, output: Any, leaves: Ints, ended: Ints, n_ended: int, total: np.uint64, changes: Floats
-) -> None:
-    n_units, n_sums = np.uint64(changes.shape[1]), np.uint64(changes.shape[2])
-    for index in range(np.uint64(n_ended)):
-        row = ended[index, ROW]
-        first = ((row * n_units + ended[index, UNIT]) * n_sums + total) * np.uint64(LANES)
-        add_to_lanes(
-            changes, first, ended[index, DONORS], values[ended[index, NODE], output] - values[leaves[row], output]
-        )
+@expanded
+def _follow_side_paths(
+    nodes: Records, listed: Listed, bins: Ints, donor_bins: Ints, slots: Ints, owner: Ints,
+    side: Records, n_side: Any, ended: Records,
+) -> np.uint64:  # fmt: skip
+    """Take the `side` paths down to leaves, put them in `ended`, and return how many there are."""
+    last = np.uint64(len(side) - 1)
+    n_slots, n_lanes = np.uint64(donor_bins.shape[1]), np.uint64(donor_bins.shape[2])
+    n_taken = n_ended = ZERO
+    while n_taken < n_side:
+        path = side[n_taken & last]
+        n_taken += ONE
+        row, unit, node, donors = path.row, path.unit, path.node, path.donors
+        split = nodes[node]
+        column, low, span, left_child = split.column, split.low, split.span, split.left
+        is_leaf = np.uint64(span == EVERY_BIN)
+        is_left = goes_left(listed, low, span, bins[row, column])
+        path = ended[n_ended]
+        path.row, path.unit, path.node, path.donors = row, unit, node, donors
+        n_ended += is_leaf
+        if owner[column] == unit:
+            left = donors & sent_left(listed, low, span, donor_bins, (row * n_slots + slots[column]) * n_lanes, n_lanes)
+            is_left = left != 0
+            path = side[n_side & last]
+            path.row, path.unit, path.node, path.donors = row, unit, left_child + 1, donors ^ left
+            n_side += np.uint64(is_left & (left != donors))
+            donors = np.uint32(left) if is_left else donors
+        path = side[n_side & last]
+        path.row, path.unit, path.node, path.donors = row, unit, left_child + np.uint32(not is_left), donors
+        n_side += ONE - is_leaf
+    return n_ended

@@ -4,7 +4,7 @@ import numpy as np
 
 from cpi_engine.arrays import Ints
 from cpi_engine.data import Unit, design_effect, has_outside_copies
-from cpi_engine.kernels.donors import spaced_donors
+from cpi_engine.kernels.donors import space_donors
 from cpi_engine.kernels.matching import neighbourhoods
 from cpi_engine.sampling.shifts import Shifted, shift_of
 from cpi_engine.score_models import CrossFitting, Score, column_dependence, score_of
@@ -48,7 +48,9 @@ class Neighbourhoods:
             first, last = _bounds(self.set_starts, place)
             alone = last - first == end - start
             first, last = np.where(alone, place, first), np.where(alone, place + 1, last)
-        return spaced_donors(self.rows, start, end, first, last, n_donors)
+        donors = np.empty((len(rows), n_donors), np.uint32)
+        space_donors(self.rows, start, end, first, last, donors)
+        return donors
 
 
 def _narrowed(labels: Ints) -> Ints:

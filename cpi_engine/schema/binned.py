@@ -24,15 +24,14 @@ class BinnedTree:
         self.tree, self._has_missing = tree, columns.has_missing
         self.splits = np.flatnonzero(~tree.is_leaf)
         features, cuts = cuts_of(tree, self.splits)
-        self.features, self.first, edges, column, bin_ = number_bins(
-            features, cuts, cuts.argsort(), len(columns.absent)
-        )
+        self.features, self.first, edges, column, bin_ = number_bins(features, cuts)
         self.nodes, self.origin, self.depth, listed = laid_out(tree, self.first, column, bin_)
         self.split_columns = column[: len(self.splits)]
         self.listed: Listed = listed if columns.has_categories else None
         self.bins = self._table(columns.n_rows)
         stored = columns.starts, columns.rows, columns.ranks, columns.values, columns.absent
-        bin_rows(*stored, self.features, self.first, edges, self.bins)
+        passed, by_rank = np.zeros(len(edges), np.uint64), np.empty(columns.n_rows, np.uint32)
+        bin_rows(*stored, self.features, self.first, edges, passed, by_rank, self.bins)
 
     @property
     def n_bins(self) -> int:
@@ -41,7 +40,7 @@ class BinnedTree:
     @cached_property
     def reached(self) -> Ints:
         """Every row's leaf among `nodes`."""
-        return route(self.nodes, self.listed, self.bins, np.arange(self.bins.shape[1], dtype=np.uint32))
+        return route(self.nodes, self.listed, self.bins)
 
     @cached_property
     def leaves(self) -> Ints:

@@ -20,7 +20,7 @@ class BinnedForest:
     def __init__(self, forest: Forest, columns: Columns) -> None:
         by_tree = [cuts_of(tree, np.flatnonzero(~tree.is_leaf)) for tree in forest.trees]
         features, cuts = map(np.concatenate, zip(*by_tree, strict=True))
-        self.features, first, edges, column, bin_ = number_bins(features, cuts, cuts.argsort(), len(columns.absent))
+        self.features, first, edges, column, bin_ = number_bins(features, cuts)
         self._first, self._edges = first, edges
         self.stored = self._binned_entries(columns)
 

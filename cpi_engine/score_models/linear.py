@@ -98,8 +98,7 @@ class Regressions:
 
     def best(self, sums: Sums, n_rows: Floats, barred: Ints) -> Floats:
         """Choose each fold's model by generalized cross-validation, which needs no row outside the fold's own."""
-        by_fold = zip(self.grams, sums.cross, sums.squares, n_rows, strict=True)
-        selected = np.array([forward_selection(*fold, barred, MOST_STEPS) for fold in by_fold])
+        selected = forward_selection(self.grams, sums.cross, sums.squares, n_rows, barred, MOST_STEPS)
         ridges, explained_by_ridges = self.ridges(sums, barred)
         errors = sums.squares[:, None] - np.column_stack([(selected * sums.cross).sum(axis=1), explained_by_ridges])
         # A selected column counts twice.

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, fdtrc
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import is_two_valued
-from cpi_engine.kernels.regression import explained_by_sets, interaction_terms
+from cpi_engine.kernels.regression import explained_by_sets
 from cpi_engine.score_models.design import Design, is_among
 
 # The constants are empirical. This is the level of each of the screen's two tests.
@@ -84,9 +84,9 @@ class Screen:
         columns = columns[usable[columns]]
         # A target of two values has a spread that follows its mean, and so is no sign of anything else.
         if p_values[: 1 if is_two_valued(target[rows]) else 2, usable].min() >= alpha / 2:
-            centred = (residuals / spread).astype(np.float32)
-            terms = interaction_terms(fit / (fit_spread or 1), design.matrix, columns[:MOST_PAIRED], rows, centred)
-            if not _has_interaction(*terms, inflation, level):
+            paired = design.matrix[columns[:MOST_PAIRED], : rows[-1] + 1].take(rows, axis=1)
+            factors = np.vstack([fit / (fit_spread or 1), paired], dtype=np.float32)
+            if not _has_interaction(factors, (residuals / spread).astype(np.float32), inflation, level):
                 return None
         by_level = n_columns + np.argsort(p_values[0, n_columns:], kind="stable")
         differing = by_level[usable[by_level] & (p_values[0, by_level] < alpha)]
@@ -107,7 +107,13 @@ class Screen:
         return p_values
 
 
-def _has_interaction(weighted: Floats, others: Floats, inflation: float, level: float) -> bool:
+def _has_interaction(factors: Floats, residuals: Floats, inflation: float, level: float) -> bool:
     """Test whether the slope of one factor follows another, or its square. This score test lets the spread vary."""
-    statistics = (weighted[0] @ others[0].T) ** 2 / (weighted[1] @ others[1].T + 1e-20)
+    weighted = factors * residuals
+    squares = factors * factors
+    bends = squares - 1
+    sums = np.hstack([weighted @ factors.T, weighted @ bends.T])
+    weighted *= weighted
+    bends *= bends
+    statistics = sums**2 / (np.hstack([weighted @ squares.T, weighted @ bends.T]) + 1e-20)
     return bool(chdtrc(1, statistics.max() / inflation) < level / statistics.size)

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Floats
-from cpi_engine.data import is_two_valued
-from cpi_engine.kernels.terms import N_CURVES, STEP, add_terms, best_steps, multiply_factors
+from cpi_engine.kernels.terms import N_CURVES, STEP, add_terms, multiply_factors, sum_in_order
 
 # The limits of the search are empirical.
 MOST_TERMS, MOST_FACTORS = 28, 4
@@ -20,6 +19,7 @@ MOST_TERMS, MOST_FACTORS = 28, 4
 MOST_PASSES, N_TRIED = 5, 32
 # The products of two of the first columns may be extended even if they explain nothing alone.
 N_PAIRED = 5
+FEWEST_STEPPED = 5  # rows on either side of a step
 
 
 class Factor(NamedTuple):
@@ -35,7 +35,8 @@ Term = tuple[Factor, ...]
 
 def term_values(terms: Sequence[Term], columns: Floats) -> Floats:
     """Evaluate terms, into shape (n_terms, n_rows). `columns` is columns by rows, on the scale of normal scores."""
-    factors = np.array([(index, *factor) for index, term in enumerate(terms) for factor in term], float).reshape(-1, 4)
+    numbers = [number for index, term in enumerate(terms) for factor in term for number in (index, *factor)]
+    factors = np.array(numbers, float).reshape(-1, 4)
     values = np.ones((len(terms), columns.shape[1]), np.float32)
     multiply_factors(values, np.ascontiguousarray(columns, np.float32), factors)
     return values
@@ -72,10 +73,16 @@ class _Search:
     def __init__(self, columns: Floats) -> None:
         self.columns = columns
         self.order = columns.argsort(axis=1)
+        self.rising = np.sort(columns, axis=1)
+        rises = self.rising[:, 1:] > self.rising[:, :-1]
+        # What a step after each row takes from the centred residuals' squares, per squared sum of those below it.
+        n_below = np.arange(1, columns.shape[1])
+        n_above = n_below[::-1]
+        self.step_weights = rises * ((np.minimum(n_below, n_above) >= FEWEST_STEPPED) * (1 / n_below + 1 / n_above))
         self.factors = [
             Factor(column, curve)
-            for column in range(len(columns))
-            for curve in range(1 if is_two_valued(columns[column]) else N_CURVES)
+            for column, n_rises in enumerate(rises.sum(axis=1).tolist())
+            for curve in range(1 if n_rises < 2 else N_CURVES)
         ]
         self.curves = term_values([(factor,) for factor in self.factors], columns)
         self.squares = self.curves**2
@@ -97,7 +104,16 @@ class _Search:
         gains = ((self.values * residuals) @ self.curves.T) ** 2 / self.sizes
         best = np.unravel_index(np.argsort(-gains.ravel())[:N_TRIED], gains.shape)
         # Single factors have a lower penalty, so the best of them are always tried.
-        pairs = [*zip(*best, strict=True), *((0, factor) for factor in np.argsort(-gains[0])[: N_TRIED // 4])]
-        step_gains, thresholds = best_steps(self.columns, self.order, residuals)
-        steps = [(Factor(column, STEP, thresholds[column]),) for column in np.argsort(-step_gains)[:2].tolist()]
-        return [*dict.fromkeys((*self.parents[parent], self.factors[factor]) for parent, factor in pairs), *steps]
+        singles = np.argsort(-gains[0])[: N_TRIED // 4].tolist()
+        pairs = [*zip(best[0].tolist(), best[1].tolist(), strict=True), *((0, factor) for factor in singles)]
+        products = dict.fromkeys((*self.parents[parent], self.factors[factor]) for parent, factor in pairs)
+        return [*products, *self._best_steps(residuals)]
+
+    def _best_steps(self, residuals: Floats) -> list[Term]:
+        gains, places = np.empty(len(self.order)), np.zeros(len(self.order), np.int64)
+        sum_in_order(residuals, self.order, self.step_weights, gains, places)
+        steps: list[Term] = []
+        for column in np.argsort(-gains)[:2].tolist():
+            sides = self.rising[column, places[column] : places[column] + 2].tolist()
+            steps.append((Factor(column, STEP, sum(sides) / 2 if gains[column] else 0.0),))
+        return steps

@@ -62,8 +62,11 @@ def test_a_boosted_tree_takes_the_best_cut_at_every_node(seed):
             max([(node,), *pairs], key=lambda sides: merit(*sides)) for node, pairs in zip(nodes, allowed, strict=True)
         ]
         nodes = [side for sides in best for side in sides]
-    leaves = boosting.grow(table, 6, residuals, np.arange(90, dtype=np.uint32))
-    assert {tuple(leaves == leaf) for leaf in leaves} == set(map(tuple, nodes))
+    workspace, left = boosting.workspace_for(table, 6), residuals.copy()
+    boosting.add_tree(table, left, np.arange(90, dtype=np.uint32), 90, *workspace)
+    assert {tuple(workspace.reached == leaf) for leaf in workspace.reached} == set(map(tuple, nodes))
+    steps = sum(node * residuals[node].sum() / (node.sum() + boosting.DAMPING) for node in nodes)
+    np.testing.assert_allclose(left, residuals - boosting.LEARNING_RATE * steps)
 
 
 def test_boosting_learns_a_step_and_leaves_noise_alone():

@@ -1,5 +1,7 @@
 """The kernels of `explain` against their plain spelling."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,12 +13,14 @@ from cpi_engine.data.sample import code_columns
 from cpi_engine.engine import ThroughTrees
 from cpi_engine.engine.whole_model import through_trees
 from cpi_engine.engine.whole_model.predictor import Donors
+from cpi_engine.kernels.binning import number_bins
 from cpi_engine.kernels.donors import shifted_donors
-from cpi_engine.kernels.regression import combine_columns, interaction_terms
+from cpi_engine.kernels.regression import combine_columns
+from cpi_engine.kernels.terms import add_terms, sum_in_order
 from tests.support import random_forest, seeds
 
 
-@given(seeds, st.sampled_from([1, 2, 31, 32, 70]), st.sampled_from([1, 7, 512]))
+@given(seeds, st.sampled_from([1, 2, 8, 9, 31, 32, 70]), st.sampled_from([1, 7, 512]))
 def test_each_draw_is_the_prediction_for_the_row_with_its_donors_values(seed, n_draws, step):
     (forest, X, *_), rng = random_forest(seed), np.random.default_rng(seed)
     X, n_features = pd.DataFrame(X), len(forest.features)
@@ -62,12 +66,48 @@ def test_sparse_coefficients_combine_columns_as_a_product_does(seed):
     )
 
 
-@given(seeds)
-def test_the_terms_of_the_test_for_interactions(seed):
+@given(seeds, st.integers(0, 30))
+def test_each_column_has_a_bin_for_missing_values_and_one_for_each_distinct_cut(seed, n_cuts):
     rng = np.random.default_rng(seed)
-    matrix, residuals = rng.normal(size=(5, 40)).astype(np.float32), rng.normal(size=25).astype(np.float32)
-    fit, columns, rows = rng.normal(size=25), rng.permutation(5)[:3], rng.permutation(40)[:25].astype(np.uint32)
-    factors = np.vstack([fit, matrix[columns][:, rows]])
-    expected = factors * residuals, np.vstack([factors, factors**2 - 1])
-    for found, plain in zip(interaction_terms(fit, matrix, columns, rows, residuals), expected, strict=True):
-        np.testing.assert_allclose(found, [plain, plain**2], rtol=1e-5, atol=1e-5)
+    features, cuts = rng.choice([0, 3, 300], n_cuts), rng.choice([-1.0, 0.5, 2.0, np.inf], n_cuts)
+    used, first, edges, column, bin_ = number_bins(features, cuts)
+    expected = [[np.inf, *sorted({*cuts[features == feature], np.inf})] for feature in sorted(set(features))]
+    assert [edges[start:end].tolist() for start, end in pairwise(first)] == expected
+    assert (used[column] == features).all() and (edges[bin_] == cuts).all()
+    assert ((first[column] < bin_) & (bin_ < first[column + 1])).all()
+
+
+@given(seeds)
+def test_the_best_place_for_a_step(seed):
+    rng = np.random.default_rng(seed)
+    residuals, order = rng.normal(size=30).astype(np.float32), rng.random((3, 30)).argsort(axis=1)
+    weights, gains, places = rng.random((3, 29)), np.empty(3), np.empty(3, np.int64)
+    sum_in_order(residuals, order, weights, gains, places)
+    expected = residuals.astype(float)[order].cumsum(axis=1)[:, :-1] ** 2 * weights
+    assert gains == pytest.approx(expected.max(axis=1)) and (places == expected.argmax(axis=1)).all()
+
+
+@given(seeds)
+def test_terms_are_added_as_by_fitting_each_set_anew(seed):
+    rng = np.random.default_rng(seed)
+    tried = (rng.normal(size=(6, 200)) + rng.normal(size=200)).astype(np.float32)
+    y = (rng.normal(size=6) * (rng.random(6) < 0.6)) @ tried + rng.normal(size=200)
+
+    def fit(terms):
+        basis = np.linalg.qr(tried[terms].T.astype(float))[0]
+        return y - basis @ (y @ basis), (basis**2).sum(axis=1), basis
+
+    chosen, waiting = [], list(range(6))
+    while waiting:
+        before = fit(chosen)[0]
+        best = min(waiting, key=lambda term: np.sum(fit([*chosen, term])[0] ** 2))
+        after, leverage, basis = fit([*chosen, best])
+        gain = before @ before - after @ after
+        if gain < 4 * np.mean(before**2):
+            break
+        waiting.remove(best)
+        if gain >= 8 * np.sum((basis[:, -1] * after / (1 - leverage)) ** 2):
+            chosen.append(best)
+    residuals, basis, leverage = y.astype(np.float32), np.zeros((6, 200), np.float32), np.zeros(200, np.float32)
+    assert add_terms(tried, np.full(6, 8.0), basis, 0, residuals, leverage).tolist() == chosen
+    np.testing.assert_allclose([residuals, leverage], fit(chosen)[:2], atol=1e-4)

@@ -91,7 +91,8 @@ def test_forward_selection_adds_the_best_column_each_time(seed):
         if left - fit([*chosen, best])[0] <= 2 * np.log(12) * left / (80 - len(chosen)):
             break
         chosen.append(best)
-    assert forward_selection(X.T @ X, X.T @ y, y @ y, 80.0, np.array([0]), 30) == pytest.approx(fit(chosen)[1])
+    of_one_fold = (np.array([part]) for part in (X.T @ X, X.T @ y, y @ y, 80.0))
+    assert forward_selection(*of_one_fold, np.array([0]), 30)[0] == pytest.approx(fit(chosen)[1])
 
 
 @given(seeds)

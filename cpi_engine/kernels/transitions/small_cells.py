@@ -9,11 +9,11 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints, Records
 from cpi_engine.kernels.cells import Cells
 from cpi_engine.kernels.jit import inlined, kernel
-from cpi_engine.kernels.routing import EVERY_BIN, Listed, Routing, descend, donors_sent_left, is_split
+from cpi_engine.kernels.routing import EVERY_BIN, Listed, Routing, descend, is_split, sent_left
 from cpi_engine.kernels.transitions import LEAF, ROW, UNIT
-from cpi_engine.kernels.vectors import LANES
+from cpi_engine.kernels.vectors import WORD_BITS
 
-LARGEST_SMALL_CELL = LANES
+LARGEST_SMALL_CELL = WORD_BITS
 MOST_PATHS = 1 << 12  # in one batch; empirical
 # A path's row, its node, where its cell starts among the batch's rows, and the set of donors that go its way.
 PATH_ROW, NODE, START, DONORS = range(4)
@@ -108,7 +108,8 @@ def _fork(nodes: Records, listed: Listed, offered: Ints, paths: Ints, n_paths: i
         path = forks[index]
         new = np.uint64(n_paths + n_new)
         split = nodes[path_nodes[path]]
-        left = donors_sent_left(listed, split.low, split.span, offered[split.column], start[path], donors[path])
+        bins = offered[split.column]
+        left = sent_left(listed, split.low, split.span, bins, start[path], LARGEST_SMALL_CELL) & donors[path]
         right = np.uint32(donors[path] ^ left)
         path_nodes[path] = split.left + (left == 0)
         donors[path] = left if left else right
