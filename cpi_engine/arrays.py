@@ -1,4 +1,4 @@
-"""Names for array types."""
+"""Names for array types, and quicker forms of a few of NumPy's functions."""
 
 from typing import Any
 
@@ -16,3 +16,10 @@ def stable_order(values: Floats) -> Ints:
     order = np.argsort(values)
     rising = values[order]
     return order if (rising[1:] > rising[:-1]).all() else np.argsort(values, kind="stable")
+
+
+def solve(matrix: Floats, values: Floats) -> Floats:
+    """Solve small systems. LAPACK is slow for one of a single equation, and for very many right-hand sides."""
+    if matrix.shape[-1] == 1:
+        return values / matrix
+    return np.linalg.inv(matrix) @ values if values.shape[-1] > matrix.shape[-1] else np.linalg.solve(matrix, values)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data.alignment import is_sparse
 from cpi_engine.data.feature import Feature
 from cpi_engine.data.ranks import ranks_from_counts
@@ -34,6 +34,12 @@ class Columns:
     def has_missing(self) -> bool:
         return bool(np.isnan(self.values).any() or np.isnan(self.absent[np.diff(self.starts) < self.n_rows]).any())
 
+    @cached_property
+    def is_untied(self) -> Bools:
+        """Mark the features in which every row has a value of its own. Their `ranks` need no further work."""
+        stored = (self.values[start:end] for start, end in pairwise(self.starts))
+        return np.array([len(values) == self.n_rows > 1 and (values[1:] > values[:-1]).all() for values in stored])
+
     def dense(self, feature: int) -> Floats:
         """One feature's values in row order."""
         stored = slice(self.starts[feature], self.starts[feature + 1])
@@ -48,8 +54,13 @@ class Columns:
         """Each row's position among the feature's rising distinct values, with NaN last, and how often each occurs."""
         if self.starts[feature + 1] - self.starts[feature] < self.n_rows:
             return np.unique(self.dense(feature), return_inverse=True, return_counts=True)[1:]
+        if self.is_untied[feature]:
+            return self.stored_ranks(feature).astype(np.int64), np.ones(self.n_rows, np.int64)
         kind = self.stored_kinds(feature)
         return kind, np.bincount(kind)
+
+    def stored_ranks(self, feature: int) -> Ints:
+        return self.ranks[self.starts[feature] : self.starts[feature + 1]]
 
     def stored_kinds(self, feature: int) -> Ints:
         """The same positions, among the stored entries alone."""
@@ -64,6 +75,8 @@ class Columns:
 
     def mid_ranks(self, feature: int) -> Floats:
         """As the function `mid_ranks`, without sorting again."""
+        if self.is_untied[feature]:
+            return (self.stored_ranks(feature) + 0.5) / self.n_rows
         kind, counts = self.distinct(feature)
         stored = self.values[self.starts[feature] : self.starts[feature + 1]]
         has_missing = np.isnan(stored[-1:]).any() or (len(stored) < self.n_rows and np.isnan(self.absent[feature]))

@@ -21,12 +21,21 @@ def ranks_from_counts(counts: Ints, last_is_missing: bool) -> Floats:
 
 def is_two_valued(values: Floats) -> bool:
     """Or constant. There must be no NaN."""
+    if len(set(values[:8].tolist())) > 2:  # which settles most columns at once
+        return False
     return not ((values > values.min()) & (values < values.max())).any()
+
+
+def median(values: Floats) -> float:
+    """Return the median of values without NaN, several times quicker than NumPy's."""
+    half = len(values) // 2
+    parted = np.partition(values, half)
+    return float(parted[half] if len(values) % 2 else parted[:half].max() / 2 + parted[half] / 2)
 
 
 def without_far_values(values: Floats) -> Floats:
     """Pull in the values that lie more than twice as far from the median as all but 1% of them, or two, do."""
-    centre = np.median(values)
+    centre = median(values)
     distances = np.abs(values - centre)
     place = max(len(values) - 1 - max(len(values) // 100, 2), 0)
     bound = 2 * np.partition(distances, place)[place]

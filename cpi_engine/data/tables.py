@@ -52,6 +52,8 @@ def rows_of(table: Any, rows: Ints) -> Any:
     """Return a copy of some rows. Those of pandas keep their labels."""
     if isinstance(table, pd.DataFrame | pd.Series):
         return table.take(rows)
+    if isinstance(table, np.ndarray) and table.flags.c_contiguous:
+        return table.take(rows, axis=0)  # which is quicker than indexing
     return nw.from_native(table)[rows].to_native() if is_foreign_frame(table) else table[rows]
 
 

@@ -12,6 +12,7 @@ from cpi_engine.data import Sample, design_effect
 from cpi_engine.inference.directions import coded
 from cpi_engine.inference.fixed_effects import FixedEffects, has_many_levels
 from cpi_engine.inference.outcomes import Response
+from cpi_engine.kernels.products import combine_columns, cross_products
 from cpi_engine.score_models import Design, is_among
 
 # These constants are empirical. The features most like y get cosines of their ranks, under this ridge penalty.
@@ -56,23 +57,26 @@ def covariates_of(sample: Sample, design: Design, row_weight: Floats, response: 
             levels[feature] = np.unique(design.levels[feature][used], return_inverse=True)[1]
             continue
         columns = coded(sample, design, feature)
-        linear[feature] = columns.linear[:, used]
+        linear[feature] = columns.linear.take(used, axis=1)
         if len(columns.ranks):
             ranks[feature] = columns.ranks[0, used]
     y = response.learnable[rows]
     centred = y - y.mean()
     frequencies = np.arange(1, N_COSINES + 1)[:, None]
-    likeness = {
-        feature: np.linalg.norm(np.cos(np.pi * frequencies[:2] * rank) @ centred) for feature, rank in ranks.items()
-    }
-    curved = sorted(sorted(likeness, key=likeness.__getitem__)[-MOST_CURVED:])
-    # Each cosine is smaller than the last, so that the ridge prefers smooth curves.
+
+    def cosines(feature: int, count: int) -> Floats:
+        return np.cos((np.pi * frequencies[:count] * ranks[feature]).astype(np.float32))  # many times quicker so
+
+    curved = list(ranks)
+    if len(curved) > MOST_CURVED:
+        curved.sort(key=lambda feature: float(np.linalg.norm(cosines(feature, 2) @ centred)))
+        curved = sorted(curved[-MOST_CURVED:])
     n_linear = sum(map(len, linear.values()))
     all_columns = np.empty((n_linear + N_COSINES * len(curved), len(rows)))
     np.concatenate(list(linear.values()), out=all_columns[:n_linear])
     for start, feature in zip(range(n_linear, len(all_columns), N_COSINES), curved, strict=True):
-        angles = (np.pi * frequencies * ranks[feature]).astype(np.float32)  # whose cosine is many times quicker
-        all_columns[start : start + N_COSINES] = np.cos(angles) / frequencies
+        # Each cosine is smaller than the last, so that the ridge prefers smooth curves.
+        np.divide(cosines(feature, N_COSINES), frequencies, out=all_columns[start : start + N_COSINES])
     sizes = [*map(len, linear.values()), *[N_COSINES] * len(curved)]
     groupings: list[Ints] = [np.unique(sets[used], return_inverse=True)[1] for sets in design.groupings]
     return Covariates(
@@ -107,18 +111,18 @@ class Regression:
         targets = self.fixed_effects.residuals(targets)
         if self.columns.shape[0] > self.columns.shape[1]:
             return self._by_rows(targets, own)
-        cross = self.columns @ (targets * self.weight).T
+        cross = cross_products(self.columns, targets * self.weight)
         cross[own] = 0
         coefficients = self.inverse @ cross
         # Taking the inverse's own columns from the fit, so that their coefficients are 0, leaves the fit without them.
-        coefficients -= self.inverse[:, own] @ np.linalg.solve(self.inverse[np.ix_(own, own)], coefficients[own])
-        return targets - coefficients.T @ self.columns
+        coefficients -= self.inverse[:, own] @ np.linalg.solve(self.inverse[own[:, None], own], coefficients[own])
+        return targets - combine_columns(self.columns, coefficients.T)
 
     def _by_rows(self, targets: Floats, own: Ints) -> Floats:
         """Do the same with a matrix of rows by rows, which is the smaller one in a wide table."""
         solved, hat = self._solved_and_hat
         weighted = targets * self.weight
-        amounts = np.linalg.solve(self.inverse[np.ix_(own, own)], solved[own] @ weighted.T)
+        amounts = np.linalg.solve(self.inverse[own[:, None], own], solved[own] @ weighted.T)
         return targets - weighted @ hat + amounts.T @ solved[own]
 
     @cached_property

@@ -12,16 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Floats, solve
 from cpi_engine.data import Sample
 from cpi_engine.inference.adjustment import Adjustment, Covariates, adjustment_of, covariates_of
 from cpi_engine.inference.covariance import MOST_LEVERAGE, Residuals, covariance_test
 from cpi_engine.inference.directions import Directions, coded, directions_of, standardized
 from cpi_engine.inference.outcomes import Response
-from cpi_engine.score_models import CrossFitting
+from cpi_engine.score_models import CrossFitting, OtherFeatures, centred_either_way
 
 # These constants are empirical. The score models are slow, so they are fitted only for a smaller p-value than this.
-PROMISING = 0.3
+# Where they find y linear in the other features, they can change little, and the second bound holds.
+PROMISING, PROMISING_IF_LINEAR = 0.3, 0.1
 # The model takes from a direction if its own part has at least this share of y's covariance with it.
 LEAST_TAKEN = 0.02
 # A number of which a linear fit leaves less than this share is all but a sum of the others.
@@ -49,6 +50,14 @@ class Finding(NamedTuple):
     contrast: Floats
 
 
+class Cleared(NamedTuple):
+    """Holds y's working target above some directions, and their residuals from the two shared regressions."""
+
+    targets: Floats
+    plain: Floats
+    flexible: Floats
+
+
 @dataclass(frozen=True)
 class DirectTest:
     """Holds what the tests of all units share."""
@@ -58,18 +67,18 @@ class DirectTest:
     covariates: Covariates
     adjustments: list[Adjustment]
 
-    def run(self, members: Sequence[int], own_parts: Sequence[Floats] | None) -> DirectResult:
+    def run(self, others: OtherFeatures, own_parts: Sequence[Floats] | None) -> DirectResult:
         """Test a unit in each direction and on each response, with Bonferroni's correction.
 
         `own_parts` has, for each response and row, what the model takes from the unit alone, in the residual's units.
         """
-        features = [coded(self.sample, self.score_models.design, member) for member in members]
+        features = [coded(self.sample, self.score_models.design, member) for member in others.members]
         directions = directions_of(features)
         is_number = len(features) == 1 and len(features[0].ranks) > 0
         p_adds = p_value = 1.0
         for index, adjustment in enumerate(self.adjustments if directions else ()):
-            own_part = own_parts[index][self.covariates.rows] if own_parts else None
-            for finding in self._findings(adjustment, members, directions, is_number):
+            own_part = own_parts[index].take(self.covariates.rows) if own_parts else None
+            for finding in self._findings(adjustment, others, directions, is_number):
                 corrected = finding.p_value * len(self.adjustments)
                 p_adds = min(p_adds, corrected)
                 if own_part is not None and own_part @ finding.contrast > LEAST_TAKEN:
@@ -79,18 +88,19 @@ class DirectTest:
         return DirectResult(p_adds, p_value)
 
     def _findings(
-        self, adjustment: Adjustment, members: Sequence[int], directions: Sequence[Directions], is_number: bool
+        self, adjustment: Adjustment, others: OtherFeatures, directions: Sequence[Directions], is_number: bool
     ) -> Iterator[Finding]:
         """Take a quick look with the shared regressions, and a full one in the directions that are promising."""
-        covariates = self.covariates
+        covariates, members = self.covariates, others.members
         is_among_fixed_effects = bool(covariates.levels.keys() & members)
         if is_among_fixed_effects:  # the shared regressions would clear the unit of itself
             adjustment = adjustment_of(adjustment.response, covariates, without=members)
-        blocks = [block._replace(columns=block.columns[:, covariates.used]) for block in directions]
-        predictors = _curves_of_linear_fit(adjustment, members, blocks) if is_number else []
-        findings = _clear_and_test(covariates, adjustment, members, blocks, predictors)
+        blocks = [block._replace(columns=block.columns.take(covariates.used, axis=1)) for block in directions]
+        cleared = _cleared(adjustment, members, blocks)
+        curves = _curves_of_linear_fit(cleared) if is_number else []
+        findings = _tested(covariates, adjustment, members, blocks, cleared, curves, range(len(blocks)))
+        yield from (finding for finding in findings if not finding.p_value < PROMISING)
         promising = [index for index, finding in enumerate(findings) if finding.p_value < PROMISING]
-        yield from (finding for index, finding in enumerate(findings) if index not in promising)
         if not promising:
             return
 
@@ -98,29 +108,34 @@ class DirectTest:
         if has_own_weights and not is_among_fixed_effects:
             # Weights that follow the unit itself would feed its chance effects back into the test.
             adjustment = adjustment_of(adjustment.response, covariates, without=members)
-        predictors += self._parts(adjustment, *self._predictions_of_y(adjustment.response, members))
+            cleared = _cleared(adjustment, members, blocks)
+        predictors = curves + self._parts(adjustment, *self._predictions_of_y(adjustment.response, others))
+        if not (has_own_weights or predictors):
+            yield from (findings[index] for index in promising if findings[index].p_value >= PROMISING_IF_LINEAR)
+            promising = [index for index in promising if findings[index].p_value < PROMISING_IF_LINEAR]
         for index in promising:
             columns = directions[index].columns
             blend = columns[0] if len(columns) == 1 else standardized((findings[index].blend @ columns)[None])[0]
             prediction = self.score_models.predict(blend, members)
             predictors += self._parts(adjustment, prediction.linear, prediction.values)
             # Where both sides are linear in the other features, the full look has nothing to add.
-            if not has_own_weights and not np.any(predictors) and findings[index].p_value < DECISIVE:
+            if not (has_own_weights or predictors) and findings[index].p_value < DECISIVE:
                 yield findings[index]
-        yield from _clear_and_test(covariates, adjustment, members, [blocks[index] for index in promising], predictors)
+        if has_own_weights or len(predictors) > len(curves):
+            yield from _tested(covariates, adjustment, members, blocks, cleared, predictors, promising)
+        else:
+            yield from (findings[index] for index in promising)
 
     def _parts(self, adjustment: Adjustment, linear: Floats, whole: Floats) -> list[Floats]:
-        """Return a prediction's nonlinear part. Its linear part is only noise, unless the plain fit is too wide."""
+        """Return a prediction's nonlinear part, if any. Its linear part is noise, unless the plain fit is too wide."""
         parts = [whole - linear, linear] if adjustment.is_wide else [whole - linear]
-        return [part[self.covariates.used] for part in parts]
+        return [part.take(self.covariates.used) for part in parts if part.any()]
 
-    def _predictions_of_y(self, response: Response, members: Sequence[int]) -> tuple[Floats, Floats]:
+    def _predictions_of_y(self, response: Response, others: OtherFeatures) -> tuple[Floats, Floats]:
         """Return the linear score model's prediction and the whole one, on the link's scale."""
-        y = response.without_outliers(response.learnable[self.score_models.design.rows])
-        # With this sign, not even the rounding depends on which of two classes comes first.
-        sign = 1 if y[0] > y.mean() else -1
-        shifted = sign * (y - y[0])
-        prediction = self.score_models.predict(shifted - shifted.mean(), members)
+        y = response.without_outliers(response.learnable.take(self.score_models.design.rows))
+        sign, centred = centred_either_way(y)
+        prediction = others.predict_y(centred)
         return response.link(y.mean() + sign * prediction.linear), response.link(y.mean() + sign * prediction.values)
 
 
@@ -132,32 +147,49 @@ def direct_test(
     return DirectTest(sample, score_models, covariates, [adjustment_of(response, covariates) for response in responses])
 
 
-def _curves_of_linear_fit(adjustment: Adjustment, members: Sequence[int], blocks: Sequence[Directions]) -> list[Floats]:
+def _cleared(adjustment: Adjustment, members: Sequence[int], blocks: Sequence[Directions]) -> Cleared:
+    """Clear y and the directions of the other features.
+
+    y's far residuals are pulled in. A wild y also spoils the fit, so that is repeated.
+    """
+    targets = np.concatenate([adjustment.working[None], *(block.columns for block in blocks)])
+    plain = adjustment.plain.residuals(targets, members)
+    for _ in range(MOST_CLIPPINGS):
+        near = adjustment.response.without_outliers(plain[0])
+        if np.array_equal(near, plain[0]):
+            break
+        targets[0] += near - plain[0]
+        plain[0] = adjustment.plain.residuals(targets[:1], members)[0]
+    return Cleared(targets, plain, adjustment.flexible.residuals(targets, members))
+
+
+def _curves_of_linear_fit(cleared: Cleared) -> list[Floats]:
     """Return a number's rank and bend at its linear prediction, if that is so close that these are nearly known too."""
-    value = blocks[0].columns[0]
-    residuals = adjustment.plain.residuals(value[None], members)[0]
+    value, residuals = cleared.targets[1], cleared.plain[1]
     if residuals.var() >= NEARLY_LINEAR:
         return []
     order = np.argsort(value)
-    return [np.interp(value - residuals, value[order], block.columns[0, order]) for block in blocks[1:3]]
+    return [np.interp(value - residuals, value[order], direction[order]) for direction in cleared.targets[2:4]]
 
 
-def _clear_and_test(
+def _tested(
     covariates: Covariates,
     adjustment: Adjustment,
     members: Sequence[int],
     blocks: Sequence[Directions],
+    cleared: Cleared,
     predictors: Sequence[Floats],
+    chosen: Sequence[int],
 ) -> list[Finding]:
-    """Clear y and the directions of the other features and of these further `predictors`, and test each block."""
+    """Clear y and the directions of these further `predictors` too, and test the `chosen` blocks."""
     weight = adjustment.plain.weight
-    targets, plain = _without_outliers(adjustment, members, np.vstack([block.columns for block in blocks]))
-    extra = standardized(np.reshape(predictors, (-1, len(weight))))
-    residuals = adjustment.flexible.residuals(np.vstack([targets, extra]), members)
-    flexible, extra = residuals[: len(targets)], residuals[len(targets) :]
-    solved = np.linalg.solve((extra * weight) @ extra.T + 1e-9 * weight.sum() * np.eye(len(extra)), extra)
-    flexible = flexible - ((flexible * weight) @ solved.T) @ extra
-    extra_leverage = weight * np.einsum("ij,ij->j", solved, extra)
+    targets, plain, flexible = cleared
+    extra_leverage: Floats | float = 0.0
+    if predictors and len(extra := standardized(np.array(predictors))):
+        extra = adjustment.flexible.residuals(extra, members)
+        solved = solve((extra * weight) @ extra.T + 1e-9 * weight.sum() * np.eye(len(extra)), extra)
+        flexible = flexible - ((flexible * weight) @ solved.T) @ extra
+        extra_leverage = weight * np.einsum("ij,ij->j", solved, extra)
 
     curvature = adjustment.curvature
     leverage = adjustment.leverage + extra_leverage
@@ -183,28 +215,12 @@ def _clear_and_test(
         is_known=adjustment.response.dispersion is not None,
     )
 
-    findings, start = [], 1
-    for block in blocks:
-        span = slice(start, start + len(block.columns))
+    starts = np.cumsum([1, *(len(block.columns) for block in blocks)])
+    findings = []
+    for index in chosen:
+        span = slice(starts[index], starts[index + 1])
         p_value, blend = covariance_test(y, plain[span], flexible[span])
-        cleared = blend @ flexible[span]
-        contrast = cleared * covariates.weight * adjustment.precision / (cleared @ (weight * y.flexible) or 1)
-        findings.append(Finding(p_value / block.share, blend, contrast))
-        start = span.stop
+        left = blend.dot(flexible[span])
+        contrast = left * covariates.weight * adjustment.precision / (left @ y.weighted_flexible or 1)
+        findings.append(Finding(p_value / blocks[index].share, blend, contrast))
     return findings
-
-
-def _without_outliers(adjustment: Adjustment, members: Sequence[int], directions: Floats) -> tuple[Floats, Floats]:
-    """Return y's working target above the directions, and their plain residuals, with y's far ones pulled in.
-
-    A wild y also spoils the fit, so that is repeated.
-    """
-    targets = np.vstack([adjustment.working, directions])
-    residuals = adjustment.plain.residuals(targets, members)
-    for _ in range(MOST_CLIPPINGS):
-        near = adjustment.response.without_outliers(residuals[0])
-        if np.array_equal(near, residuals[0]):
-            break
-        targets[0] += near - residuals[0]
-        residuals[0] = adjustment.plain.residuals(targets[:1], members)[0]
-    return targets, residuals

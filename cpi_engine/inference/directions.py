@@ -49,31 +49,37 @@ class Coded(NamedTuple):
 
 def standardized(columns: Floats) -> Floats:
     """Centre and scale each column, and drop those that do not vary."""
-    columns = columns[np.ptp(columns, axis=1) > 0]
-    columns = columns - columns.mean(axis=1, keepdims=True)
-    columns /= np.abs(columns).max(axis=1, keepdims=True)  # so that no square overflows
-    return columns / columns.std(axis=1, keepdims=True)
+    half_ranges = columns.max(axis=1) / 2 - columns.min(axis=1) / 2
+    columns = columns[half_ranges > 0]
+    columns -= columns.sum(axis=1, keepdims=True) / columns.shape[1]
+    columns /= half_ranges[half_ranges > 0, None]  # so that no square overflows
+    columns /= np.sqrt(np.einsum("ij,ij->i", columns, columns) / columns.shape[1])[:, None]
+    return columns
 
 
 def coded(sample: Sample, design: Design, feature: int) -> Coded:
-    nothing = np.empty((0, len(design.rows)))
+    nothing: Floats = np.empty((0, len(design.rows)))
     if has_many_levels(design, feature):
         most_frequent = design.by_frequency(feature) == np.arange(MOST_INDICATORS)[:, None]
         return Coded(standardized(1.0 * most_frequent), nothing, nothing, nothing)
     if design.is_nominal(feature):
         return Coded(standardized(design.coded(feature)), nothing, nothing, nothing)
-    values = sample.columns.dense(feature)[design.rows]
-    missing = standardized(1.0 * np.isnan(values)[None])
-    finite = values[np.isfinite(values)]
-    if not len(finite):
-        return Coded(nothing, nothing, missing, nothing)
-    values = np.nan_to_num(values, nan=float(np.median(finite)), posinf=finite.max(), neginf=finite.min())
+    values = sample.columns.dense(feature).take(design.rows)
+    is_finite = np.isfinite(values)
+    finite, missing = values, nothing
+    if not is_finite.all():
+        finite, missing = values[is_finite], standardized(1.0 * np.isnan(values)[None])
+        if not len(finite):
+            return Coded(nothing, nothing, missing, nothing)
+        values = np.nan_to_num(values, nan=float(np.median(finite)), posinf=finite.max(), neginf=finite.min())
     if is_two_valued(finite):
         return Coded(standardized(values[None]), nothing, missing, nothing)
     # One wild value would turn the column into an indicator of its row.
     near = without_far_values(values)
-    ranks = np.nan_to_num(sample.columns.mid_ranks(feature)[design.rows], nan=0.5)
-    return Coded(standardized(near[None]), standardized((values - near)[None]), missing, ranks[None])
+    far = nothing if near is values else standardized((values - near)[None])
+    ranks = sample.columns.mid_ranks(feature).take(design.rows)
+    ranks[np.isnan(ranks)] = 0.5
+    return Coded(standardized(near[None]), far, missing, ranks[None])
 
 
 def directions_of(members: Sequence[Coded]) -> list[Directions]:

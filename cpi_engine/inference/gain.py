@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Bools, Floats
 from cpi_engine.inference.evidence import Baseline, Evidence
 from cpi_engine.inference.outcomes import LeastSquares
 from cpi_engine.inference.standard_errors import p_above_zero
-from cpi_engine.score_models import CrossFitting, Design
+from cpi_engine.score_models import CrossFitting, OtherFeatures, centred_either_way
 
 # The margins are empirical. The first is for a unit that the others do not predict. The second is added per share of
 # its variance that they do, and the third per share that only the nonlinear models explain, which leave larger errors.
@@ -38,14 +38,14 @@ def least_squares_of(baseline: Baseline, evidence: Evidence) -> list[LeastSquare
     return [response.as_least_squares(own, halves, baseline.row_weight) for response, own, halves in by_response]
 
 
-def gain_test(baseline: Baseline, evidence: Evidence, problems: Sequence[LeastSquares]) -> GainTest:
+def gain_test(
+    baseline: Baseline, others: OtherFeatures, evidence: Evidence, problems: Sequence[LeastSquares]
+) -> GainTest:
     linear = LINEAR_MARGIN * np.nan_to_num(evidence.r_squared)
     margin = min(LEAST_MARGIN + linear + NONLINEAR_MARGIN * evidence.nonlinear_share, 1)
     gains = np.zeros((2, baseline.sample.n_rows))
     for response, problem in zip(baseline.responses, problems, strict=True):
-        gains += response.scale * _gains(
-            baseline.score_models, evidence.unit.features, margin, problem, baseline.row_weight
-        )
+        gains += response.scale * _gains(others, margin, problem, baseline.row_weight)
     with_margin, bare = gains
     estimates = np.array([baseline.mean(with_margin), baseline.mean(bare)])
     if _follows_small_levels(baseline, evidence.unit.features):
@@ -74,61 +74,70 @@ def _follows_small_levels(baseline: Baseline, members: Sequence[int]) -> bool:
     return False
 
 
-def _gains(
-    models: CrossFitting, members: Sequence[int], margin: float, problem: LeastSquares, weight: Floats
-) -> Floats:
+def _gains(others: OtherFeatures, margin: float, problem: LeastSquares, weight: Floats) -> Floats:
     """Return each row's gain, with shape (2, n_rows): with the margin, then without."""
+    models, members = others.models, others.members
     rows = models.design.rows
-    y, curvature, predicted, half_means = problem
-    # With this sign, not even the rounding depends on which of two classes comes first.
-    sign = 1 if y[rows[0]] > y.mean() else -1
-    y = sign * (y - y[rows[0]])
-    y = y[rows] - y.mean()
-    half_means = sign * half_means[:, rows]
-    weight = weight[rows]
+    _, curvature, predicted, half_means = problem
+    given_y = problem.y.take(rows)
+    sign, y = centred_either_way(given_y)
+    half_means = sign * half_means.take(rows, axis=1)
+    weight = weight.take(rows)
     scored = weight > 0
-    curvature = np.where(scored, curvature[rows] / curvature[rows][scored].mean(), 1)
+    curvature = curvature.take(rows)
+    curvature = np.where(scored, curvature / _mean_of(curvature, scored), 1)
 
-    donor_mean = half_means.mean(axis=0)
-    own_part = sign * predicted[rows] - donor_mean
+    donor_mean = (half_means[0] + half_means[1]) / 2
+    own_part = sign * predicted.take(rows) - donor_mean
     # The unit's own part and the rival share the noise of the donor mean, which would pass for a gain.
     donor_noise = ((half_means[0] - half_means[1]) / 2) ** 2
     # The score models take no weights. So for them, a row that says little has its y moved toward the donor mean.
-    moves = (curvature - 1) * (sign * problem.y[rows] - donor_mean)
+    moves = (curvature - 1) * (sign * given_y - donor_mean)
     learnable = y + (moves - moves.mean())
-    donor_mean = (donor_mean - donor_mean[scored].mean()) * scored
-    missed = models.linear((learnable - learnable[scored].mean() - donor_mean) * scored, members)
+    donor_mean = (donor_mean - _mean_of(donor_mean, scored)) * scored
+    missed = models.linear((learnable - _mean_of(learnable, scored) - donor_mean) * scored, members).values
 
     def against(y_model: Floats) -> Floats:
-        parts = np.array([donor_mean, missed, y_model])
-        residuals, of_donor_mean = _rival(models.design, y, parts, weight, curvature)
+        residuals, of_donor_mean = _rival(models, y, (donor_mean, missed, y_model), weight, curvature)
         bare = 2 * margin * (own_part * residuals - of_donor_mean * donor_noise)
         return curvature * np.array([bare - (margin * own_part) ** 2, bare])
 
-    gains = against(models.linear(learnable, members))
+    linear_fit = models.linear(learnable, members)
+    gains = against(linear_fit.values)
     if gains[0] @ weight > 0:  # a unit that cannot beat the linear rival needs no better one
-        gains = against(models.predict(learnable, members).values)
+        better = others.predict_y(learnable, linear_fit).values
+        if not np.array_equal(better, linear_fit.values):
+            gains = against(better)
     by_row = np.empty_like(gains)
-    by_row[:, rows] = gains
+    by_row[0, rows], by_row[1, rows] = gains
     return by_row
 
 
-def _rival(design: Design, y: Floats, parts: Floats, weight: Floats, curvature: Floats) -> tuple[Floats, Floats]:
+def _mean_of(values: Floats, marked: Bools) -> float:
+    return float(values[marked].sum() / np.count_nonzero(marked))
+
+
+def _rival(
+    models: CrossFitting, y: Floats, parts: Sequence[Floats], weight: Floats, curvature: Floats
+) -> tuple[Floats, Floats]:
     """Predict y without the unit. Return the out-of-fold residuals, and the coefficient of the donor mean.
 
     The prediction combines three `parts`: the donor mean, a model of what that misses, and a model of y.
     """
     residuals = y - parts[0] - parts[1]
     scored = weight > 0
-    parts = np.vstack([np.ones(len(y)), parts])
-    weight = curvature * weight / weight[scored].mean()
-    variance = np.cov(residuals[scored], aweights=curvature[scored], ddof=0)
+    shares = curvature * scored
+    shares /= shares.sum()
+    variance = shares @ (residuals - shares @ residuals) ** 2
+    blocks = models.linear_models.blocks
+    known = np.array([np.ones(len(blocks.rows)), *(part.take(blocks.rows) for part in (*parts, residuals))])
+    known_weight = curvature.take(blocks.rows) * weight.take(blocks.rows) / _mean_of(weight, scored)
+    sums = blocks.cross_products(known[:-1] * known_weight, known)
     # The parts can be nearly the same, so their coefficients are drawn toward 1, 1 and 0, as if their SD were a half.
     penalty = np.diag([1e-9, *[4 * variance + 1e-300] * 3])
-    by_fold = np.empty((len(design.folds), len(parts)))
-    for coefficients, fold in zip(by_fold, design.folds, strict=True):
-        known = parts.take(fold.train, axis=1)
-        weighted = known * weight[fold.train]
-        coefficients[:] = np.linalg.solve(weighted @ known.T + penalty, weighted @ residuals[fold.train])
-    by_row = by_fold.T.take(design.fold_of, axis=1)
-    return residuals - np.einsum("ij,ij->j", by_row, parts), 1 + by_row[1]
+    by_fold = np.linalg.solve(sums[..., :-1] + penalty, sums[..., -1:])[..., 0]
+    constant, *slopes = by_fold.T.take(models.design.fold_of, axis=1)
+    residuals -= constant
+    for slope, part in zip(slopes, parts, strict=True):
+        residuals -= slope * part
+    return residuals, 1 + slopes[0]

@@ -8,7 +8,7 @@ from cpi_engine.data import Unit
 from cpi_engine.inference.direct import DirectTest, direct_test
 from cpi_engine.inference.evidence import Baseline, Evidence
 from cpi_engine.inference.gain import gain_test, least_squares_of
-from cpi_engine.score_models import CrossFitting, Design
+from cpi_engine.score_models import CrossFitting, Design, OtherFeatures
 from cpi_engine.verify import Suspicion
 
 # The gain test gets this share of a unit's level, and the direct test the rest. It is empirical.
@@ -37,15 +37,17 @@ class NeedTest:
         members = list(unit.features)
         cautious = [test for suspicion, test in self.cautious if suspicion.at_risk[members].any()]
         direct = cautious[0] if cautious else self.direct
+        others = OtherFeatures(direct.score_models, members)
         if evidence is None:
-            return Need(p_adds=direct.run(members, None).p_adds)
+            return Need(p_adds=direct.run(others, None).p_adds)
         problems = least_squares_of(self.baseline, evidence)
-        gain = gain_test(self.baseline, evidence, problems)
         if cautious:  # a row's relatives fool the gain test, and as donors they hide what the model takes
-            result = direct.run(members, [problem.curvature * problem.predicted for problem in problems])
+            gain = gain_test(self.baseline, OtherFeatures(self.baseline.score_models, members), evidence, problems)
+            result = direct.run(others, [problem.curvature * problem.predicted for problem in problems])
             return Need(gain.gain, result.p_value, result.p_adds, is_at_risk=True)
+        gain = gain_test(self.baseline, others, evidence, problems)
         own_parts = [problem.curvature * (problem.predicted - problem.half_means.mean(axis=0)) for problem in problems]
-        result = direct.run(members, own_parts)
+        result = direct.run(others, own_parts)
         return Need(gain.gain, min(result.p_value / (1 - GAIN_SHARE), gain.p_value / GAIN_SHARE, 1), result.p_adds)
 
 

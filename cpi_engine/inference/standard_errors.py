@@ -28,7 +28,7 @@ def variance_over_rows(
     Each of the `groupings` numbers sets of rows that may depend on one another. The sets then count in place of rows,
     and only then is Bessel's correction made. Two groupings are combined as by Cameron, Gelbach and Miller (2011).
     """
-    counted = weight > 0
+    counted = slice(None) if weight.min() > 0 else weight > 0
     share = weight[counted] / weight.sum()
     sets = [grouping[counted] for grouping in groupings]
     shares = [share, *(np.bincount(grouping, share) for grouping in sets)]

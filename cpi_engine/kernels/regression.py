@@ -1,7 +1,6 @@
 """Steps of the score models that would be slow in Python."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,18 +8,16 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.jit import in_place
 from cpi_engine.kernels.vectors import add_in_place
 
-CACHED_ROWS = 512  # so that a block's sums stay in the processor's cache
-
 
 def forward_selection(
-    grams: Floats, cross: Floats, squares: Floats, n_rows: Floats, barred: Ints, most_steps: int
+    grams: Floats, diagonals: Floats, cross: Floats, squares: Floats, n_rows: Floats, barred: Ints, most_steps: int
 ) -> Floats:
     """Fit least squares on columns added one at a time, while the best explains more than chance would.
 
-    The first four arguments, and the coefficients, are by fold.
+    The first five arguments, and the coefficients, are by fold.
     """
     width = cross.shape[1]
-    unexplained = grams.diagonal(axis1=1, axis2=2).copy()
+    unexplained = diagonals.copy()
     least = 1e-8 * unexplained
     unexplained[:, barred] = 0
     coefficients = np.zeros(cross.shape)
@@ -90,33 +87,13 @@ def _explain_by_sets(table: Ints, first: Ints, rows: Ints, values: Floats, sums:
     for grouping in range(table.shape[1]):
         n_sets = total = total_size = squares = squared_sizes = 0.0
         for set_ in range(first[grouping], first[grouping + 1]):
-            if sums[set_, 0]:
-                value, size = np.float64(sums[set_, 1]), np.float64(sums[set_, 2])
-                n_sets += 1
-                total += value
-                total_size += size
-                squares += value * value / sums[set_, 0]
-                squared_sizes += size * size / sums[set_, 0]
+            count, value, size = sums[set_, 0], np.float64(sums[set_, 1]), np.float64(sums[set_, 2])
+            per_row = 1 / np.float64(count + (count == 0))
+            n_sets += count > 0
+            total += value
+            total_size += size
+            squares += value * value * per_row
+            squared_sizes += size * size * per_row
         explained[0, grouping] = n_sets
         explained[1, grouping] = squares - total * total / len(rows)
         explained[2, grouping] = squared_sizes - total_size * total_size / len(rows)
-
-
-def combine_columns(matrix: Floats, coefficients: Floats, start: int, end: int) -> Floats:
-    """Compute `coefficients @ matrix[:, start:end]`, where most coefficients are 0."""
-    combined = np.zeros((len(coefficients), end - start))
-    _combine(matrix, coefficients, np.flatnonzero(coefficients.any(axis=0)), np.uint64(start), combined)
-    return combined
-
-
-@in_place
-def _combine(matrix: Floats, coefficients: Floats, columns: Ints, start: Any, combined: Floats) -> None:
-    n_rows = combined.shape[1]
-    for first in range(0, n_rows, CACHED_ROWS):
-        end = first + CACHED_ROWS if first + CACHED_ROWS < n_rows else n_rows
-        for slot in range(len(columns)):
-            column = columns[slot]
-            for index in range(len(coefficients)):
-                factor = coefficients[index, column]
-                for row in range(np.uint64(first), np.uint64(end if factor else first)):
-                    combined[index, row] += factor * matrix[column, start + row]

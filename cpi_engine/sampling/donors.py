@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cpi_engine.arrays import Ints
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Unit, design_effect, has_outside_copies
 from cpi_engine.kernels.donors import space_donors
 from cpi_engine.kernels.matching import neighbourhoods
@@ -58,6 +58,16 @@ def _narrowed(labels: Ints) -> Ints:
     return labels.astype(np.min_scalar_type(labels.max()))
 
 
+def _by_stratum(values: Floats, n_strata: int) -> Ints:
+    """Order the shuffled rows by equal strata of their values, and leave them shuffled within each.
+
+    In the values' own order, evenly spaced donors would lie too far from their row on average.
+    """
+    strata = np.empty(len(values), np.int64)
+    strata[np.argsort(values)] = np.arange(len(values)) * n_strata // len(values)
+    return np.argsort(_narrowed(strata), kind="stable")
+
+
 def _bounds(starts: Ints, places: Ints) -> tuple[Ints, Ints]:
     index = np.searchsorted(starts, places, side="right")
     return starts[index - 1], starts[index]
@@ -80,13 +90,13 @@ class ConditionalDonors:
             for sets in design.groupings
         ]
         sets = design.groupings[np.argmax(effects)] if effects else None
-        self.draws = np.arange(n_donors)
+        self.draws: Ints | None = None
         if sets is None and len(score.columns) == 1 and score.columns[0].has_like_residuals:
-            # Any row's residual will do. Evenly spaced ones leave far less to chance, which counts in a long tail.
+            # Any row's residual will do. One from each stratum leaves far less to chance, which counts in a long tail.
             fit = score.columns[0].value_fit
             assert fit is not None
-            self.neighbourhoods = Neighbourhoods(design.rows[np.argsort(fit.values - fit.mean)])
-            self.draws = np.append(self.draws[::2], self.draws[1::2])  # so that each half spans them too
+            self.neighbourhoods = Neighbourhoods(design.rows[_by_stratum(fit.values - fit.mean, n_donors)])
+            self.draws = np.r_[0:n_donors:2, 1:n_donors:2]  # so that each half spans them too
         else:
             size = max(n_donors + 1, SETS_PER_NEIGHBOURHOOD * max(effects, default=0))
             cells = neighbourhoods(score.coordinates(len(design.rows)), float(min(size, len(design.rows))))
@@ -100,5 +110,7 @@ class ConditionalDonors:
         """Return the donors, and by shifted feature the values that take their place. All are rows by draws."""
         if self.is_copy:  # given its copy, a row can have only its own value
             return np.repeat(rows.astype(np.uint32)[:, None], self.n_donors, axis=1), {}
-        donors = self.neighbourhoods.donors(rows, self.n_donors).take(self.draws, axis=1)
+        donors = self.neighbourhoods.donors(rows, self.n_donors)
+        if self.draws is not None:
+            donors = donors.take(self.draws, axis=1)
         return donors, {feature: shift.apply(rows, donors) for feature, shift in self.shifts.items()}

@@ -1,6 +1,6 @@
 """What the other features predict: of a feature, or of y."""
 
-from cpi_engine.score_models.cross_fitting import CrossFitting
+from cpi_engine.score_models.cross_fitting import CrossFitting, OtherFeatures, centred_either_way
 from cpi_engine.score_models.design import MOST_COLUMNS, MOST_INDICATORS, N_FOLDS, Design, is_among
 from cpi_engine.score_models.grouping import associations, joined
 from cpi_engine.score_models.scores import ColumnScore, Score, level_summaries, score_of

@@ -23,6 +23,14 @@ class FirstFold(NamedTuple):
     candidates: CandidatePredictors | None
 
 
+class LinearFit(NamedTuple):
+    """A linear fit holds out-of-fold `values`, and each fold's `coefficients` and `fits` to the first rows."""
+
+    values: Floats
+    coefficients: Floats
+    fits: Floats
+
+
 class Prediction(NamedTuple):
     """A prediction holds out-of-fold `values`, for the rows in the design's order.
 
@@ -58,18 +66,20 @@ class CrossFitting:
         """Prepare the linear models of values. A user's regressor takes their place too."""
         return scales_of(self.design) if self.regressor is None else []
 
-    def linear(self, target: Floats, members: Sequence[int]) -> Floats:
+    def linear(self, target: Floats, members: Sequence[int]) -> LinearFit:
         """Predict the target out of fold with the linear models alone."""
-        return self.linear_models.out_of_fold(self._coefficients(target, members))
-
-    def predict(self, target: Floats, members: Sequence[int]) -> Prediction:
-        """Predict the target out of fold with the score model."""
         coefficients = self._coefficients(target, members)
         fits = self.linear_models.fits(coefficients)
-        linear = self.linear_models.out_of_fold(coefficients, fits)
+        return LinearFit(self.linear_models.out_of_fold(coefficients, fits), coefficients, fits)
+
+    def predict(self, target: Floats, members: Sequence[int], linear_fit: LinearFit | None = None) -> Prediction:
+        """Predict the target out of fold with the score model. Its `linear_fit` saves work, if it is at hand."""
+        linear, coefficients, fits = linear_fit or self.linear(target, members)
         candidates = self.screen.by_fold(target, fits, members)
         values = linear.copy()
         for fold, fit, screened in zip(self.design.folds, fits, candidates, strict=True):
+            if screened is None and self.regressor is None:
+                continue
             inputs = FoldInputs(self.design, fold, members, fit[fold.train], linear[fold.test], screened)
             model = self.new_model()
             model.fit(inputs, target[fold.train])
@@ -85,3 +95,26 @@ class CrossFitting:
 
     def _coefficients(self, target: Floats, members: Sequence[int]) -> Floats:
         return self.linear_models.coefficients(target, np.flatnonzero(is_among(self.design.owner, members)))
+
+
+class OtherFeatures:
+    """These are the `models` without one unit's `members`. Both tests of need predict y so, and share that work."""
+
+    def __init__(self, models: CrossFitting, members: Sequence[int]) -> None:
+        self.models = models
+        self.members = members
+        self._known: list[tuple[Floats, Prediction]] = []
+
+    def predict_y(self, y: Floats, linear_fit: LinearFit | None = None) -> Prediction:
+        for known_y, prediction in self._known:
+            if np.array_equal(known_y, y):
+                return prediction
+        self._known.append((y, self.models.predict(y, self.members, linear_fit)))
+        return self._known[-1][1]
+
+
+def centred_either_way(y: Floats) -> tuple[int, Floats]:
+    """Return a sign, and y times that less its mean. Not even the rounding depends on which of two classes is first."""
+    sign = 1 if y[0] > y.mean() else -1
+    shifted = sign * (y - y[0])
+    return sign, shifted - shifted.mean()

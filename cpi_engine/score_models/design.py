@@ -98,7 +98,7 @@ class Design:
 
     def values(self, feature: int) -> Floats:
         """Return a number's own values. Those that no square could hold count as missing."""
-        values = self._sample.columns.dense(feature)[self.rows]
+        values = self._sample.columns.dense(feature).take(self.rows)
         return np.where(np.abs(values) < LARGEST_VALUE, values, np.nan)
 
     def coded(self, feature: int) -> Floats:
@@ -112,13 +112,21 @@ class Design:
             score = self.normal_scores(feature)
             missing = np.isnan(score)
             score[missing] = 0
-            coded = np.array([score / (score.std() or 1), missing])
+            score /= score.std() or 1
+            coded = np.array([score, missing]) if missing.any() else score[None]
         coded = coded[np.ptp(coded, axis=1) > 0]
         return coded - coded.mean(axis=1, keepdims=True)
 
     def normal_scores(self, feature: int) -> Floats:
         """Return the normal quantiles of a feature's ranks. Missing values stay NaN."""
-        return ndtri(self._sample.columns.mid_ranks(feature)[self.rows])
+        columns = self._sample.columns
+        if columns.is_untied[feature]:
+            return self._normal_quantiles.take(columns.stored_ranks(feature).take(self.rows))
+        return ndtri(columns.mid_ranks(feature)[self.rows])
+
+    @cached_property
+    def _normal_quantiles(self) -> Floats:
+        return ndtri((np.arange(len(self.rows)) + 0.5) / len(self.rows))
 
     def by_frequency(self, feature: int) -> Ints:
         """Number the levels from the most frequent, so that libraries that order labels differently get the same.

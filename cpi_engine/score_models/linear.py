@@ -1,11 +1,13 @@
 """Linear models of any target. All share each fold's cross-products of the design."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
-from cpi_engine.kernels.regression import combine_columns, forward_selection
+from cpi_engine.arrays import Floats, Ints, solve
+from cpi_engine.kernels.products import combine_columns
+from cpi_engine.kernels.regression import forward_selection
 from cpi_engine.score_models.design import MOST_FITTED, Design
 from cpi_engine.score_models.spectrum import Spectrum, spectrum_of, thin_spectrum_of
 
@@ -14,65 +16,80 @@ PENALTIES = np.array([1.0, 30.0, 300.0, 3000.0])
 MOST_STEPS = 30
 
 
+class TrainingBlocks:
+    """Rows that train the same folds form a block, whose sums all those folds share.
+
+    `rows` lists the training rows, block by block. `trains` is folds by blocks, and is 1 where a block trains a fold.
+    """
+
+    def __init__(self, design: Design) -> None:
+        folds_of_row = np.zeros(min(len(design.rows), MOST_FITTED), int)
+        for index, fold in enumerate(design.folds):
+            folds_of_row[fold.train] += 1 << index
+        rows = np.flatnonzero(folds_of_row)
+        self.rows = rows[np.argsort(folds_of_row[rows], kind="stable")]
+        folds_of_block, starts = np.unique(folds_of_row[self.rows], return_index=True)
+        self.spans = list(itertools.starmap(slice, itertools.pairwise([*starts.tolist(), len(rows)])))
+        self.trains = 1.0 * (folds_of_block >> np.arange(len(design.folds))[:, None] & 1)
+
+    def cross_products(self, one: Floats, other: Floats) -> Floats:
+        """Return `one @ other.T` over each fold's training rows. Both are columns by the blocks' `rows`."""
+        by_block = np.array([one[:, span] @ other[:, span].T for span in self.spans])
+        return (self.trains @ by_block.reshape(len(by_block), len(one) * len(other))).reshape(-1, len(one), len(other))
+
+
 class LinearModels:
     """Forward selection suits a target with a few relatives, and ridge regression one with many."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        trains = np.zeros((min(len(design.rows), MOST_FITTED), len(design.folds)), bool)
-        for index, fold in enumerate(design.folds):
-            trains[fold.train, index] = True
-        # Rows that train the same folds form a block, whose sums all those folds share.
-        _, first, block_of_row = np.unique(
-            trains @ 2 ** np.arange(len(design.folds)), return_index=True, return_inverse=True
-        )
-        self.block_rows = [np.flatnonzero(block_of_row == index) for index in range(len(first))]
-        self.blocks = [design.matrix.take(rows, axis=1).astype(np.float64) for rows in self.block_rows]
+        self.blocks = TrainingBlocks(design)
+        self.columns = design.matrix.take(self.blocks.rows, axis=1).astype(np.float64)
+        self.n_train = np.array([len(fold.train) for fold in design.folds], np.float64)
         place = np.arange(len(design.rows))
         n_together = np.minimum(len(place) - place // MOST_FITTED * MOST_FITTED, MOST_FITTED)
         self.place_in_fits = (design.fold_of * n_together + place % MOST_FITTED).astype(np.int32)
-        self.trains = trains[first].T.astype(np.float64)
-        grams = np.zeros((len(design.folds), len(design.owner), len(design.owner)))
-        for columns, folds in zip(self.blocks, trains[first], strict=True):
-            grams[folds] += columns @ columns.T
+        grams = self.blocks.cross_products(self.columns, self.columns)
         if max(len(fold.train) for fold in design.folds) >= len(design.owner):
             self.regressions = Regressions(grams, spectrum_of(grams))
             self.rotated_rows = None
             return
-        tables = [design.matrix[:, : len(trains)] * in_fold.astype(np.float64) for in_fold in trains.T]
-        spectrum = thin_spectrum_of([table[:, in_fold] for table, in_fold in zip(tables, trains.T, strict=True)])
-        self.regressions = Regressions(grams, spectrum)
+        self.regressions = Regressions(grams, thin_spectrum_of([self._table(fold.train) for fold in design.folds]))
         # A wide table's rows along the eigenvectors are far fewer numbers than these vectors.
-        self.rotated_rows = spectrum.vectors.swapaxes(1, 2) @ tables
+        sizes = [span.stop - span.start for span in self.blocks.spans]
+        trains = self.blocks.trains.repeat(sizes, axis=1)
+        self.rotated_rows = self.regressions.vectors.swapaxes(1, 2) @ self.columns * trains[:, None]
+
+    def _table(self, rows: Ints) -> Floats:
+        return self.design.matrix.take(rows, axis=1).astype(np.float64)
 
     def coefficients(self, target: Floats, barred: Ints) -> Floats:
         """Fit the centred target. Return coefficients of shape (n_folds, n_columns), with 0 for `barred` columns."""
         design = self.design
-        targets = [target.take(rows) for rows in self.block_rows]
-        cross = self.trains @ np.array(
-            [block @ block_target for block, block_target in zip(self.blocks, targets, strict=True)]
-        )
-        n_rows = np.array([len(fold.train) for fold in design.folds], np.float64)
+        n_rows = self.n_train
         if design.groupings:
-            n_rows /= [design.design_effect(target[train], train) if len(train) else 1 for train, _, _ in design.folds]
+            effects = [design.design_effect(target[train], train) if len(train) else 1 for train, _, _ in design.folds]
+            n_rows = n_rows / effects
+        known = target.take(self.blocks.rows)[None]
+        cross = self.blocks.cross_products(self.columns, known)[..., 0]
         if self.rotated_rows is None:
             rotated = (cross[:, None] @ self.regressions.vectors)[:, 0]
         else:
-            rotated = self.rotated_rows @ target[: self.rotated_rows.shape[2]]
-        squares = self.trains @ [block_target @ block_target for block_target in targets]
+            rotated = self.rotated_rows @ known[0]
+        squares = self.blocks.cross_products(known, known).ravel()
         return self.regressions.best(Sums(cross, rotated, squares), n_rows, barred)
 
     def fits(self, coefficients: Floats) -> Floats:
         """Return each fold's predictions for the first `MOST_FITTED` rows, which hold all training rows."""
         return combine_columns(self.design.matrix, coefficients, 0, min(len(self.design.rows), MOST_FITTED))
 
-    def out_of_fold(self, coefficients: Floats, fits: Floats | None = None) -> Floats:
-        """Predict each row with the fold that tests it. The `fits` save work, if they are at hand."""
+    def out_of_fold(self, coefficients: Floats, fits: Floats) -> Floats:
+        """Predict each row with the fold that tests it. The `fits` are those for the first rows."""
         design = self.design
         predictions = np.empty(len(design.rows))
         for start in range(0, len(predictions), MOST_FITTED):
             end = min(start + MOST_FITTED, len(predictions))
-            if start or fits is None:
+            if start:
                 fits = combine_columns(design.matrix, coefficients, start, end)
             fits.take(self.place_in_fits[start:end], out=predictions[start:end], mode="clip")
         return predictions
@@ -91,22 +108,24 @@ class Regressions:
 
     def __init__(self, grams: Floats, spectrum: Spectrum) -> None:
         self.grams, self.vectors = grams, spectrum.vectors
+        self.diagonals = grams.diagonal(axis1=1, axis2=2).copy()
         values = spectrum.values
         self.values = (values * (values > 1e-9 * values.max(axis=1, initial=0, keepdims=True)))[:, None]
         self.shrinkage = self.values / (self.values + PENALTIES[:, None])
+        self.inverses = (self.values > 0) / (self.values + PENALTIES[:, None])
         self.freedom = self.shrinkage.sum(axis=2) + 2  # ridge must win by more than chance
 
     def best(self, sums: Sums, n_rows: Floats, barred: Ints) -> Floats:
         """Choose each fold's model by generalized cross-validation, which needs no row outside the fold's own."""
-        selected = forward_selection(self.grams, sums.cross, sums.squares, n_rows, barred, MOST_STEPS)
+        selected = forward_selection(self.grams, self.diagonals, sums.cross, sums.squares, n_rows, barred, MOST_STEPS)
         ridges, explained_by_ridges = self.ridges(sums, barred)
-        errors = sums.squares[:, None] - np.column_stack([(selected * sums.cross).sum(axis=1), explained_by_ridges])
+        explained = np.concatenate([(selected * sums.cross).sum(axis=1, keepdims=True), explained_by_ridges], axis=1)
         # A selected column counts twice.
-        residual_freedom = n_rows[:, None] - np.column_stack([2 * np.count_nonzero(selected, axis=1), self.freedom])
-        criterion = np.where(
-            residual_freedom > n_rows[:, None] / 10, errors / np.maximum(residual_freedom, 1) ** 2, np.inf
-        )
-        for fold, best in enumerate(criterion.argmin(axis=1)):
+        freedom = np.concatenate([2 * (selected != 0).sum(axis=1, keepdims=True), self.freedom], axis=1)
+        residual_freedom = n_rows[:, None] - freedom
+        criterion = (sums.squares[:, None] - explained) / np.maximum(residual_freedom, 1) ** 2
+        criterion[residual_freedom <= n_rows[:, None] / 10] = np.inf
+        for fold, best in enumerate(criterion.argmin(axis=1).tolist()):
             if best:
                 selected[fold] = self.vectors[fold] @ ridges[fold, best - 1]
                 selected[fold, barred] = 0
@@ -122,13 +141,11 @@ class Regressions:
         """
         of_barred = self.vectors[:, barred]
         rotated = sums.rotated[:, None]
-        inverses = (self.values > 0) / (self.values + PENALTIES[:, None])
-        block = (
-            np.eye(len(barred)) - (self.shrinkage[:, :, None] * of_barred[:, None]) @ of_barred.swapaxes(1, 2)[:, None]
-        )
-        amounts = np.linalg.solve(block, ((inverses * rotated) @ of_barred.swapaxes(1, 2))[..., None])[..., 0]
+        of_all = self.inverses * rotated
+        shrunk = (self.shrinkage[:, :, None] * of_barred[:, None]) @ of_barred.swapaxes(1, 2)[:, None]
+        amounts = solve(np.eye(len(barred)) - shrunk, (of_all @ of_barred.swapaxes(1, 2))[..., None])[..., 0]
         taken = amounts @ of_barred
-        coefficients = inverses * rotated + self.shrinkage * taken
+        coefficients = of_all + self.shrinkage * taken
         # The barred columns' part lies outside the eigenvectors, but it counts in the fit.
         along = coefficients - taken
         return coefficients, ((2 * rotated - self.values * along) * along).sum(axis=2)

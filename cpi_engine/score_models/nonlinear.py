@@ -20,15 +20,13 @@ N_BINS = 64  # for the trees, from 3 standard deviations below the mean to 3 abo
 class NonlinearRefinement:
     """This `ScoreModel` adds waves, level means, selected terms and small boosted trees to the linear fit.
 
-    The linear fit stands if the screen found no candidates. The boosting kernel stores no trees, so `fit` takes the
+    It is fitted only where the screen found candidates. The boosting kernel stores no trees, so `fit` takes the
     test rows' predictors through every step, and `predict` returns the result.
     """
 
     def fit(self, inputs: FoldInputs, target: Floats) -> None:
         design, fold, _, linear_train, linear_test, candidates = inputs
-        if candidates is None:
-            self._predicted = linear_test
-            return
+        assert candidates is not None
         n_train = len(target)
         scale = target.std()
         target = target / scale

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Floats, Ints, solve
+from cpi_engine.kernels.products import combine_columns
 from cpi_engine.score_models.design import Design, is_among
 from cpi_engine.score_models.spectrum import spectrum_of, thin_spectrum_of
 
 # The ridge penalties, for each row. The first is only there to make exact relations solvable.
 PENALTIES = np.array([1e-13, 1e-9, 1e-7, 1e-5, 1e-3, 1e-1])
-MOST_FITTED = 8000
+# Models are fitted on the first rows of the design, and are chosen on fewer still.
+MOST_FITTED, MOST_COMPARED = 8000, 2000
 # A fit that explains less than this share leaves the values nearly free, and ranks serve as well. It is empirical.
 LEAST_SHARE = 0.2
 LEAST_SKEWNESS = 2.0  # of a long tail; empirical too
@@ -24,7 +26,7 @@ class ValueFit(NamedTuple):
     """Holds a feature's `values` on the `scale`, with NaN for missing, and their out-of-fold `mean`.
 
     Rows are in the design's order. `coefficients` are by fold and by column of the scale. Until the fit is `completed`,
-    the mean is only that of the scale's first rows.
+    the mean is only that of the rows on which models are compared.
     """
 
     scale: "Scale"
@@ -34,7 +36,7 @@ class ValueFit(NamedTuple):
     column: int
 
     def completed(self) -> "ValueFit":
-        rest = self.scale.beyond_first_rows(self.coefficients)
+        rest = self.scale.beyond_compared_rows(self.coefficients)
         rest = self.scale.centres[self.column] + self.scale.spreads[self.column] * rest
         return self._replace(mean=np.append(self.mean, rest))
 
@@ -71,19 +73,20 @@ class Scale:
         # An exact relation does not hold in a row that lacks one of its terms.
         complete = np.isnan(matrix).sum(axis=0) == 0
         self.fitted = complete if complete.mean() >= 0.5 else np.ones(n_rows, bool)
-        known = np.ma.masked_invalid(matrix[:, self.fitted])
-        self.centres = known.mean(axis=1).filled(0)
-        self.spreads = np.where(known.std(axis=1).filled(0) > 0, known.std(axis=1).filled(0), 1)
+        self.centres, self.spreads = np.array([_centre_and_spread(column[self.fitted]) for column in matrix]).T
         # A last column of ones gives each fold its own constant.
-        self.matrix = np.vstack([np.nan_to_num((matrix.T - self.centres) / self.spreads).T, np.ones(n_rows)])
+        self.matrix = np.vstack([(matrix - self.centres[:, None]) / self.spreads[:, None], np.ones(n_rows)])
+        self.matrix[np.isnan(self.matrix)] = 0
         self.owner = np.append(design.owner, -1)
         trains = [train[self.fitted[train]] for train in (fold.train[fold.train < n_rows] for fold in design.folds)]
         if max(map(len, trains)) < len(self.matrix):
             self.spectrum = thin_spectrum_of([self.matrix[:, train] for train in trains])
         else:
-            self.spectrum = spectrum_of(np.array([self.matrix[:, train] @ self.matrix[:, train].T for train in trains]))
+            tables = (self.matrix.take(train, axis=1) for train in trains)
+            self.spectrum = spectrum_of(np.array([table @ table.T for table in tables]))
         self.penalties = n_rows * PENALTIES[:, None]
-        self.tests = [fold.test[fold.test < n_rows] for fold in design.folds]
+        self.n_compared = min(n_rows, MOST_COMPARED)
+        self.tests = [fold.test[fold.test < self.n_compared] for fold in design.folds]
         pairs = zip(self.spectrum.vectors, self.tests, strict=True)
         self.rotated = [vectors.T @ self.matrix.take(test, axis=1) for vectors, test in pairs]
 
@@ -99,12 +102,15 @@ class Scale:
         barred = np.flatnonzero(is_among(self.owner, members))
         along = self._along_eigenvectors(column, barred)
         of_barred = along @ self.spectrum.vectors[:, barred].swapaxes(1, 2)
-        predictions = np.empty((len(PENALTIES), len(self.fitted)))
+        predictions = np.empty((len(PENALTIES), self.n_compared))
+        barred_columns = self.matrix[barred, : self.n_compared]
         for fold, test in enumerate(self.tests):
-            predictions[:, test] = along[fold] @ self.rotated[fold] - of_barred[fold] @ self.matrix[barred][:, test]
-        errors = ((predictions - self.matrix[column])[:, self.fitted] ** 2).mean(axis=1)
+            predictions[:, test] = along[fold] @ self.rotated[fold] - of_barred[fold] @ barred_columns[:, test]
+        counted = self.fitted[: self.n_compared]
+        own = self.matrix[column, : self.n_compared]
+        errors = (predictions - own) ** 2 @ counted
         best = int(errors.argmin())
-        if errors[best] > 1 - LEAST_SHARE:
+        if errors[best] >= (1 - LEAST_SHARE) * max(own**2 @ counted, counted.sum()):
             return None
         mean = self.centres[column] + self.spreads[column] * predictions[best]
         coefficients = (self.spectrum.vectors @ along[:, best, :, None])[..., 0]
@@ -131,17 +137,24 @@ class Scale:
         along = vectors[:, None, barred] * (1 / (values[:, None] + self.penalties) - outside)[:, :, None]
         block = along @ vectors[:, None, barred].swapaxes(2, 3) + outside[:, :, None] * np.eye(len(barred))
         own = np.broadcast_to(1.0 * (barred == column)[:, None], (*block.shape[:3], 1))
-        return -(np.linalg.solve(block, own) * along).sum(axis=2)
+        return -(solve(block, own) * along).sum(axis=2)
 
-    def beyond_first_rows(self, coefficients: Floats) -> Floats:
+    def beyond_compared_rows(self, coefficients: Floats) -> Floats:
         start = len(self.fitted)
+        by_fold = combine_columns(self.matrix, coefficients, self.n_compared)
+        of_fitted = np.take_along_axis(by_fold, self.design.fold_of[None, self.n_compared : start], axis=0)[0]
         fold_of = self.design.fold_of[start:]
         predicted = coefficients[fold_of, -1]
         for column in np.flatnonzero(coefficients[:, :-1].any(axis=0)).tolist() if len(fold_of) else ():
             values = self.values(self.numbers[column]) if column in self.numbers else self.design.matrix[column]
             standardized = np.nan_to_num((values[start:] - self.centres[column]) / self.spreads[column])
             predicted += coefficients[fold_of, column] * standardized
-        return predicted
+        return np.append(of_fitted, predicted)
+
+
+def _centre_and_spread(values: Floats) -> tuple[float, float]:
+    known = values[~np.isnan(values)]
+    return (known.mean(), known.std() or 1.0) if len(known) else (0.0, 1.0)
 
 
 def is_positive(values: Floats) -> bool:

@@ -30,15 +30,15 @@ def slow_gains(baseline, evidence, response, half_means):
     rows = models.design.rows
     # The score models must get the very same floats, since rounding can change their choices.
     sign = np.sign(response.y[rows[0]] - response.y.mean())
-    y = sign * (response.y - response.y[rows[0]])
-    y = y[rows] - y.mean()
+    y = sign * (response.y[rows] - response.y[rows[0]])
+    y = y - y.mean()
     weight, (early, late) = baseline.row_weight[rows], sign * half_means[:, rows]
     scored, donor_mean = weight > 0, (early + late) / 2
     part = sign * baseline.by_row(response.predicted(baseline.predictions))[rows] - donor_mean
     margin = min(0.25 + 0.1 * evidence.r_squared + 1.5 * evidence.nonlinear_share, 1)
     centred = np.where(scored, donor_mean - donor_mean[scored].mean(), 0)
-    missed = models.linear(np.where(scored, y - y[scored].mean() - centred, 0), members)
-    for y_model in (models.linear(y, members), models.predict(y, members).values):
+    missed = models.linear(np.where(scored, y - y[scored].mean() - centred, 0), members).values
+    for y_model in (models.linear(y, members).values, models.predict(y, members).values):
         residuals, coefficients = rival(y, [centred, missed, y_model], weight, models.design.folds)
         donor_noise = 2 * margin * coefficients * (early - late) ** 2 / 4
         gain = residuals**2 - (residuals - margin * part) ** 2 - donor_noise

@@ -15,7 +15,7 @@ from cpi_engine.engine.whole_model import through_trees
 from cpi_engine.engine.whole_model.predictor import Donors
 from cpi_engine.kernels.binning import number_bins
 from cpi_engine.kernels.donors import shifted_donors
-from cpi_engine.kernels.regression import combine_columns
+from cpi_engine.kernels.products import combine_columns, cross_products
 from cpi_engine.kernels.terms import add_terms, sum_in_order
 from tests.support import random_forest, seeds
 
@@ -54,16 +54,16 @@ def test_a_shifted_donor_holds_the_rank_of_the_moved_residual(seed):
 
 
 @given(seeds)
-def test_sparse_coefficients_combine_columns_as_a_product_does(seed):
+def test_products_with_a_few_vectors_are_those_of_numpy(seed):
     rng = np.random.default_rng(seed)
-    matrix = rng.normal(size=(6, 1500)).astype(np.float32)
-    coefficients, (start, end) = (
-        rng.normal(size=(3, 6)) * (rng.random((3, 6)) < 0.5),
-        np.sort(rng.integers(1500, size=2)),
-    )
-    np.testing.assert_allclose(
-        combine_columns(matrix, coefficients, start, end), coefficients @ matrix[:, start:end], atol=1e-12
-    )
+    matrix = rng.normal(size=(rng.integers(1, 40), 5000))
+    coefficients = rng.normal(size=(3, len(matrix))) * (rng.random((3, len(matrix))) < rng.random())
+    start, end = np.sort(rng.integers(5000, size=2))
+    for given_matrix in (matrix, matrix.astype(np.float32)):
+        found = combine_columns(given_matrix, coefficients, start, end)
+        np.testing.assert_allclose(found, coefficients @ given_matrix[:, start:end], atol=1e-12)
+    targets = rng.normal(size=(rng.integers(1, 6), 5000))
+    np.testing.assert_allclose(cross_products(matrix, targets), matrix @ targets.T, atol=1e-10)
 
 
 @given(seeds, st.integers(0, 30))

@@ -91,7 +91,7 @@ def test_forward_selection_adds_the_best_column_each_time(seed):
         if left - fit([*chosen, best])[0] <= 2 * np.log(12) * left / (80 - len(chosen)):
             break
         chosen.append(best)
-    of_one_fold = (np.array([part]) for part in (X.T @ X, X.T @ y, y @ y, 80.0))
+    of_one_fold = (np.array([part]) for part in (X.T @ X, (X * X).sum(axis=0), X.T @ y, y @ y, 80.0))
     assert forward_selection(*of_one_fold, np.array([0]), 30)[0] == pytest.approx(fit(chosen)[1])
 
 

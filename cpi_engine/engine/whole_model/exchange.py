@@ -74,7 +74,8 @@ class Exchange:
         rows = self.baseline.rows[block.span]
         donors, unshifted = self._donors(rows)
         replaced = self.predictors[block.fold].predict_replaced(rows, donors)
-        by_unit = [self._changes(block.span, *pair) for pair in zip(replaced, unshifted, strict=True)]
+        unchanged = _Unchanged(self.baseline, block.span, self.counts.n_donors, self.least_move)
+        by_unit = [unchanged.changes(*pair) for pair in zip(replaced, unshifted, strict=True)]
         if (decider := self.deciders[block.fold]) is not None:
             free = Donors(donors.rows[:, :, self.counts.n_donors :], donors.tables)
             for (_, summands), changed in zip(by_unit, _changed_decisions(decider, rows, free), strict=True):
@@ -95,38 +96,51 @@ class Exchange:
         values = {table: np.hstack([moved, moved[:, :n_free] * np.nan]) for table, moved in conditional.values.items()}
         return Donors(draws, conditional.tables, values), unshifted
 
-    def _changes(self, span: slice, without_offset: Floats, donors: Ints) -> tuple[Changes, Summands]:
-        baseline, sample = self.baseline, self.baseline.sample
-        rows, before = baseline.rows[span], baseline.predictions[span]
-        replaced = np.ascontiguousarray(sample.with_offset(rows, without_offset))
-        n_classes = np.array([target.n_outputs for target in sample.targets if target.classes], np.int64)
-        cutoffs = np.concatenate([target.cutoffs or np.ones(target.n_outputs) for target in sample.targets])
-        influence, moved = summarize_draws(before, replaced, donors.shape[1], n_classes, cutoffs, self.least_move)
 
-        def rises(loss: Loss) -> tuple[Floats, Floats, Floats]:
-            if not loss.is_mean:  # it must wait for all rows
-                return np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(donors.shape)
-            losses_before = loss.of_rows(sample, rows, before[:, None])[:, 0]
-            return split_rises(loss.of_rows(sample, rows, replaced), losses_before, moved, donors.shape[1])
+class _Unchanged:
+    """Holds one block's own predictions and their losses, against which those under every unit's draws are held."""
 
-        loss = baseline.loss
-        default = rises(baseline.default_loss)
-        rise, marginal, excess = default if loss is baseline.default_loss else rises(loss)
-        half_means = self._half_means(baseline.without_offset[span], without_offset[:, : donors.shape[1]], moved)
+    def __init__(self, baseline: Baseline, span: slice, n_donors: int, least_move: Floats) -> None:
+        sample = baseline.sample
+        self.baseline, self.n_donors, self.least_move = baseline, n_donors, least_move
+        self.rows, self.before = baseline.rows[span], baseline.predictions[span]
+        self.n_classes = np.array([target.n_outputs for target in sample.targets if target.classes], np.int64)
+        self.cutoffs = np.concatenate([target.cutoffs or np.ones(target.n_outputs) for target in sample.targets])
+        self.losses, self.default_losses = (
+            loss.of_rows(sample, self.rows, self.before[:, None])[:, 0] if loss.is_mean else None
+            for loss in (baseline.loss, baseline.default_loss)
+        )
+        self.predicted = [response.predicted(baseline.without_offset[span])[:, None] for response in baseline.responses]
+        self.halves = np.repeat(np.eye(2), n_donors // 2, axis=0) * 2 / n_donors
+
+    def changes(self, without_offset: Floats, donors: Ints) -> tuple[Changes, Summands]:
+        sample, loss, default_loss = self.baseline.sample, self.baseline.loss, self.baseline.default_loss
+        replaced = np.ascontiguousarray(sample.with_offset(self.rows, without_offset))
+        influence, moved = summarize_draws(
+            self.before, replaced, self.n_donors, self.n_classes, self.cutoffs, self.least_move
+        )
+        default = self._rises(default_loss, self.default_losses, replaced, moved)
+        rise, marginal, excess = default if loss is default_loss else self._rises(loss, self.losses, replaced, moved)
+        half_means = self._half_means(without_offset[:, : self.n_donors], moved)
         kept = slice(0 if loss.is_mean else None)
         changes = Changes(
             rise, default[0], default[1], half_means, loss.kept(sample, replaced[:, kept]).copy(), donors[:, kept]
         )
         return changes, Summands(marginal, influence, moved, donors, excess)
 
-    def _half_means(self, before: Floats, conditional: Floats, moved: Bools) -> Floats:
+    def _rises(
+        self, loss: Loss, losses_before: Floats | None, replaced: Floats, moved: Bools
+    ) -> tuple[Floats, Floats, Floats]:
+        if losses_before is None:  # the loss must wait for all rows
+            return np.zeros(len(moved)), np.zeros(len(moved)), np.zeros((len(moved), self.n_donors))
+        return split_rises(loss.of_rows(self.baseline.sample, self.rows, replaced), losses_before, moved, self.n_donors)
+
+    def _half_means(self, conditional: Floats, moved: Bools) -> Floats:
         """Return rows by responses by two. A row that has not `moved` keeps its prediction to the last digit."""
-        halves = np.repeat(np.eye(2), conditional.shape[1] // 2, axis=0) * 2 / conditional.shape[1]
-        by_response = []
-        for response in self.baseline.responses:
-            unchanged = response.predicted(before)[:, None]
-            by_response.append(unchanged + moved[:, None] * ((response.predicted(conditional) - unchanged) @ halves))
-        return np.stack(by_response, axis=1)
+        means = np.empty((len(moved), len(self.predicted), 2))
+        for index, (response, own) in enumerate(zip(self.baseline.responses, self.predicted, strict=True)):
+            means[:, index] = own + moved[:, None] * ((response.predicted(conditional) - own) @ self.halves)
+        return means
 
 
 def _changed_decisions(decider: Predictor, rows: Ints, free: Donors) -> Iterator[Floats]:

@@ -12,6 +12,8 @@ from cpi_engine.engine.whole_model.predictor import Donors
 
 # The model is given a table of at most this many cells at once.
 MOST_CELLS = 1 << 21
+# A call with an array costs little in itself, and with few rows the model's own arrays stay in the processor's cache.
+MOST_ARRAY_ROWS = 4096
 
 
 class ThroughPredict:
@@ -47,6 +49,8 @@ class ThroughPredict:
     def _predict(self, rows: Ints, donors: dict[int, Ints], values: dict[int, Floats]) -> Floats:
         cells_per_row = (self.table.nnz if is_sparse(self.table) else prod(self.table.shape)) / self.table.shape[0]
         step = max(int(MOST_CELLS / (cells_per_row + 1)), 1)
+        if isinstance(self.table, np.ndarray):
+            step = min(step, MOST_ARRAY_ROWS)
         parts = []
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
