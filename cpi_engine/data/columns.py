@@ -82,6 +82,16 @@ class Columns:
         has_missing = np.isnan(stored[-1:]).any() or (len(stored) < self.n_rows and np.isnan(self.absent[feature]))
         return ranks_from_counts(counts, bool(has_missing)).take(kind)
 
+    def rising_rows(self, feature: int, shuffled: Ints) -> Ints:
+        """List the rows by the feature's rising value, with NaN last. Equal ones stay in the order of `shuffled`."""
+        if self.is_untied[feature]:
+            rising = np.empty(self.n_rows, np.uint32)
+            rising[self.stored_ranks(feature)] = np.arange(self.n_rows, dtype=np.uint32)
+            return rising
+        kind, counts = self.distinct(feature)
+        narrow = kind.astype(np.min_scalar_type(len(counts)))  # which NumPy sorts fastest
+        return shuffled[np.argsort(narrow[shuffled], kind="stable")].astype(np.uint32)
+
     def extreme_rows(self) -> Ints:
         """The rows that hold each feature's first and last value."""
         stored = [(start, end) for start, end in pairwise(self.starts) if start < end]

@@ -48,6 +48,10 @@ class Baseline:
         return np.bincount(self.rows, minlength=self.sample.n_rows)
 
     @cached_property
+    def predicts_rows_in_turn(self) -> bool:
+        return np.array_equal(self.rows, np.arange(self.sample.n_rows))
+
+    @cached_property
     def weight(self) -> Floats:
         """Share each row's weight among its predictions."""
         return self.sample.weight[self.rows] / self.n_predictions[self.rows]
@@ -81,7 +85,9 @@ class Baseline:
         return replace(self, predictions=predictions, without_offset=without_offset, losses=losses)
 
     def by_row(self, by_prediction: Floats) -> Floats:
-        """Return the mean over each row's predictions, or 0."""
+        """Return the mean over each row's predictions, or 0. That may be the very array that was given."""
+        if self.predicts_rows_in_turn:
+            return by_prediction
         return np.bincount(self.rows, by_prediction, self.sample.n_rows) / np.maximum(self.n_predictions, 1)
 
     def mean(self, by_row: Floats) -> float:

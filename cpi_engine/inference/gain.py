@@ -108,9 +108,7 @@ def _gains(others: OtherFeatures, margin: float, problem: LeastSquares, weight: 
         better = others.predict_y(learnable, linear_fit).values
         if not np.array_equal(better, linear_fit.values):
             gains = against(better)
-    by_row = np.empty_like(gains)
-    by_row[0, rows], by_row[1, rows] = gains
-    return by_row
+    return gains.take(models.design.index_of_row, axis=1)
 
 
 def _mean_of(values: Floats, marked: Bools) -> float:

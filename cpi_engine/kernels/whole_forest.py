@@ -3,7 +3,7 @@
 A row goes down its own path once. At a split on a unit, the donors that would go the other way leave it, as a side
 path. So a unit that is not on the path costs nothing, and donors that go together share their work.
 
-Paths wait in a queue and take one step at a time, so that their waits for memory overlap. Each step writes what it may
+Many paths take one step each in turn, so that their waits for memory overlap. Each step writes what it may
 need and then counts it or not, which is cheaper than a branch that the processor cannot foresee.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints, Records
 from cpi_engine.kernels.jit import expanded, in_place
-from cpi_engine.kernels.routing import EVERY_BIN, Listed, find_rising, goes_left, is_split, sent_left
+from cpi_engine.kernels.routing import Listed, find_rising, goes_left, is_split, sent_left
 from cpi_engine.kernels.vectors import LANES, WORD_BITS, add_to_lanes
 
 # A path has its row and unit, the node that it is at, and the set of donors that take it.
@@ -95,7 +95,8 @@ def sum_trees(trees: Trees, counted: Bools, bins: Ints, offered: Offered, step: 
     # Each side path of a row ends in a leaf of its own.
     most_leaves = np.diff(trees.roots, append=len(trees.nodes)).max() // 2 + 1
     most_paths = step * int(min(most_leaves, offered.n_units * offered.n_draws + 1)) + 2
-    own, side, ended = np.empty((3, 1 << most_paths.bit_length()), PATH)
+    side, ended = np.empty((2, most_paths), PATH)
+    own = np.empty(step, PATH)
     leaves = np.empty(step, np.uint32)
     staying = np.zeros((step, offered.n_units), np.uint64)
     all_donors = np.uint32((1 << offered.n_draws) - 1)
@@ -160,31 +161,36 @@ def _follow_own_paths(
 
     `staying` holds the donors that are still with a row. Its upper half is a `stamp`, so that it needs no clearing.
     """
-    last = np.uint64(len(own) - 1)  # the queue is a ring
     n_slots, n_lanes = np.uint64(donor_bins.shape[1]), np.uint64(donor_bins.shape[2])
-    n_taken = n_side = ZERO
-    while n_taken < n_own:
-        row = own[n_taken & last].row
-        split = nodes[own[n_taken & last].node]
-        n_taken += ONE
-        column, low, span, left_child = split.column, split.low, split.span, split.left
-        is_left = np.uint64(goes_left(listed, low, span, bins[row, column]))
-        child = left_child + ONE - is_left
-        leaves[row - start] = child
-        following = own[n_own & last]
-        following.row = row
-        following.node = child
-        n_own += np.uint64(is_split(nodes, child))
-        if owner[column] >= 0:
-            unit = np.uint32(owner[column])
-            left = sent_left(listed, low, span, donor_bins, (row * n_slots + slots[column]) * n_lanes, n_lanes)
-            before = staying[row - start, unit]
-            donors = np.uint32(before | (ZERO - np.uint64(before < stamp))) & all_donors
-            leaving = donors & (left ^ (ZERO - is_left))
-            staying[row - start, unit] = stamp | (donors ^ leaving)
-            path = side[n_side]
-            path.row, path.unit, path.node, path.donors = row, unit, left_child + is_left, leaving
-            n_side += np.uint64(leaving != ZERO)
+    n_side = ZERO
+    while n_own:
+        n_at_splits = ZERO
+        for index in range(n_own):
+            row = own[index].row
+            split = nodes[own[index].node]
+            column, low, span, left_child = split.column, split.low, split.span, split.left
+            is_left = np.uint64(goes_left(listed, low, span, bins[row, column]))
+            child = left_child + ONE - is_left
+            own[index].node = child
+            n_at_splits += np.uint64(is_split(nodes, child))
+            if owner[column] >= 0:
+                unit = np.uint32(owner[column])
+                left = sent_left(listed, low, span, donor_bins, (row * n_slots + slots[column]) * n_lanes, n_lanes)
+                before = staying[row - start, unit]
+                donors = np.uint32(before | (ZERO - np.uint64(before < stamp))) & all_donors
+                leaving = donors & (left ^ (ZERO - is_left))
+                staying[row - start, unit] = stamp | (donors ^ leaving)
+                path = side[n_side]
+                path.row, path.unit, path.node, path.donors = row, unit, left_child + is_left, leaving
+                n_side += np.uint64(leaving != ZERO)
+        if n_at_splits < 0.75 * n_own:  # until then, the idle steps of paths in leaves cost less than dropping them
+            n_kept = ZERO
+            for index in range(n_own):
+                row, node = own[index].row, own[index].node
+                leaves[row - start] = node
+                own[n_kept] = own[index]
+                n_kept += np.uint64(is_split(nodes, node))
+            n_own = n_kept
     return n_side
 
 
@@ -194,28 +200,32 @@ def _follow_side_paths(
     side: Records, n_side: Any, ended: Records,
 ) -> np.uint64:  # fmt: skip
     """Take the `side` paths down to leaves, put them in `ended`, and return how many there are."""
-    last = np.uint64(len(side) - 1)
     n_slots, n_lanes = np.uint64(donor_bins.shape[1]), np.uint64(donor_bins.shape[2])
-    n_taken = n_ended = ZERO
-    while n_taken < n_side:
-        path = side[n_taken & last]
-        n_taken += ONE
-        row, unit, node, donors = path.row, path.unit, path.node, path.donors
-        split = nodes[node]
-        column, low, span, left_child = split.column, split.low, split.span, split.left
-        is_leaf = np.uint64(span == EVERY_BIN)
-        is_left = goes_left(listed, low, span, bins[row, column])
-        path = ended[n_ended]
-        path.row, path.unit, path.node, path.donors = row, unit, node, donors
-        n_ended += is_leaf
-        if owner[column] == unit:
-            left = donors & sent_left(listed, low, span, donor_bins, (row * n_slots + slots[column]) * n_lanes, n_lanes)
-            is_left = left != 0
-            path = side[n_side & last]
-            path.row, path.unit, path.node, path.donors = row, unit, left_child + 1, donors ^ left
-            n_side += np.uint64(is_left & (left != donors))
-            donors = np.uint32(left) if is_left else donors
-        path = side[n_side & last]
-        path.row, path.unit, path.node, path.donors = row, unit, left_child + np.uint32(not is_left), donors
-        n_side += ONE - is_leaf
+    n_ended = ZERO
+    while n_side:
+        n_all = n_side
+        for index in range(n_side):
+            path = side[index]
+            row = path.row
+            split = nodes[path.node]
+            column, low, span, left_child = split.column, split.low, split.span, split.left
+            is_left = goes_left(listed, low, span, bins[row, column])
+            if owner[column] == path.unit:
+                donors = path.donors
+                first = (row * n_slots + slots[column]) * n_lanes
+                left = donors & sent_left(listed, low, span, donor_bins, first, n_lanes)
+                is_left = left != 0
+                path.donors = left if is_left else donors
+                fork = side[n_all]
+                fork.row, fork.unit, fork.node, fork.donors = row, path.unit, left_child + 1, donors ^ left
+                n_all += np.uint64(is_left & (left != donors))
+            path.node = left_child + np.uint32(not is_left)
+        # This has a loop of its own, since many processors hold back every load until earlier stores know their place.
+        n_side = ZERO
+        for index in range(n_all):
+            goes_on = np.uint64(is_split(nodes, side[index].node))
+            ended[n_ended] = side[index]
+            side[n_side] = side[index]
+            n_side += goes_on
+            n_ended += ONE - goes_on
     return n_ended

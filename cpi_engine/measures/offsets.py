@@ -132,12 +132,15 @@ def without_start(prediction: Prediction, offset: Offset, level: float = 0.0) ->
     return replace(prediction, model=model, own=own and replace(own, adjusted=shifted))
 
 
-def signs_of_missing_offset(model: Model, y: Any, weight: Floats) -> list[Note]:
-    """Hold the level of a fitted model's predictions against y, if it does not record whether it had an offset."""
+def signs_of_missing_offset(model: Model, y: Any, weight: Floats, prediction: Prediction | None = None) -> list[Note]:
+    """Hold the level of a fitted model's predictions against y, if it does not record whether it had an offset.
+
+    The model's plain `prediction` saves work, if it is at hand.
+    """
     if model.objective.has_offset is not None:
         return []
     with suppress(CPIError):  # it is not fitted
-        prediction = prediction_of(model, y, Asked())
+        prediction = prediction or prediction_of(model, y, Asked())
         target, *others = prediction.targets
         if not (others or target.score or target.quantile or target.n_outputs > 2):
             rows = _tried(len(weight))

@@ -153,10 +153,12 @@ def _asked(y: Any, labels: RowLabels, options: ExplainOptions) -> Asked:
 def _as_it_is(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) -> tuple[_Rows, Loss, list[Fold]]:
     asked = _asked(y, labels, options)
     asked = replace(asked, as_numbers=asked.as_numbers or (has_offset(labels) and model.objective.link == "exp"))
-    loss, (prediction,) = _with_loss([prediction_of(model, y, asked)], model, labels, options)
+    own = prediction_of(model, y, asked)
+    loss, (prediction,) = _with_loss([own], model, labels, options)
     if options.rows != "held_out":
         require_bags(prediction)
-    rows = _with_offset(_describe(model, prediction.targets, y, labels, options), model, y, labels, prediction)
+    rows = _describe(model, prediction.targets, y, labels, options)
+    rows = _with_offset(rows, model, y, labels, prediction, own if asked == Asked() else None)
     prediction = as_fitted(prediction, rows.sample, is_exposure=labels.offset is None)
     if options.rows == "held_out":
         fold = on_new_rows(prediction, y, np.arange(rows.sample.n_rows), check=True)
@@ -168,10 +170,12 @@ def _as_it_is(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) 
     return rows, loss, [out_of_bag(prediction, y, rows.structure)]
 
 
-def _with_offset(rows: _Rows, model: Model, y: Any, labels: RowLabels, prediction: Prediction | None) -> _Rows:
+def _with_offset(
+    rows: _Rows, model: Model, y: Any, labels: RowLabels, prediction: Prediction | None, plain: Prediction | None = None
+) -> _Rows:
     offset, notes = offset_of(model, rows.sample, labels, prediction)
     if offset is None:
-        notes = signs_of_missing_offset(model, y, rows.sample.weight)
+        notes = signs_of_missing_offset(model, y, rows.sample.weight, plain)
     return rows._replace(sample=replace(rows.sample, offset=offset), notes=[*rows.notes, *notes])
 
 

@@ -28,15 +28,14 @@ class RankShift:
     """This shift works on normal scores, so that every value is an observed one."""
 
     def __init__(self, design: Design, score: ColumnScore, normal: Floats) -> None:
-        known = ~np.isnan(normal)
         # The coded column is the normal score, standardized.
-        slope = np.ptp(normal[known]) / np.ptp(score.values[known])
-        mean = normal[known][0] + slope * (
-            (np.zeros(len(normal)) if score.mean is None else score.mean) - score.values[known][0]
-        )
-        self.by_row = np.empty((len(mean), 3), np.float32)
-        self.by_row[design.rows] = np.column_stack([normal - mean, mean, _spread(score)])
-        self.rising = design.rows[np.argsort(normal)[: known.sum()]].astype(np.uint32)
+        low, high = np.nanargmin(normal), np.nanargmax(normal)
+        slope = (normal[high] - normal[low]) / (score.values[high] - score.values[low])
+        mean = normal[low] + slope * ((0 if score.mean is None else score.mean) - score.values[low])
+        in_design = np.empty((len(normal), 3), np.float32)
+        in_design[:, 0], in_design[:, 1], in_design[:, 2] = normal - mean, mean, _spread(score)
+        self.by_row = in_design.take(design.index_of_row, axis=0)
+        self.rising = design.rising_rows(score.feature)[: np.count_nonzero(~np.isnan(normal))]
 
     def apply(self, rows: Ints, donors: Ints) -> Shifted:
         """Shift the donors' values. A missing one stays as it is."""
@@ -50,7 +49,7 @@ class ValueShift:
         self.is_log = fit.scale.is_log
         self.is_continuous = design.is_continuous(score.feature)
         self.is_whole = not np.nan_to_num(design.values(score.feature) % 1).any()
-        in_sample = np.argsort(design.rows)
+        in_sample = design.index_of_row
         self.mean = fit.mean[in_sample]
         self.residual = (fit.values - fit.mean)[in_sample]
         self.spread = _spread(score)[in_sample]

@@ -37,8 +37,8 @@ class Design:
 
     Attributes
     ----------
-    rows
-        The sample's row behind each row of the design.
+    rows, index_of_row
+        The sample's row behind each row of the design, and the other way round.
     features
         The predictors: the first `MOST_COLUMNS` candidates.
     matrix, owner
@@ -59,7 +59,7 @@ class Design:
         self.parts = structure.parts(N_FOLDS)[self.rows]
         self.groupings = [sets[self.rows] for sets in structure.groupings]
         self.is_ordered = structure.times is not None
-        design_index = np.argsort(self.rows)
+        self.index_of_row = design_index = np.argsort(self.rows)
         self.folds = [self._fold(design_index[train], design_index[test]) for train, test in structure.splits(N_FOLDS)]
         self.fold_of = np.empty(len(design_index), np.uint8)
         for index, fold in enumerate(self.folds):
@@ -127,6 +127,10 @@ class Design:
     @cached_property
     def _normal_quantiles(self) -> Floats:
         return ndtri((np.arange(len(self.rows)) + 0.5) / len(self.rows))
+
+    def rising_rows(self, feature: int) -> Ints:
+        """List the sample's rows by the feature's rising value, with the missing ones last."""
+        return self._sample.columns.rising_rows(feature, self.rows)
 
     def by_frequency(self, feature: int) -> Ints:
         """Number the levels from the most frequent, so that libraries that order labels differently get the same.

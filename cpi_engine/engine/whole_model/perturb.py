@@ -17,7 +17,7 @@ from cpi_engine.losses import Loss
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
 
 # How many numbers are held at once: for all rows of a batch of units, and while one block is predicted.
-BATCH_NUMBERS, BLOCK_NUMBERS = 1 << 24, 1 << 21
+BATCH_NUMBERS, BLOCK_NUMBERS = 1 << 25, 1 << 21
 # A block should have rows enough to be worth a call of the model.
 FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 256, 2048
 # A change of less than this share of the predictions' spread is rounding.
@@ -57,8 +57,9 @@ def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[E
         for (block, some), by_unit in zip(tasks, workers.map(exchange.changes_of_some, tasks, "rows"), strict=True):
             for total, of_unit in zip(totals[some], by_unit, strict=True):
                 total.add(block.span, *of_unit)
-    # Each total is dropped as soon as its evidence is made.
-    return [totals.pop(0).evidence(unit, donors) for unit, donors in zip(units, conditional, strict=True)]
+    del exchange
+    # Each unit's total and donors are dropped as soon as its evidence is made.
+    return [totals.pop(0).evidence(unit, conditional.pop(0)) for unit in units]
 
 
 def _leaders(baseline: Baseline, unit: Unit) -> Ints | None:
@@ -86,6 +87,8 @@ class _Total:
         weight = self.baseline.weight
         if self.changes is None:
             self.changes = Changes._make(np.empty((len(weight), *part.shape[1:]), part.dtype) for part in changes)
+            if changes.default_rise is changes.rise:
+                self.changes = self.changes._replace(default_rise=self.changes.rise)
         for whole, part in zip(self.changes, changes, strict=True):
             whole[span] = part
         self.influence += float(weight[span] @ summands.influence)

@@ -48,10 +48,7 @@ def has_peaks_at_rows(predictor: Predictor, sample: Sample, structure: RowStruct
 
 
 def _ranking(sample: Sample, structure: RowStructure, feature: int, rows: Ints) -> Ranking:
-    kind, counts = sample.columns.distinct(feature)
-    rising = structure.shuffled[
-        np.argsort(kind[structure.shuffled].astype(np.min_scalar_type(len(counts))), kind="stable")
-    ].astype(np.uint32)
+    rising = sample.columns.rising_rows(feature, structure.shuffled)
     place = np.empty(len(rising), np.uint32)
     place[rising] = np.arange(len(rising))
     n_known = np.count_nonzero(~np.isnan(sample.columns.dense(feature)))

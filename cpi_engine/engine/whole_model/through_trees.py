@@ -16,7 +16,7 @@ from cpi_engine.schema import BinnedForest, Forest, from_sums, output_groups, tr
 
 # A tree takes a row for every few of its nodes in one go. With fewer rows the processor's cache loses the tree, and
 # with more it loses the rows' sums.
-NODES_PER_ROW, FEWEST_ROWS, MOST_ROWS = 4, 32, 512
+NODES_PER_ROW, FEWEST_ROWS, MOST_ROWS = 4, 64, 512
 
 
 class ThroughTrees:
