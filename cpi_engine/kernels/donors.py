@@ -59,7 +59,7 @@ def _shift(
         rank = np.int32((cdf[knot] + (place - knot) * (cdf[knot + np.uint32(1)] - cdf[knot])) * len(rising))
         shifted[at] = rank if rank < last else last
     for at in range(len(scores)):
-        shifted[at] = donors[at] if math.isnan(scores[at]) else rising[shifted[at]]
+        shifted[at] = rising[shifted[at]] if scores[at] == scores[at] else donors[at]  # NaN equals nothing
 
 
 @inlined

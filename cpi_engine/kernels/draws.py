@@ -1,4 +1,4 @@
-"""From a row's predictions under each draw to the few numbers that are kept of them.
+"""How far a row's predictions move under its draws.
 
 Each row has its `n_donors` conditional draws first, and then its free ones.
 """
@@ -70,38 +70,3 @@ def _decision(shares: Floats, cutoffs: Floats, start: int, end: int) -> int:
         if shares[index] * cutoffs[best] > shares[best] * cutoffs[index] + 1e-12:
             best = index
     return best
-
-
-def split_rises(after: Floats, before: Floats, moved: Bools, n_donors: int) -> tuple[Floats, Floats, Floats]:
-    """Return the mean rise over the conditional draws and over the free ones, and each conditional draw's excess over
-    that mean. `after` holds the losses, rows by draws. A row that has not `moved` has no rise."""
-    rise, marginal = np.zeros((2, len(after)))
-    excess = np.zeros((len(after), n_donors))
-    _split_rises(after, before, moved, rise, marginal, excess)
-    return rise, marginal, excess
-
-
-@in_place
-def _split_rises(after: Floats, before: Floats, moved: Bools, rise: Floats, marginal: Floats, excess: Floats) -> None:
-    n_draws, n_donors = after.shape[1], excess.shape[1]
-    for row in range(len(after)):
-        if moved[row]:
-            conditional = free = 0.0
-            for draw in range(n_donors):
-                conditional += after[row, draw] - before[row]
-            for draw in range(n_donors, n_draws):
-                free += after[row, draw] - before[row]
-            rise[row] = conditional / n_donors
-            marginal[row] = free / (n_draws - n_donors)
-            for draw in range(n_donors):
-                excess[row, draw] = after[row, draw] - before[row] - conditional / n_donors
-
-
-@in_place
-def add_excess(by_row: Floats, by_draw: Floats, donors: Ints, excess: Floats, weight: Floats) -> None:
-    """Add the weighted `excess`, rows by draws, by the row of its donor and by its draw."""
-    for row in range(len(weight)):
-        share = weight[row] / len(by_draw)
-        for draw in range(len(by_draw)):
-            by_draw[draw] += weight[row] * excess[row, draw]
-            by_row[donors[row, draw]] += share * excess[row, draw]

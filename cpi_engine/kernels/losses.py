@@ -3,26 +3,34 @@
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.kernels.jit import kernel
+from cpi_engine.kernels.jit import in_place, kernel
 
 
-@kernel
 def distances(y: Floats, predictions: Floats, squared: bool, rows: Ints, leaves: Ints) -> Floats:
     """Return the squared or absolute error of each row in the matching leaf."""
     losses = np.empty(len(rows))
-    for index, row in enumerate(rows):
-        error = y[row] - predictions[leaves[index]]
-        losses[index] = error * error if squared else abs(error)
+    _distances(y, predictions, squared, rows, leaves, losses)
     return losses
 
 
-@kernel
+@in_place
+def _distances(y: Floats, predictions: Floats, squared: bool, rows: Ints, leaves: Ints, losses: Floats) -> None:
+    for index in range(len(rows)):
+        error = y[rows[index]] - predictions[leaves[index]]
+        losses[index] = error * error if squared else abs(error)
+
+
 def look_up(classes: Ints, table: Floats, rows: Ints, leaves: Ints) -> Floats:
     """Return the loss of each row in the matching leaf, from a table of leaves by true classes."""
     losses = np.empty(len(rows))
-    for index, row in enumerate(rows):
-        losses[index] = table[leaves[index], classes[row]]
+    _look_up(classes, table, rows, leaves, losses)
     return losses
+
+
+@in_place
+def _look_up(classes: Ints, table: Floats, rows: Ints, leaves: Ints, losses: Floats) -> None:
+    for index in range(len(rows)):
+        losses[index] = table[leaves[index], classes[rows[index]]]
 
 
 @kernel

@@ -129,27 +129,28 @@ def route(nodes: Records, listed: Listed, bins: Ints) -> Ints:
     """Return every row's leaf."""
     leaves = np.zeros(bins.shape[1], np.uint32)
     if len(nodes) > 1:
-        _route(nodes, listed, bins, np.empty(BLOCK, np.uint32), leaves)
+        _route(nodes, listed, bins, np.arange(len(leaves), dtype=np.uint32), leaves)
     return leaves
 
 
 @in_place
-def _route(nodes: Records, listed: Listed, bins: Ints, active: Ints, leaves: Ints) -> None:
-    for start in range(0, len(leaves), BLOCK):
-        n_active = np.uint64(0)
-        for first_row in range(start, min(start + BLOCK, len(leaves))):
-            active[n_active] = first_row
-            n_active += np.uint64(1)
-        while n_active:
-            n_left = np.uint64(0)
-            for index in range(n_active):
-                row = active[index]
-                split = nodes[leaves[row]]
-                child = split.left + np.uint64(not goes_left(listed, split.low, split.span, bins[split.column, row]))
-                leaves[row] = child
-                active[n_left] = row
-                n_left += np.uint64(is_split(nodes, child))
-            n_active = n_left
+def _route(nodes: Records, listed: Listed, bins: Ints, rows: Ints, leaves: Ints) -> None:
+    """Take a block of rows down together, as `descend` does. Those that have arrived leave the block."""
+    for first in range(0, len(rows), BLOCK):
+        start = np.uint64(first)
+        end = np.uint64(first + BLOCK if first + BLOCK < len(rows) else len(rows))
+        while end > start:
+            for _ in range(2):
+                for index in range(start, end):
+                    row = rows[index]
+                    split = nodes[leaves[row]]
+                    is_left = goes_left(listed, split.low, split.span, bins[split.column, row])
+                    leaves[row] = split.left + np.uint32(not is_left)
+            kept = start
+            for index in range(start, end):
+                row = rows[kept] = rows[index]
+                kept += np.uint64(is_split(nodes, leaves[row]))
+            end = kept
 
 
 @kernel

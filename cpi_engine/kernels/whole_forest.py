@@ -39,13 +39,13 @@ class StoredBins(NamedTuple):
     """The bins of all rows are stored column by column, densely or sparsely.
 
     Column c has the entries `starts[c]` to `ends[c] - 1` of `bins`. If these are fewer than `n_rows`, they are those of
-    the rising `rows`, and its other rows have the bin `absent[c]`.
+    the rising `rows`, and its other rows have the bin `absent[c]`. A dense table has None for its `rows`.
     """
 
     n_rows: int
     starts: Ints
     ends: Ints
-    rows: Ints
+    rows: Ints | None
     bins: Ints
     absent: Ints
 
@@ -66,7 +66,7 @@ class Offered(NamedTuple):
 
 @in_place
 def gather_bins(
-    n_rows: int, starts: Ints, ends: Ints, stored_rows: Ints, stored_bins: Ints, absent: Ints,
+    n_rows: int, starts: Ints, ends: Ints, stored_rows: Ints | None, stored_bins: Ints, absent: Ints,
     columns: Ints, tables: Ints, rows: Ints, gathered: Ints,
 ) -> None:  # fmt: skip
     """Look up the bins of given rows, into `gathered`, which is rows by columns by at least the draws.
@@ -80,8 +80,11 @@ def gather_bins(
         for index in range(rows.shape[1]):
             for draw in range(rows.shape[2]):
                 row = rows[table, index, draw]
-                entry = start + row if end - start == n_rows else find_rising(stored_rows, start, end, row)
-                gathered[index, slot, draw] = absent[columns[slot]] if entry < 0 else stored_bins[entry]
+                entry = start + row
+                if stored_rows is not None:  # noqa: SIM102  numba drops the branch only in this form
+                    if end - start < n_rows:
+                        entry = find_rising(stored_rows, start, end, row)
+                gathered[index, slot, draw] = absent[columns[slot]] if entry < 0 else stored_bins[np.uint64(entry)]
 
 
 def sum_trees(trees: Trees, counted: Bools, bins: Ints, offered: Offered, step: int) -> tuple[Floats, Floats]:
@@ -100,20 +103,24 @@ def sum_trees(trees: Trees, counted: Bools, bins: Ints, offered: Offered, step: 
     leaves = np.empty(step, np.uint32)
     staying = np.zeros((step, offered.n_units), np.uint64)
     all_donors = np.uint32((1 << offered.n_draws) - 1)
-    _sum_trees(*trees, counted, bins, *offered[:3], all_donors, own, side, ended, leaves, staying, sums, changes)
+    borders = np.append(np.arange(0, n_rows, step), n_rows).astype(np.uint64)
+    _sum_trees(
+        *trees, counted, bins, offered.bins, offered.slots, offered.owner, all_donors, borders,
+        own, side, ended, leaves, staying, sums, changes,
+    )  # fmt: skip
     return sums, changes[..., : offered.n_draws]
 
 
 @in_place
 def _sum_trees(
     nodes: Records, listed: Listed, roots: Ints, values: Floats, places: Ints, counted: Bools, bins: Ints,
-    donor_bins: Ints, slots: Ints, owner: Ints, all_donors: Any,
+    donor_bins: Ints, slots: Ints, owner: Ints, all_donors: Any, borders: Ints,
     own: Records, side: Records, ended: Records, leaves: Ints, staying: Ints, sums: Floats, changes: Floats,
 ) -> None:  # fmt: skip
-    n_rows, n_units, n_sums, n_lanes = changes.shape
+    _, n_units, n_sums, n_lanes = changes.shape
     stamp = ZERO
-    for start in range(ZERO, np.uint64(n_rows), np.uint64(len(leaves))):
-        end = min(start + np.uint64(len(leaves)), np.uint64(n_rows))
+    for part in range(len(borders) - 1):
+        start, end = borders[part], borders[part + 1]
         for tree in range(len(roots)):
             n_own = ZERO
             for row in range(start, end):

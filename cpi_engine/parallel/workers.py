@@ -3,7 +3,9 @@
 import math
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -48,18 +50,22 @@ class Workers:
             from cpi_engine.parallel.cluster import map_on_cluster
 
             results = map_on_cluster(client, function, items)
-        elif self._uses_joblib():
-            import joblib
-
-            calls = (joblib.delayed(function)(item) for item in items)
-            if client is not None:
-                pool = joblib.Parallel(self.n_jobs or -1, backend="threading", return_as="generator")
-                results = _closing_quietly(pool(calls))
-            elif joblib.effective_n_jobs(self.n_jobs) > 1 and not _backend().supports_return_generator:
-                results = iter(joblib.Parallel(self.n_jobs)(calls))
-            elif joblib.effective_n_jobs(self.n_jobs) > 1:
-                results = _closing_quietly(joblib.Parallel(self.n_jobs, prefer="threads", return_as="generator")(calls))
+        elif client is not None:
+            results = _on_threads(function, items, _n_threads(self.n_jobs or -1))
+        elif self._count() > 1:
+            results = self._as_joblib_is_set(function, items)
         return self._with_progress(results, len(items), what)
+
+    def _as_joblib_is_set(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        import joblib
+
+        backend = joblib.parallel.get_active_backend(prefer="threads")[0]
+        if getattr(backend, "uses_threads", False):
+            return _on_threads(function, items, self._count())
+        calls = (joblib.delayed(function)(item) for item in items)
+        if not backend.supports_return_generator:
+            return iter(joblib.Parallel(self.n_jobs)(calls))
+        return _closing_quietly(joblib.Parallel(self.n_jobs, return_as="generator")(calls))
 
     @contextmanager
     def hosting(self, functions: Sequence[Callable[..., Any]]) -> Iterator[tuple[list[Callable[..., Any]], "Workers"]]:
@@ -109,6 +115,37 @@ class Workers:
         from tqdm import tqdm
 
         return tqdm(results, what, total, delay=0 if self.progress else PATIENCE_SECONDS)
+
+
+def _on_threads(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> Iterator[Result]:
+    """Keep the threads a few items ahead.
+
+    joblib would sleep for 10 ms whenever a result is not yet there. An executor's threads would hold up the exit.
+    """
+    from multiprocessing.pool import ThreadPool
+
+    def settle(future: Future[Result], item: Item) -> None:
+        try:
+            future.set_result(function(item))
+        except BaseException as error:
+            future.set_exception(error)
+
+    waiting = deque[Future[Result]]()
+    with ThreadPool(max(min(n_threads, len(items)), 1)) as pool:
+        for item in items:
+            waiting.append(Future())
+            pool.apply_async(settle, (waiting[-1], item))
+            if len(waiting) > TASKS_PER_WORKER * n_threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _n_threads(n_jobs: int) -> int:
+    """Count this machine's threads as joblib does, for which -1 means one for each core."""
+    import joblib
+
+    return n_jobs if n_jobs > 0 else max(int(joblib.cpu_count()) + 1 + n_jobs, 1)
 
 
 def _with_configuration(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -55,4 +55,5 @@ class BinnedForest:
             by_rank = self.bins_of(column, np.append(columns.values[stored], columns.absent[feature]))
             bins[stored], absent[column] = by_rank.take(columns.ranks[stored]), by_rank[-1]
         starts, ends = columns.starts[features], columns.starts[features + 1]
-        return StoredBins(columns.n_rows, starts, ends, columns.rows, bins, absent)
+        is_dense = (ends - starts == columns.n_rows).all()
+        return StoredBins(columns.n_rows, starts, ends, None if is_dense else columns.rows, bins, absent)

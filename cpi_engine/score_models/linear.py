@@ -44,7 +44,7 @@ class LinearModels:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.blocks = TrainingBlocks(design)
-        self.columns = design.matrix.take(self.blocks.rows, axis=1).astype(np.float64)
+        self.columns = design.matrix.take(self.blocks.rows, axis=1).astype(np.float64, order="F")  # block by block
         self.n_train = np.array([len(fold.train) for fold in design.folds], np.float64)
         place = np.arange(len(design.rows))
         n_together = np.minimum(len(place) - place // MOST_FITTED * MOST_FITTED, MOST_FITTED)

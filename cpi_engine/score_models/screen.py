@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import is_two_valued
 from cpi_engine.kernels.regression import explained_by_sets
 from cpi_engine.score_models.design import Design, is_among
@@ -17,7 +17,7 @@ FALSE_ALARMS = 0.01
 LARGE_TABLE, DOUBT = 80_000, 0.05
 # What this many rows cannot show is too small to matter.
 MOST_SCREENED = 4000
-MOST_TESTED = 128
+MOST_TESTED = 40  # of the columns, and of the features with levels
 MOST_PAIRED = 16  # columns whose products are tested
 # Where the coarse bins of a normal score end.
 EDGES = np.array([-1.5, -0.9, -0.4, 0, 0.4, 0.9, 1.5])
@@ -77,7 +77,7 @@ class Screen:
             return None
         inflation = design.design_effect(residuals, rows)
         residuals -= residuals.mean()
-        p_values = self._p_values(rows, residuals / spread, inflation)
+        p_values = self._p_values(rows, residuals / spread, inflation, usable)
         n_columns = len(design.owner)
         alpha = level / usable.sum()
         columns = np.argsort(p_values[:, :n_columns].min(axis=0), kind="stable")
@@ -92,14 +92,17 @@ class Screen:
         differing = by_level[usable[by_level] & (p_values[0, by_level] < alpha)]
         return CandidatePredictors(columns, self.owner[differing].tolist())
 
-    def _p_values(self, rows: Ints, residuals: Floats, inflation: float) -> Floats:
+    def _p_values(self, rows: Ints, residuals: Floats, inflation: float, usable: Bools) -> Floats:
         """Run an analysis of variance for each grouping. Return the p-values for the residuals and for their sizes."""
         n_sets, *between = explained_by_sets(self.table, self.first, rows, residuals)
         within = len(rows) * np.array([[1], [np.abs(residuals).var()]]) - between
         n_free, n_left = np.maximum(n_sets - 1, 1), np.maximum(len(rows) - n_sets, 1)
         ratio = np.maximum(between, 0) / n_free / (np.maximum(within, 1e-6 * len(rows)) / n_left) / inflation
         # Of very many groupings, only those with the largest excess are worth the time of a p-value.
-        largest = np.argsort((1 - ratio.max(axis=0)) * np.sqrt(n_free))[:MOST_TESTED]
+        order = np.argsort((1 - ratio.max(axis=0)) * np.sqrt(n_free))
+        order = order[usable[order]]
+        is_column = order < len(self.design.owner)
+        largest = np.concatenate([order[is_column][:MOST_TESTED], order[~is_column][:MOST_TESTED]])
         n_free, n_left, ratio = n_free[largest], n_left[largest], ratio[:, largest]
         p_values = np.ones((2, len(n_sets)))
         # The second term ranks those whose p-value is too small for a float.

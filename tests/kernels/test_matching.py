@@ -63,7 +63,7 @@ def test_a_boosted_tree_takes_the_best_cut_at_every_node(seed):
         ]
         nodes = [side for sides in best for side in sides]
     workspace, left = boosting.workspace_for(table, 6), residuals.copy()
-    boosting.add_tree(table, left, np.arange(90, dtype=np.uint32), 90, *workspace)
+    boosting.add_tree(table, left, np.arange(90, dtype=np.uint32), 90, workspace)
     assert {tuple(workspace.reached == leaf) for leaf in workspace.reached} == set(map(tuple, nodes))
     steps = sum(node * residuals[node].sum() / (node.sum() + boosting.DAMPING) for node in nodes)
     np.testing.assert_allclose(left, residuals - boosting.LEARNING_RATE * steps)

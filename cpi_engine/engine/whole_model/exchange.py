@@ -12,8 +12,9 @@ from cpi_engine.engine.whole_model.baseline import Block
 from cpi_engine.engine.whole_model.conditional_donors import conditional_donors
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor
 from cpi_engine.engine.whole_model.problem import DrawCounts
+from cpi_engine.engine.whole_model.rises import Rises, split_rises
 from cpi_engine.inference import Baseline
-from cpi_engine.kernels.draws import split_rises, summarize_draws
+from cpi_engine.kernels.draws import summarize_draws
 from cpi_engine.losses import Loss
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
 
@@ -36,7 +37,7 @@ class Changes(NamedTuple):
 class Summands(NamedTuple):
     """Holds what is needed only as a sum over predictions.
 
-    `donors` and `excess` have a column for each conditional draw: its donor, and how far its rise lies above the mean.
+    `donors` is rows by conditional draws, and `excess` is as in `Rises`.
     """
 
     marginal: Floats
@@ -110,8 +111,7 @@ class _Unchanged:
             loss.of_rows(sample, self.rows, self.before[:, None])[:, 0] if loss.is_mean else None
             for loss in (baseline.loss, baseline.default_loss)
         )
-        self.predicted = [response.predicted(baseline.without_offset[span])[:, None] for response in baseline.responses]
-        self.halves = np.repeat(np.eye(2), n_donors // 2, axis=0) * 2 / n_donors
+        self.predicted = [response.predicted(baseline.without_offset[span]) for response in baseline.responses]
 
     def changes(self, without_offset: Floats, donors: Ints) -> tuple[Changes, Summands]:
         sample, loss, default_loss = self.baseline.sample, self.baseline.loss, self.baseline.default_loss
@@ -124,23 +124,27 @@ class _Unchanged:
         half_means = self._half_means(without_offset[:, : self.n_donors], moved)
         kept = slice(0 if loss.is_mean else None)
         changes = Changes(
-            rise, default[0], default[1], half_means, loss.kept(sample, replaced[:, kept]).copy(), donors[:, kept]
+            rise,
+            default.conditional,
+            default.free,
+            half_means,
+            loss.kept(sample, replaced[:, kept]).copy(),
+            donors[:, kept],
         )
         return changes, Summands(marginal, influence, moved, donors, excess)
 
-    def _rises(
-        self, loss: Loss, losses_before: Floats | None, replaced: Floats, moved: Bools
-    ) -> tuple[Floats, Floats, Floats]:
+    def _rises(self, loss: Loss, losses_before: Floats | None, replaced: Floats, moved: Bools) -> Rises:
         if losses_before is None:  # the loss must wait for all rows
-            return np.zeros(len(moved)), np.zeros(len(moved)), np.zeros((len(moved), self.n_donors))
+            return Rises(np.zeros(len(moved)), np.zeros(len(moved)), np.zeros((self.n_donors, len(moved))))
         return split_rises(loss.of_rows(self.baseline.sample, self.rows, replaced), losses_before, moved, self.n_donors)
 
     def _half_means(self, conditional: Floats, moved: Bools) -> Floats:
         """Return rows by responses by two. A row that has not `moved` keeps its prediction to the last digit."""
-        means = np.empty((len(moved), len(self.predicted), 2))
-        for index, (response, own) in enumerate(zip(self.baseline.responses, self.predicted, strict=True)):
-            means[:, index] = own + moved[:, None] * ((response.predicted(conditional) - own) @ self.halves)
-        return means
+        means = np.empty((len(self.predicted), 2, len(moved)))
+        for of_response, response, own in zip(means, self.baseline.responses, self.predicted, strict=True):
+            changes = np.subtract(response.predicted(conditional).T, own, order="C")
+            of_response[:] = own + changes.reshape(2, -1, len(moved)).sum(axis=1) * (moved * 2 / self.n_donors)
+        return means.transpose(2, 0, 1)
 
 
 def _changed_decisions(decider: Predictor, rows: Ints, free: Donors) -> Iterator[Floats]:

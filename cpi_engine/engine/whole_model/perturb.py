@@ -11,8 +11,8 @@ from cpi_engine.engine.whole_model.baseline import blocks_of
 from cpi_engine.engine.whole_model.exchange import Changes, Exchange, Summands
 from cpi_engine.engine.whole_model.predictor import hosted
 from cpi_engine.engine.whole_model.problem import Problem
+from cpi_engine.engine.whole_model.rises import Rises, split_rises
 from cpi_engine.inference import Baseline, Draws, Evidence
-from cpi_engine.kernels.draws import add_excess, split_rises
 from cpi_engine.losses import Loss
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
 
@@ -86,7 +86,7 @@ class _Total:
     def add(self, span: slice, changes: Changes, summands: Summands) -> None:
         weight = self.baseline.weight
         if self.changes is None:
-            self.changes = Changes._make(np.empty((len(weight), *part.shape[1:]), part.dtype) for part in changes)
+            self.changes = Changes._make(np.empty_like(part, shape=(len(weight), *part.shape[1:])) for part in changes)
             if changes.default_rise is changes.rise:
                 self.changes = self.changes._replace(default_rise=self.changes.rise)
         for whole, part in zip(self.changes, changes, strict=True):
@@ -95,7 +95,12 @@ class _Total:
         self.moves |= bool(summands.moved.any())
         if self.baseline.loss.is_mean:
             self.marginal += float(weight[span] @ summands.marginal)
-            add_excess(self.excess_by_donor, self.excess_by_draw, summands.donors, summands.excess, weight[span])
+            self._add_excess(summands.donors, summands.excess, weight[span])
+
+    def _add_excess(self, donors: Ints, excess: Floats, weight: Floats) -> None:
+        weighted = excess * weight
+        self.excess_by_draw += weighted.sum(axis=1)
+        np.add.at(self.excess_by_donor, donors.T.astype(np.intp, order="C").ravel(), weighted.ravel())
 
     def evidence(self, unit: Unit, donors: ConditionalDonors) -> Evidence:
         baseline, changes = self.baseline, self.changes
@@ -104,16 +109,18 @@ class _Total:
         if self.moves and not baseline.loss.is_mean:  # such a loss needs all rows at once
             rise, marginal, excess = self._rises(baseline.loss, changes.replaced)
             self.marginal = float(baseline.weight @ marginal)
-            add_excess(self.excess_by_donor, self.excess_by_draw, changes.donors, excess, baseline.weight)
+            self._add_excess(changes.donors, excess, baseline.weight)
             if baseline.default_loss is baseline.loss:
                 default_rises = rise, marginal
             elif not baseline.default_loss.is_mean:
                 default_rises = self._rises(baseline.default_loss, changes.replaced)[:2]
         total_weight = baseline.weight.sum()
+        n_donors = len(self.excess_by_draw)
+        self.excess_by_donor /= n_donors * np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
         return Evidence(
             unit=unit,
             rise=baseline.by_row(rise),
-            rise_as_donor=self.excess_by_donor / np.where(baseline.row_weight > 0, baseline.row_weight, np.inf),
+            rise_as_donor=self.excess_by_donor,
             rise_by_draw=self.excess_by_draw / total_weight,
             marginal=self.marginal / total_weight,
             influence=self.influence / total_weight,
@@ -129,7 +136,7 @@ class _Total:
             draws=None if baseline.loss.is_mean else Draws(changes.replaced, changes.donors),
         )
 
-    def _rises(self, loss: Loss, kept: Floats) -> tuple[Floats, Floats, Floats]:
+    def _rises(self, loss: Loss, kept: Floats) -> Rises:
         sample, rows = self.baseline.sample, self.baseline.rows
         before = loss.of_rows(sample, rows, self.baseline.predictions[:, None])[:, 0]
         return split_rises(loss.of_kept(sample, rows, kept), before, np.ones(len(rows), bool), len(self.excess_by_draw))
