@@ -152,6 +152,7 @@ class Adjustment:
     """
 
     response: Response
+    coefficients: Floats
     working: Floats
     curvature: Floats
     precision: Floats
@@ -163,12 +164,20 @@ class Adjustment:
     is_wide: bool
 
 
-def adjustment_of(response: Response, covariates: Covariates, without: Sequence[int] = ()) -> Adjustment:
-    """Prepare the regressions. The rows' weights and the fixed effects are those of a fit `without` some features."""
+def adjustment_of(
+    response: Response, covariates: Covariates, without: Sequence[int] = (), start: Floats | None = None
+) -> Adjustment:
+    """Prepare the regressions. The rows' weights and the fixed effects are those of a fit `without` some features.
+
+    That fit needs fewer steps from the `start` of another adjustment's `coefficients`.
+    """
     columns, owner, n_linear = covariates.columns, covariates.owner, covariates.n_linear
     used = response.of_rows(covariates.rows)
-    linear = columns[:n_linear][~is_among(owner[:n_linear], without)]
-    scores = used.fit(linear, covariates.weight) @ linear
+    is_kept = ~is_among(owner[:n_linear], without)
+    linear = columns[:n_linear][is_kept]
+    coefficients = np.zeros(n_linear)
+    coefficients[is_kept] = used.fit(linear, covariates.weight, None if start is None else start[is_kept])
+    scores = coefficients[is_kept] @ linear
     curvature = used.weight(scores)
     residuals = used.residual(scores)
     precision = used.precision(scores, residuals)
@@ -197,7 +206,17 @@ def adjustment_of(response: Response, covariates: Covariates, without: Sequence[
     is_wide = n_linear > most_freedom
     working = scores + residuals / curvature
     return Adjustment(
-        response, working, curvature, precision, plain, flexible, leverage, set_leverage, of_queries, is_wide
+        response,
+        coefficients,
+        working,
+        curvature,
+        precision,
+        plain,
+        flexible,
+        leverage,
+        set_leverage,
+        of_queries,
+        is_wide,
     )
 
 

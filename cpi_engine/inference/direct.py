@@ -94,7 +94,7 @@ class DirectTest:
         covariates, members = self.covariates, others.members
         is_among_fixed_effects = bool(covariates.levels.keys() & members)
         if is_among_fixed_effects:  # the shared regressions would clear the unit of itself
-            adjustment = adjustment_of(adjustment.response, covariates, without=members)
+            adjustment = adjustment_of(adjustment.response, covariates, members, adjustment.coefficients)
         blocks = [block._replace(columns=block.columns.take(covariates.used, axis=1)) for block in directions]
         cleared = _cleared(adjustment, members, blocks)
         curves = _curves_of_linear_fit(cleared) if is_number else []
@@ -107,7 +107,7 @@ class DirectTest:
         has_own_weights = np.ptp(adjustment.precision) or not adjustment.response.is_linear
         if has_own_weights and not is_among_fixed_effects:
             # Weights that follow the unit itself would feed its chance effects back into the test.
-            adjustment = adjustment_of(adjustment.response, covariates, without=members)
+            adjustment = adjustment_of(adjustment.response, covariates, members, adjustment.coefficients)
             cleared = _cleared(adjustment, members, blocks)
         predictors = curves + self._parts(adjustment, *self._predictions_of_y(adjustment.response, others))
         if not (has_own_weights or predictors):

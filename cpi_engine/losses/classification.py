@@ -21,8 +21,10 @@ class ClassLoss(Loss):
         """From predictions by classes to the loss of each prediction under each true class."""
 
     def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
-        table, known = np.zeros(predictions.shape), ~np.isnan(predictions[:, 0])
-        table[known] = self._table(predictions[known], sample.targets[target])
+        known = ~np.isnan(predictions[:, 0])
+        chosen = slice(None) if known.all() else known
+        table = np.zeros(predictions.shape)
+        table[chosen] = self._table(predictions[chosen], sample.targets[target])
         return partial(look_up, sample.y[target].take(rows).astype(np.uint32), table)
 
     def _of_best_constant(self, sample: Sample, target: int, rows: Ints, share: Floats) -> float:
@@ -49,7 +51,7 @@ class Brier(ClassLoss):
     name = "brier"
 
     def _table(self, shares: Floats, target: Target) -> Floats:
-        squares = (shares**2).sum(axis=1, keepdims=True) + (1 - 2 * shares)
+        squares = np.einsum("ij,ij->i", shares, shares)[:, None] + (1 - 2 * shares)
         return squares / 2 if target.n_outputs == 2 else squares
 
 

@@ -11,19 +11,34 @@ class IntegratedBrier(Loss):
     name = "integrated_brier"
 
     def of_target(self, sample: Sample, target: int, rows: Ints, predictions: Floats) -> RowLosses:
-        """Running sums over time make a row's score two look-ups."""
+        """Running sums over a curve's steps make a row's score a few look-ups. Its own time parts one step in two."""
         times, spans, at_risk, n_passed, event_weight = sample.censoring
-        steps = np.searchsorted(np.array(sample.targets[0].times), times, side="right") - 1
+        columns = np.searchsorted(np.array(sample.targets[0].times), times, side="right") - 1
+        columns, first_times, step_of_time = np.unique(columns, return_index=True, return_inverse=True)
         known = ~np.isnan(predictions[:, 0])
-        curves, place = np.where(steps < 0, 1.0, predictions[np.ix_(known, steps)]), known.cumsum() - 1
-        before, after = np.zeros((2, len(curves), len(times) + 1))
-        before[:, 1:] = (at_risk * (1 - curves) ** 2).cumsum(axis=1)
-        after[:, -2::-1] = (spans * curves**2)[:, ::-1].cumsum(axis=1)
+        curves = (predictions if known.all() else predictions[known]).take(columns, axis=1)
+        curves[:, columns < 0] = 1
+        place = known.cumsum() - 1
+        up_to = np.square(1 - curves)
+        up_to *= np.add.reduceat(at_risk, first_times)
+        np.cumsum(up_to, axis=1, out=up_to)
+        onward = np.square(curves)
+        onward *= np.add.reduceat(spans, first_times)
+        np.cumsum(onward[:, ::-1], axis=1, out=onward[:, ::-1])
+
+        # Both sums hold the whole of the row's own step, so the part on the other side of its time is taken off.
         n_passed, event_weight = n_passed[rows], event_weight[rows]
+        step = step_of_time[np.minimum(n_passed, len(times) - 1)]
+        borders = np.append(first_times, len(times))
+        at_risk_before, spans_before = np.append(0, at_risk.cumsum()), np.append(0, spans.cumsum())
+        at_risk_later = at_risk_before[borders[step + 1]] - at_risk_before[n_passed]
+        spans_earlier = spans_before[n_passed] - spans_before[borders[step]]
 
         def losses(rows: Ints, chosen: Ints) -> Floats:
-            cells = place[chosen], n_passed[rows]
-            return before[cells] + event_weight[rows] * after[cells]
+            cells = place[chosen] * len(columns) + step[rows]
+            chance = curves.take(cells)
+            before = up_to.take(cells) - at_risk_later[rows] * (1 - chance) ** 2
+            return before + event_weight[rows] * (onward.take(cells) - spans_earlier[rows] * chance**2)
 
         return losses
 

@@ -78,8 +78,6 @@ class CrossFitting:
         candidates = self.screen.by_fold(target, fits, members)
         values = linear.copy()
         for fold, fit, screened in zip(self.design.folds, fits, candidates, strict=True):
-            if screened is None and self.regressor is None:
-                continue
             inputs = FoldInputs(self.design, fold, members, fit[fold.train], linear[fold.test], screened)
             model = self.new_model()
             model.fit(inputs, target[fold.train])

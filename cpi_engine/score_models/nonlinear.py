@@ -20,13 +20,15 @@ N_BINS = 64  # for the trees, from 3 standard deviations below the mean to 3 abo
 class NonlinearRefinement:
     """This `ScoreModel` adds waves, level means, selected terms and small boosted trees to the linear fit.
 
-    It is fitted only where the screen found candidates. The boosting kernel stores no trees, so `fit` takes the
+    The linear fit stands if the screen found no candidates. The boosting kernel stores no trees, so `fit` takes the
     test rows' predictors through every step, and `predict` returns the result.
     """
 
     def fit(self, inputs: FoldInputs, target: Floats) -> None:
         design, fold, _, linear_train, linear_test, candidates = inputs
-        assert candidates is not None
+        if candidates is None:
+            self._predicted = linear_test
+            return
         n_train = len(target)
         scale = target.std()
         target = target / scale

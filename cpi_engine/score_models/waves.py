@@ -5,6 +5,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtr
 
 from cpi_engine.arrays import Floats
+from cpi_engine.data import is_two_valued
 
 MOST_COSINES = 32
 # Terms and trees follow a curve well if this many cosines carry most of it. Both numbers are empirical.
@@ -15,7 +16,7 @@ MOST_FITTED_ROWS = 3000
 def fitted_wave(normal_scores: Floats, target: Floats, design_effect: float) -> Floats | None:
     """Fit cosines on the first `len(target)` rows and predict all rows. Return None if a plain curve would do."""
     n_train = min(len(target), MOST_FITTED_ROWS)
-    if n_train < 4 * MOST_COSINES:
+    if n_train < 4 * MOST_COSINES or is_two_valued(normal_scores[:n_train]):
         return None
     # Ranks alone would squeeze the turns in the tails, and normal scores alone those of an even spread.
     angles = (np.pi / 2 * (ndtr(normal_scores) + (normal_scores / 6 + 0.5).clip(0, 1))).astype(np.float32)

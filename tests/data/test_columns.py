@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import sparse, stats
 
 import cpi_engine as cpi
 from cpi_engine.data.columns import sort_columns
@@ -34,3 +34,15 @@ def test_sparse_rows_in_any_order_reach_the_leaves_of_dense_ones(seed):
     before = table.indices.copy()
     assert np.array_equal(forest.apply(table), forest.apply(X))
     assert np.array_equal(table.indices, before)
+
+
+@given(seeds, st.sampled_from([3, 10**9]), st.booleans())
+def test_ranks_are_right_with_ties_and_without(seed, n_values, has_missing):
+    rng = np.random.default_rng(seed)
+    values, shuffled = 1.0 * rng.integers(n_values, size=20), rng.permutation(20)
+    values[:1] = np.nan if has_missing else values[0]
+    columns = sort_columns(values[:, None], [cpi.Feature()], "a")
+    expected = (stats.rankdata(values, nan_policy="omit") - 0.5) / (20 - has_missing)
+    np.testing.assert_allclose(columns.mid_ranks(0), expected)
+    assert all(map(np.array_equal, columns.distinct(0), np.unique(values, return_inverse=True, return_counts=True)[1:]))
+    assert np.array_equal(columns.rising_rows(0, shuffled), shuffled[np.argsort(values[shuffled], kind="stable")])

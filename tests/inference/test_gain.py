@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from cpi_engine.inference.gain import gain_test, least_squares_of
+from cpi_engine.score_models import OtherFeatures
 from tests.support import evidence_of
 
 
@@ -81,7 +82,12 @@ def test_the_gain_and_its_p_value_are_the_twins(scored, outcome):
     decided_by = set()
     for evidence in by_feature.values():
         gain, p_values = slow_p_values(baseline, evidence)
-        found = gain_test(baseline, evidence, least_squares_of(baseline, evidence))
+        found = gain_test(
+            baseline,
+            OtherFeatures(baseline.score_models, evidence.unit.features),
+            evidence,
+            least_squares_of(baseline, evidence),
+        )
         assert found.gain == pytest.approx(gain, rel=1e-6)
         assert np.log(found.p_value) == pytest.approx(np.log(p_values.max()), rel=1e-6, abs=1e-9)
         decided_by.add(p_values.argmax())

@@ -1,5 +1,6 @@
 """`kernels/jit.py` relies on two details of numba that are not public. So numba's version is bounded."""
 
+import gc
 import re
 import tomllib
 
@@ -42,3 +43,18 @@ def test_an_inlined_step_is_compiled_without_counting_references():
     step = jit.inlined(compiled_from_text(allocating, np=np))
     with pytest.raises(numba.TypingError):
         jit.kernel(compiled_from_text("def function(n): return step(n)", step=step))(3)
+
+
+def test_a_kernel_in_place_is_compiled_without_counting_references():
+    with pytest.raises(numba.TypingError):
+        jit.in_place(compiled_from_text("def function(n): return np.zeros(n).sum()", np=np))(3)
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(was_enabled):
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        jit.kernel(compiled_from_text("def function(x): return x"))(1)
+        assert gc.isenabled() == was_enabled
+    finally:
+        gc.enable()

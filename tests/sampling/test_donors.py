@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -35,3 +36,14 @@ def test_shifted_values_follow_the_true_distribution(design):
     drawn, x1 = X["x8"].to_numpy()[shifted[7].holders].T, X["x1"].to_numpy()
     scatter = {"linear": (drawn - x1) / 0.3, "square": (drawn - x1**2) / 0.3, "spread": drawn / np.exp(x1)}[design]
     assert np.quantile(scatter, [0.16, 0.5, 0.84]) == pytest.approx([-1, 0, 1], abs=0.12)
+
+
+@pytest.mark.parametrize("n_donors", [4, 6, 16])
+def test_residuals_from_strata_lie_as_far_from_a_rows_own_as_random_ones(n_donors):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((20_000, 4)), columns=list("abcd"))
+    X["total"] = X.sum(axis=1) + (noise := 0.001 * rng.normal(size=len(X)))
+    conditional = ConditionalDonors(models_of(X), Unit("total", (4,)), n_donors)
+    assert conditional.draws is not None
+    donors, _ = conditional.donors(np.arange(len(X)))
+    assert np.mean((noise - noise[donors.T]) ** 2) == pytest.approx(2 * noise.var(), rel=0.004)

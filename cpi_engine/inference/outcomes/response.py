@@ -92,17 +92,20 @@ class Response(ABC):
         }
         return replace(self, **by_row)
 
-    def fit(self, columns: Floats, weight: Floats) -> Floats:
+    def fit(self, columns: Floats, weight: Floats, start: Floats | None = None) -> Floats:
         """Return the coefficients of the columns, of which the first is the constant, by Newton's method."""
         coefficients = np.zeros(len(columns))
         coefficients[0] = self.link(np.array([np.average(self.learnable, weights=weight)]))[0]
+        if start is not None:
+            coefficients[:] = start
         penalty = max(PENALTY, PENALTY_PER_WIDTH * len(columns) ** 2 / len(weight))
         penalties = np.append(1e-9, np.full(len(columns) - 1, penalty))
         for _ in range(MOST_STEPS):
             scores = coefficients @ columns
             curvature = weight * self.step_weight(scores)
             gradient = columns @ (weight * self.residual(scores)) - penalties * coefficients
-            step = np.linalg.solve((columns * curvature) @ columns.T + np.diag(penalties), gradient)
+            scaled = columns * np.sqrt(curvature)  # a product with itself takes half the time
+            step = np.linalg.solve(scaled @ scaled.T + np.diag(penalties), gradient)
             if self.is_linear:
                 return coefficients + step
             size = np.sqrt(np.average((step @ columns) ** 2, weights=curvature))
