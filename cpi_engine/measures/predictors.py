@@ -22,6 +22,7 @@ from cpi_engine.engine import Predictor, ScoredRows, ThroughPredict, ThroughTree
 from cpi_engine.errors import DataMismatchError, InBagError
 from cpi_engine.models import Model, Prediction
 from cpi_engine.notes import Note, warning
+from cpi_engine.parallel.workers import Workers
 from cpi_engine.schema import Forest
 from cpi_engine.verify import Overlap, TrainingCheck, overlap_with_training
 
@@ -89,12 +90,13 @@ def require_bags(prediction: Prediction) -> Forest:
     return forest
 
 
-def check_training_rows(model: Model, y: Any) -> list[Note]:
+def check_training_rows(model: Model, y: Any, workers: Workers) -> list[Note]:
     """Refuse rows that are not the training data of a forest with bags. Return a note if the check was rough."""
     forest = model.forest
     if forest is None or forest.in_bag is None or forest.in_bag.all():
         return []
-    return [Note("rough_check_of_y", text) for text in TrainingCheck(forest, make_sample(forest, model.X, y)).run()]
+    check = TrainingCheck(forest, make_sample(forest, model.X, y))
+    return [Note("rough_check_of_y", text) for text in check.run(workers)]
 
 
 def out_of_bag(prediction: Prediction, y: Any, structure: RowStructure) -> Fold:

@@ -106,7 +106,7 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
     workers = Workers(options.n_jobs, options.progress, in_caller=True)
     is_labelled = isinstance(model.X, pd.DataFrame | pd.Series)
     row_labels = model.X.index if is_labelled else pd.RangeIndex(model.table.shape[0])
-    checked = check_training_rows(model, y_of_fit(y, labels, "oob")) if options.scored_rows == "oob" else []
+    checked = check_training_rows(model, y_of_fit(y, labels, "oob"), workers) if options.scored_rows == "oob" else []
     if (counted := counted_rows(model, y, options)) is not None:
         model, y, labels, options = on_rows(counted, model, y, labels, options)
     segments = None

@@ -115,8 +115,10 @@ def from_numbers(answer: Any, targets: Sequence[Target], n_rows: int, sums_to_on
             "The model returned NaN or infinity. It must predict for every row, also when a column has another row's "
             "value. Impute or clip inside it, or put columns that must agree in one group."
         )
-    has_other_sums = sums_to_one and np.abs(values.sum(axis=1) - len(targets)).max() > 1e-3
-    if targets[0].classes is not None and (values.min() < -1e-6 or has_other_sums):
+    if targets[0].classes is None:
+        return values
+    has_other_sums = sums_to_one and np.abs(np.einsum("ij->i", values) - len(targets)).max() > 1e-3
+    if values.min() < -1e-6 or has_other_sums:
         raise DataMismatchError(
             "The model's values are no class probabilities: they must lie from 0 to 1, and sum to 1 in each row. "
             "Pass a function that turns its scores into probabilities, or take them as numbers with "

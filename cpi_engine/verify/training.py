@@ -1,12 +1,16 @@
 """Refusing rows that are said to be the training data, and are not."""
 
+from functools import partial
+
 from cpi_engine.data import Sample
 from cpi_engine.errors import DataMismatchError, InBagError
-from cpi_engine.schema import BinnedTree, Forest
+from cpi_engine.parallel.workers import Workers
+from cpi_engine.schema import BinnedTree, Forest, Record, Tree
 from cpi_engine.verify.changed_cells import changed_cell
 from cpi_engine.verify.overlap import Overlap, find_overlap
 from cpi_engine.verify.record import Evidence, Match, RecordCheck, examine, match_with_record
 
+ONE_THREAD = Workers(1, progress=False)
 HELD_OUT = 'rows="held_out" (--held-out)'
 LOOSE_CHECK = (
     "The model's record could confirm y only roughly, so a few changed or swapped values, or other units, could go "
@@ -43,7 +47,7 @@ class TrainingCheck:
             raise _other_rows(f"The model's training data had {len(bag)} rows, but X has {sample.n_rows}")
         self.check = RecordCheck(forest, sample)
         # The first tree exposes most mistakes before any long work.
-        self._require_consistent(examine(forest.record, sample, BinnedTree(forest.trees[0], sample.columns)))
+        self._require_consistent(_examine_tree(forest.record, sample, forest.trees[0]))
 
     def add(self, evidence: Evidence) -> None:
         self._require_consistent(evidence)
@@ -55,9 +59,10 @@ class TrainingCheck:
         self._require(match)
         return {Match.LOOSE: [LOOSE_CHECK], Match.UNCONFIRMED: [UNCONFIRMED]}.get(match, [])
 
-    def run(self) -> list[str]:
-        for tree in self.forest.trees:
-            self.add(examine(self.forest.record, self.sample, BinnedTree(tree, self.sample.columns)))
+    def run(self, workers: Workers = ONE_THREAD) -> list[str]:
+        examine_tree = partial(_examine_tree, self.forest.record, self.sample)
+        for evidence in workers.map(examine_tree, self.forest.trees, "training rows"):
+            self.add(evidence)
         return self.finish()
 
     def _require_consistent(self, evidence: Evidence) -> None:
@@ -87,6 +92,10 @@ class TrainingCheck:
             "training, is another column, or was transformed for fitting. Pass X and y exactly as they were "
             f"fitted.{weights} Only if the model never saw these rows, use {HELD_OUT}."
         )
+
+
+def _examine_tree(record: Record, sample: Sample, tree: Tree) -> Evidence:
+    return examine(record, sample, BinnedTree(tree, sample.columns))
 
 
 def _other_rows(problem: str) -> DataMismatchError:

@@ -18,8 +18,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPRegressor
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.util import Surv
 from threadpoolctl import threadpool_limits
-from xgboost import DMatrix
+from xgboost import DMatrix, XGBClassifier
 
 import cpi_engine as cpi
 from tests.benchmarks import resources
@@ -95,11 +97,31 @@ def other_models():
     race("Ridge, 200 rows by 1,000, `cv=5`", partial(cpi.explain, Ridge(), X, y, cv=5), PERMUTATION, permuting, 2)
 
 
+def other_outcomes():
+    X, y = correlated_blocks(10_000, 20)
+    model = XGBClassifier(n_estimators=200, max_depth=6, n_jobs=1).fit(X, y > 0)
+    X, y = correlated_blocks(10_000, 20, seed=1)
+    explaining = partial(cpi.explain, model, X, y > 0, rows="held_out")
+    race("XGBoost, two classes", explaining, PERMUTATION, partial(permutation_importance, model, X, y > 0), 3)
+    cox = CoxPHSurvivalAnalysis().fit(*censored(seed=0))
+    explaining = partial(cpi.explain, cox, *censored(seed=1), rows="held_out")
+    race("A Cox model, 5,000 rows", explaining, PERMUTATION, partial(permutation_importance, cox, *censored(seed=1)), 2)
+
+
+def censored(seed):
+    X, risk = correlated_blocks(5000, 20, seed)
+    rng = np.random.default_rng(seed + 2)
+    event, censoring = rng.exponential(np.exp(-risk / 3)), rng.exponential(2, len(X))
+    return X, Surv.from_arrays(event < censoring, np.minimum(event, censoring))
+
+
 def threads():
     model, X, y = fitted(10_000)
     explaining = partial(cpi.explain, model, X, y)
-    race("The forest on two threads", partial(explaining, n_jobs=2), "one thread", explaining, 3)
+    race("The forest on two threads", partial(explaining, n_jobs=2), "one thread", explaining, 7)
     race("Its `predict` on two", partial(copy(model).set_params(n_jobs=2).predict, X), "one thread", predicting(10_000))
+    explaining = partial(cpi.explain, *boosted(20, 100_000), rows="held_out")
+    race("XGBoost on two threads, 100,000 rows", partial(explaining, n_jobs=2), "one thread", explaining, 2)
 
 
 def importance():
@@ -136,7 +158,18 @@ def command():
             row(f"`cpi {name}` on the example, first run", first_run, "later runs", seconds(example))
 
 
-PARTS = (trees, hidimstat, other_models, importance, growth, threads, cluster, command, resources.million)
+PARTS = (
+    trees,
+    hidimstat,
+    other_models,
+    other_outcomes,
+    importance,
+    growth,
+    threads,
+    cluster,
+    command,
+    resources.million,
+)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cpi.CollapsedGridWarning)
