@@ -143,19 +143,18 @@ def importance():
 
 
 def command():
-    with tempfile.TemporaryDirectory() as folder:
-        environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    def run(name, cache):
+        environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "NUMBA_CACHE_DIR": cache}
+        arguments = sys.executable, "-m", "cpi_engine", name, EXAMPLES / "airquality.json", EXAMPLES / "airquality.csv"
+        return seconds(partial(subprocess.run, arguments, env=environment, check=True, capture_output=True), 1)
 
-        def python(*arguments):
-            return partial(
-                subprocess.run, [sys.executable, *arguments], env=environment, check=True, capture_output=True
-            )
+    def first_and_second(name):
+        with tempfile.TemporaryDirectory() as cache:
+            return run(name, cache), run(name, cache)
 
-        data = EXAMPLES / "airquality.json", EXAMPLES / "airquality.csv"
-        for name in ("importance", "explain"):
-            environment["NUMBA_CACHE_DIR"], example = f"{folder}/{name}", python("-m", "cpi_engine", name, *data)
-            first_run = seconds(example, 1)
-            row(f"`cpi {name}` on the example, first run", first_run, "later runs", seconds(example))
+    for name in ("importance", "explain"):
+        first, later = np.min([first_and_second(name) for _ in range(4)], axis=0)
+        row(f"`cpi {name}` on the example, first run", first, "later runs", later)
 
 
 PARTS = (
