@@ -29,7 +29,7 @@ def announcing_compilation() -> Iterator[None]:
 
     class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
-            once("Compiling for this machine. That can take a minute, once if the code can be stored.")
+            once("Compiling for this machine. That takes some seconds, once if the code can be stored.")
 
         def on_end(self, _: object) -> None:
             pass

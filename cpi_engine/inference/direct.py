@@ -110,21 +110,27 @@ class DirectTest:
             adjustment = adjustment_of(adjustment.response, covariates, members, adjustment.coefficients)
             cleared = _cleared(adjustment, members, blocks)
         predictors = curves + self._parts(adjustment, *self._predictions_of_y(adjustment.response, others))
-        if not (has_own_weights or predictors):
+        is_y_linear = not (has_own_weights or predictors)
+        if is_y_linear:
             yield from (findings[index] for index in promising if findings[index].p_value >= PROMISING_IF_LINEAR)
             promising = [index for index in promising if findings[index].p_value < PROMISING_IF_LINEAR]
         for index in promising:
-            columns = directions[index].columns
-            blend = columns[0] if len(columns) == 1 else standardized((findings[index].blend @ columns)[None])[0]
-            prediction = self.score_models.predict(blend, members)
-            predictors += self._parts(adjustment, prediction.linear, prediction.values)
+            predictors += self._parts_of_direction(adjustment, members, directions[index], findings[index])
             # Where both sides are linear in the other features, the full look has nothing to add.
-            if not (has_own_weights or predictors) and findings[index].p_value < DECISIVE:
+            if is_y_linear and not predictors and findings[index].p_value < DECISIVE:
                 yield findings[index]
         if has_own_weights or len(predictors) > len(curves):
             yield from _tested(covariates, adjustment, members, blocks, cleared, predictors, promising)
         else:
             yield from (findings[index] for index in promising)
+
+    def _parts_of_direction(
+        self, adjustment: Adjustment, members: Sequence[int], directions: Directions, finding: Finding
+    ) -> list[Floats]:
+        columns = directions.columns
+        blend = columns[0] if len(columns) == 1 else standardized((finding.blend @ columns)[None])[0]
+        prediction = self.score_models.predict(blend, members)
+        return self._parts(adjustment, prediction.linear, prediction.values)
 
     def _parts(self, adjustment: Adjustment, linear: Floats, whole: Floats) -> list[Floats]:
         """Return a prediction's nonlinear part, if any. Its linear part is noise, unless the plain fit is too wide."""
@@ -164,7 +170,10 @@ def _cleared(adjustment: Adjustment, members: Sequence[int], blocks: Sequence[Di
 
 
 def _curves_of_linear_fit(cleared: Cleared) -> list[Floats]:
-    """Return a number's rank and bend at its linear prediction, if that is so close that these are nearly known too."""
+    """Return a number's rank and bend at its linear prediction, if that is so close that these are nearly known too.
+
+    Its first three directions are the value, the rank and the bend, with one column each.
+    """
     value, residuals = cleared.targets[1], cleared.plain[1]
     if residuals.var() >= NEARLY_LINEAR:
         return []

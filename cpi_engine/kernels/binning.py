@@ -24,10 +24,10 @@ def number_bins(features: Ints, cuts: Floats) -> tuple[Ints, Ints, Floats, Ints,
     features, cuts = features[order], cuts[order]
     is_first = np.ones(len(cuts) + 1, bool)
     is_first[1:-1] = features[1:] != features[:-1]
-    # Before a column's first cut come the open last bin of the column before it, and its own bin for missing values.
-    steps = 2 * is_first
-    steps[1:] += is_first[1:] & (cuts != np.inf)
-    steps[1:-1] += ~is_first[1:-1] & (cuts[1:] != cuts[:-1])
+    # `steps` is how far each cut's bin lies past that of the cut before it. One more entry ends the last column.
+    steps = 2 * is_first  # a column opens with its bin for missing values
+    steps[1:] += is_first[1:] & (cuts != np.inf)  # the column before it needs a last bin up to infinity
+    steps[1:-1] += ~is_first[1:-1] & (cuts[1:] != cuts[:-1])  # within a column, equal cuts share a bin
     bins = steps.cumsum() - 1
     first = bins[is_first] - 1
     edges = np.full(first[-1], np.inf)

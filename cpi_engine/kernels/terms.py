@@ -33,8 +33,8 @@ def multiply_factors(values: Floats, columns: Floats, factors: Floats) -> None:
 
 
 @in_place
-def sum_in_order(residuals: Floats, order: Ints, weights: Floats, gains: Floats, places: Ints) -> None:
-    """Find, for each `order` of the residuals, the place up to which their squared sum has the most weight."""
+def find_best_steps(residuals: Floats, order: Ints, weights: Floats, gains: Floats, places: Ints) -> None:
+    """Find each column's best place for a step. Its gain is the weighted square of the residuals' sum up to there."""
     for column in range(len(order)):
         below = best = 0.0
         for place in range(weights.shape[1]):

@@ -24,15 +24,15 @@ ZERO, ONE = np.uint64(0), np.uint64(1)
 class Trees(NamedTuple):
     """A forest's `nodes` and `listed` are laid out as in `kernels.routing`, one tree after the other.
 
-    Tree t starts at `roots[t]`, and adds the first `sums[t, 1]` columns of its nodes' `values` to the sums from
-    `sums[t, 0]` on.
+    Tree t starts at `roots[t]`, and adds the first `places[t, 1]` columns of its nodes' `values` to the sums from
+    `places[t, 0]` on.
     """
 
     nodes: Records
     listed: Listed
     roots: Ints
     values: Floats
-    sums: Ints
+    places: Ints
 
 
 class StoredBins(NamedTuple):
@@ -92,12 +92,12 @@ def sum_trees(trees: Trees, counted: Bools, bins: Ints, offered: Offered, step: 
 
     `counted` is trees by rows, and `bins` rows by columns. All trees take `step` rows before any takes the next.
     """
-    n_rows, n_sums = len(bins), trees.sums.sum(axis=1).max()
+    n_rows, n_sums = len(bins), trees.places.sum(axis=1).max()
     sums = np.zeros((n_rows, n_sums))
     changes = np.zeros((n_rows, offered.n_units, n_sums, offered.bins.shape[2]))
-    # Each side path of a row ends in a leaf of its own.
+    # Each side path of a row has a leaf and a donor of its own. A step may write past the last path that counts.
     most_leaves = np.diff(trees.roots, append=len(trees.nodes)).max() // 2 + 1
-    most_paths = step * int(min(most_leaves, offered.n_units * offered.n_draws + 1)) + 2
+    most_paths = step * int(min(most_leaves, offered.n_units * offered.n_draws)) + 2
     side, ended = np.empty((2, most_paths), PATH)
     own = np.empty(step, PATH)
     leaves = np.empty(step, np.uint32)

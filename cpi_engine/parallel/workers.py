@@ -124,9 +124,12 @@ def _on_threads(function: Callable[[Item], Result], items: Sequence[Item], n_thr
     """
     from multiprocessing.pool import ThreadPool
 
+    from joblib import parallel_config
+
     def settle(future: Future[Result], item: Item) -> None:
         try:
-            future.set_result(function(item))
+            with parallel_config(backend="threading"):  # a model with its own n_jobs must not start processes here
+                future.set_result(function(item))
         except BaseException as error:
             future.set_exception(error)
 

@@ -35,7 +35,8 @@ class TrainingBlocks:
     def cross_products(self, one: Floats, other: Floats) -> Floats:
         """Return `one @ other.T` over each fold's training rows. Both are columns by the blocks' `rows`."""
         by_block = np.array([one[:, span] @ other[:, span].T for span in self.spans])
-        return (self.trains @ by_block.reshape(len(by_block), len(one) * len(other))).reshape(-1, len(one), len(other))
+        by_fold = self.trains @ by_block.reshape(len(by_block), len(one) * len(other))
+        return by_fold.reshape(len(by_fold), len(one), len(other))
 
 
 class LinearModels:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Floats
-from cpi_engine.kernels.terms import N_CURVES, STEP, add_terms, multiply_factors, sum_in_order
+from cpi_engine.kernels.terms import N_CURVES, STEP, add_terms, find_best_steps, multiply_factors
 
 # The limits of the search are empirical.
 MOST_TERMS, MOST_FACTORS = 28, 4
@@ -111,7 +111,7 @@ class _Search:
 
     def _best_steps(self, residuals: Floats) -> list[Term]:
         gains, places = np.empty(len(self.order)), np.zeros(len(self.order), np.int64)
-        sum_in_order(residuals, self.order, self.step_weights, gains, places)
+        find_best_steps(residuals, self.order, self.step_weights, gains, places)
         steps: list[Term] = []
         for column in np.argsort(-gains)[:2].tolist():
             sides = self.rising[column, places[column] : places[column] + 2].tolist()

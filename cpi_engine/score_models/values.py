@@ -106,11 +106,14 @@ class Scale:
         barred_columns = self.matrix[barred, : self.n_compared]
         for fold, test in enumerate(self.tests):
             predictions[:, test] = along[fold] @ self.rotated[fold] - of_barred[fold] @ barred_columns[:, test]
-        counted = self.fitted[: self.n_compared]
-        own = self.matrix[column, : self.n_compared]
-        errors = (predictions - own) ** 2 @ counted
+        counted = np.flatnonzero(self.fitted[: self.n_compared])
+        own = self.matrix[column].take(counted)
+        # A column that is mostly blank, or mostly 0, may hold nothing else in these rows.
+        if not len(own) or own.min() == own.max():
+            return None
+        errors = ((predictions.take(counted, axis=1) - own) ** 2).mean(axis=1)
         best = int(errors.argmin())
-        if errors[best] >= (1 - LEAST_SHARE) * max(own**2 @ counted, counted.sum()):
+        if errors[best] > (1 - LEAST_SHARE) * own.var():
             return None
         mean = self.centres[column] + self.spreads[column] * predictions[best]
         coefficients = (self.spectrum.vectors @ along[:, best, :, None])[..., 0]

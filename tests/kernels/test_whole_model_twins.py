@@ -16,7 +16,7 @@ from cpi_engine.engine.whole_model.predictor import Donors
 from cpi_engine.kernels.binning import number_bins
 from cpi_engine.kernels.donors import shifted_donors
 from cpi_engine.kernels.products import combine_columns, cross_products
-from cpi_engine.kernels.terms import add_terms, sum_in_order
+from cpi_engine.kernels.terms import add_terms, find_best_steps
 from tests.support import random_forest, seeds
 
 
@@ -82,7 +82,7 @@ def test_the_best_place_for_a_step(seed):
     rng = np.random.default_rng(seed)
     residuals, order = rng.normal(size=30).astype(np.float32), rng.random((3, 30)).argsort(axis=1)
     weights, gains, places = rng.random((3, 29)), np.empty(3), np.empty(3, np.int64)
-    sum_in_order(residuals, order, weights, gains, places)
+    find_best_steps(residuals, order, weights, gains, places)
     expected = residuals.astype(float)[order].cumsum(axis=1)[:, :-1] ** 2 * weights
     assert gains == pytest.approx(expected.max(axis=1)) and (places == expected.argmax(axis=1)).all()
 

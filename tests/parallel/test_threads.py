@@ -1,3 +1,4 @@
+import os
 import threading
 
 import joblib
@@ -37,3 +38,10 @@ def test_joblibs_configuration_sets_the_number_of_threads():
     with joblib.parallel_config(n_jobs=2):
         threads = set(Workers().map(lambda _: threading.get_ident(), range(9), "items"))
     assert threading.get_ident() not in threads
+
+
+def test_work_within_a_thread_stays_in_this_process():
+    def processes(_):
+        return set(joblib.Parallel(2)(joblib.delayed(os.getpid)() for _ in range(4)))
+
+    assert list(Workers(2).map(processes, range(2), "items")) == [{os.getpid()}] * 2

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import cpi_engine as cpi
@@ -113,3 +114,11 @@ def test_terms_are_found_and_not_imagined():
     assert set(terms[2]) == set(product) and terms[3][0].threshold == pytest.approx(1, abs=0.02)
     assert {factor.column for term in terms[2:] for factor in term} == {2, 3, 4}
     assert len(select_terms(columns, noise * np.exp(columns[1]), 1)) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*no better than a constant")
+def test_a_table_of_constant_columns_is_explained():
+    X, y = np.ones((50, 2)), np.random.default_rng(0).normal(size=50)
+    model = RandomForestRegressor(20, random_state=0).fit(X, y)
+    assert not cpi.explain(model, X, y).values.any()
+    assert not cpi.importance(model, X, y, method="matched").values.any()

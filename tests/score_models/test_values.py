@@ -94,3 +94,18 @@ def test_a_value_that_no_row_holds_reaches_the_model_in_its_own_type(container):
     cpi.explain(model, table, X["band0"] + rng.normal(size=300), rows="held_out", features=[0])
     assert seen - set(X["band0"]) and min(seen) == X["band0"].min()
     assert np.array_equal(np.asarray(table), X)
+
+
+@pytest.mark.parametrize("elsewhere", [np.nan, 0.0])
+def test_a_column_with_a_few_values_gets_no_fit_wherever_they_lie(elsewhere):
+    for seed in range(8):
+        X = pd.DataFrame(np.random.default_rng(seed).normal(size=(8000, 3)), columns=list("abc"))
+        X.loc[5:, "c"] = elsewhere
+        assert Scale(models_of(X).design, is_log=False).fit(2, [2]) is None
+
+
+def test_a_fit_that_was_chosen_on_the_first_rows_predicts_them_all():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(9000, 5)), columns=list("abcde"))
+    X["total"] = X.sum(axis=1)
+    fit = Scale(models_of(X).design, is_log=False).fit(5, [5]).completed()
+    assert fit.mean == pytest.approx(fit.values, abs=1e-5)

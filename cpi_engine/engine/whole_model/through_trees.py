@@ -32,7 +32,7 @@ class ThroughTrees:
         self.inputs = inputs[binned.features]
         self.n_trees = trees_per_sum(forest)
         # Trees by sums: whether the tree adds to it.
-        first, width = binned.trees.sums.T[:, :, None]
+        first, width = binned.trees.places.T[:, :, None]
         sums = np.arange(len(self.n_trees))
         self.adds = ((first <= sums) & (sums < first + width)).astype(float)
 
