@@ -116,7 +116,7 @@ def test_terms_are_found_and_not_imagined():
     assert len(select_terms(columns, noise * np.exp(columns[1]), 1)) == 2
 
 
-@pytest.mark.filterwarnings("ignore:.*no better than a constant")
+@pytest.mark.filterwarnings("ignore:.*no better than a constant", "ignore:No tree has a split")
 def test_a_table_of_constant_columns_is_explained():
     X, y = np.ones((50, 2)), np.random.default_rng(0).normal(size=50)
     model = RandomForestRegressor(20, random_state=0).fit(X, y)
