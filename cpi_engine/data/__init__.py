@@ -33,6 +33,7 @@ from cpi_engine.data.row_structure import (
 from cpi_engine.data.sample import Sample, code_columns, make_sample, require_same_order, row_weights
 from cpi_engine.data.survival import excess_events
 from cpi_engine.data.tables import (
+    cell_kinds,
     column_at,
     columns_at,
     has_names,

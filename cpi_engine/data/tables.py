@@ -6,6 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data.alignment import align, as_table, is_foreign_frame, is_sparse
@@ -74,6 +75,27 @@ def column_at(table: Any, column: int, rows: Ints) -> pd.Series:
         return table.iloc[:, column].take(rows)
     cells = table.tocsr()[rows][:, [column]].toarray()[:, 0] if is_sparse(table) else table[rows, column]
     return pd.Series(cells).infer_objects()
+
+
+def cell_kinds(table: Any, column: int, rows: Ints) -> Ints:
+    """Number some cells of a column of the user's own table. Two share a number only if no model can tell them apart.
+
+    Our own coding would not do, since it reads "1" and "1.0" alike, and every kind of missing value.
+    """
+    of_own_row = rows.astype(np.int64) + 1
+    if is_sparse(table):
+        return of_own_row * np.isin(rows, table[:, [column]].tocoo().row)
+    if is_foreign_frame(table):
+        frame = nw.from_native(table)
+        cells = pd.Series(frame.get_column(frame.columns[column])[rows].to_list(), dtype=object)
+    elif isinstance(table, np.ndarray):
+        cells = table[rows, column]
+    else:
+        cells = (table if isinstance(table, pd.Series) else table.iloc[:, column]).take(rows)
+    if infer_dtype(cells) not in ("floating", "integer", "boolean", "string", "categorical"):
+        return of_own_row
+    codes, found = pd.factorize(cells)
+    return np.where(codes < 0, len(found) + of_own_row, codes)
 
 
 def with_donors(table: Any, rows: Ints, donors: Mapping[int, Ints]) -> Any:

@@ -32,12 +32,19 @@ class Workers:
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
             raise CPIError(f"n_jobs must be None, a number of threads, or -1 for all cores, not {self.n_jobs!r}.")
 
-    def share_out(self, blocks: Sequence[Item], n_units: int) -> list[tuple[Item, slice]]:
-        """Pair each block with some of the units. These are parted only if the blocks are too few for the workers."""
+    def share_out(self, blocks: Sequence[Item], n_units: int, together: Sequence[int]) -> list[tuple[Item, slice]]:
+        """Pair each block with some of the units.
+
+        These are parted only if the blocks are too few for the workers, and only at multiples of a block's `together`.
+        """
         n_workers = self._count()
         n_parts = math.ceil(TASKS_PER_WORKER * n_workers / len(blocks)) if n_workers > 1 else 1
-        size = math.ceil(n_units / n_parts)
-        return [(block, slice(start, start + size)) for block in blocks for start in range(0, n_units, size)]
+        sizes = [math.ceil(n_units / n_parts / least) * least for least in together]
+        return [
+            (block, slice(start, start + size))
+            for block, size in zip(blocks, sizes, strict=True)
+            for start in range(0, n_units, size)
+        ]
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], what: str) -> Iterator[Result]:
         """The results in the order of `items`, so that sums over them do not depend on the worker count.

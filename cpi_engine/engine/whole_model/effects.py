@@ -5,6 +5,7 @@ A row is moved only to the values next to its own, so the model is never asked a
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -138,16 +139,13 @@ def _moves(problem: Problem, baseline: Baseline, points: dict[int, Points]) -> t
     chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MOST_ROWS, BLOCK_ROWS)
     outputs = effect_outputs(baseline.sample.targets)
     with hosted(problem.folds, problem.workers) as (predictors, workers):
-        tasks = workers.share_out(parts, len(points))
+        together = [predictors[fold].units_per_call(2 * len(rows)) for fold, rows in parts]
+        tasks = workers.share_out(parts, len(points), together)
         by_task = list(workers.map(partial(_at_points, predictors, points, outputs), tasks, "effects"))
-    moved = np.concatenate([np.concatenate(of_part) for of_part in _in_runs(by_task, len(parts))], axis=1)
+    firsts = [index for index, (_, some) in enumerate(tasks) if some.start == 0]
+    moved = np.hstack([np.vstack(by_task[first:end]) for first, end in pairwise([*firsts, len(tasks)])])
     rows = baseline.rows[chosen]
     return rows, baseline.without_offset[chosen][:, outputs], moved, 1 / baseline.n_predictions[rows]
-
-
-def _in_runs(results: list[Floats], n_runs: int) -> list[list[Floats]]:
-    size = len(results) // n_runs
-    return [results[start : start + size] for start in range(0, len(results), size)]
 
 
 def _at_points(

@@ -7,7 +7,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Unit, without_far_values
-from cpi_engine.engine.whole_model.baseline import blocks_of
+from cpi_engine.engine.whole_model.baseline import Block, blocks_of
 from cpi_engine.engine.whole_model.exchange import Changes, Exchange, Summands
 from cpi_engine.engine.whole_model.predictor import hosted
 from cpi_engine.engine.whole_model.problem import Problem
@@ -47,10 +47,11 @@ def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[E
     width = len(units) * predictions.shape[1] + problem.folds[0].predictor.width(units)
     n_rows = BLOCK_NUMBERS // (sum(problem.draws) * width)
     blocks = blocks_of(problem.folds, min(max(n_rows, 1), MOST_BLOCK_ROWS))
+    together = [_units_per_call(problem, block) for block in blocks]
     totals = [_Total(baseline, problem.draws.n_donors) for _ in units]
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         deciders = [fold.decider for fold in problem.folds]
-        tasks = workers.share_out(blocks, len(units))
+        tasks = workers.share_out(blocks, len(units), together)
         exchange = Exchange(
             baseline, predictors, deciders, units, leaders, conditional, free, problem.draws, least_move
         )
@@ -60,6 +61,13 @@ def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[E
     del exchange
     # Each unit's total and donors are dropped as soon as its evidence is made.
     return [totals.pop(0).evidence(unit, conditional.pop(0)) for unit in units]
+
+
+def _units_per_call(problem: Problem, block: Block) -> int:
+    predictor, _, decider = problem.folds[block.fold]
+    n_rows = block.span.stop - block.span.start
+    of_decider = decider.units_per_call(n_rows * problem.draws.n_free) if decider else 1
+    return max(predictor.units_per_call(n_rows * sum(problem.draws)), of_decider)
 
 
 def _leaders(baseline: Baseline, unit: Unit) -> Ints | None:

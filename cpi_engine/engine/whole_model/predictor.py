@@ -37,6 +37,12 @@ class Predictor(Protocol):
     def width(self, units: Sequence[Unit]) -> int:
         """Estimate how many numbers it holds for each row and draw while it predicts."""
 
+    def units_per_call(self, n_rows: int) -> int:
+        """Return how many units of so many rows and draws share a call of the model, as a power of two.
+
+        A model may round a row by its place in the table. So work is shared out only between such calls.
+        """
+
     def predict(self, rows: Ints) -> Floats:
         """Return rows by outputs."""
 

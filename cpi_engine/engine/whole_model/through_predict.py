@@ -1,19 +1,40 @@
 """Predictions from a function of the user's own table."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import Unit, is_sparse, with_donors, with_numbers
+from cpi_engine.data import Unit, cell_kinds, is_sparse, with_donors, with_numbers
 from cpi_engine.engine.whole_model.predictor import Donors
 
 # The model is given a table of at most this many cells at once.
 MOST_CELLS = 1 << 21
 # A call with an array costs little in itself, and with few rows the model's own arrays stay in the processor's cache.
 MOST_ARRAY_ROWS = 4096
+# A call with a frame costs milliseconds, however few its rows. So units share a call, up to this many rows.
+MOST_SHARED_ROWS = 1 << 14
+# So many rows tell how often a column repeats its cells.
+MOST_TRIED_ROWS = 1000
+
+
+class Request(NamedTuple):
+    """Lists `rows` to predict, and by column the `donors` of their cells and the `values` that replace these."""
+
+    rows: Ints
+    donors: dict[int, Ints]
+    values: dict[int, Floats]
+
+    def part(self, some: Ints | slice) -> "Request":
+        return Request(
+            self.rows[some],
+            {column: donors[some] for column, donors in self.donors.items()},
+            {column: values[some] for column, values in self.values.items()},
+        )
 
 
 class ThroughPredict:
@@ -25,6 +46,11 @@ class ThroughPredict:
     def __init__(self, model: Callable[..., Any], table: Any, inputs: Ints, in_bag: Bools | None = None) -> None:
         self.model, self.table, self.in_bag = model, table, in_bag
         self.column_of_feature = np.argsort(inputs).tolist()
+        cells_per_row = (table.nnz if is_sparse(table) else prod(table.shape)) / table.shape[0]
+        self.most_rows = max(int(MOST_CELLS / (cells_per_row + 1)), 1)
+        if isinstance(table, np.ndarray):
+            self.most_rows = min(self.most_rows, MOST_ARRAY_ROWS)
+        self._tie_chances: dict[int, float] = {}
 
     def reads(self, unit: Unit) -> bool:
         return True
@@ -32,30 +58,77 @@ class ThroughPredict:
     def width(self, units: Sequence[Unit]) -> int:
         return 1
 
+    def units_per_call(self, n_rows: int) -> int:
+        fitting = max(min(self.most_rows, MOST_SHARED_ROWS) // n_rows, 1)
+        return 1 << (fitting.bit_length() - 1)
+
     def predict(self, rows: Ints) -> Floats:
-        return self._predict(rows, {}, {})
+        return self._predict(Request(rows, {}, {}))
 
     def predict_replaced(self, rows: Ints, donors: Donors) -> Iterator[Floats]:
-        repeated = np.repeat(rows, donors.rows.shape[2])
-        for tables in donors.tables:
-            givers = {self.column_of_feature[feature]: donors.rows[table].ravel() for feature, table in tables.items()}
-            values = {
-                self.column_of_feature[feature]: donors.values[table].ravel()
-                for feature, table in tables.items()
-                if table in donors.values
-            }
-            yield self._predict(repeated, givers, values).reshape(*donors.rows.shape[1:], -1)
+        n_draws = donors.rows.shape[2]
+        repeated = np.repeat(rows, n_draws)
+        n_together = self.units_per_call(len(repeated))
+        for start in range(0, len(donors.tables), n_together):
+            requests = [self._request(repeated, donors, tables) for tables in donors.tables[start : start + n_together]]
+            distinct, places = zip(*(self._distinct(request, n_draws) for request in requests), strict=True)
+            predictions = self._predict(_joined(distinct))
+            for request, of_draws in zip(distinct, places, strict=True):
+                own, predictions = predictions[: len(request.rows)], predictions[len(request.rows) :]
+                yield own[of_draws].reshape(len(rows), n_draws, -1)
 
-    def _predict(self, rows: Ints, donors: dict[int, Ints], values: dict[int, Floats]) -> Floats:
-        cells_per_row = (self.table.nnz if is_sparse(self.table) else prod(self.table.shape)) / self.table.shape[0]
-        step = max(int(MOST_CELLS / (cells_per_row + 1)), 1)
-        if isinstance(self.table, np.ndarray):
-            step = min(step, MOST_ARRAY_ROWS)
+    def _request(self, repeated: Ints, donors: Donors, tables: dict[int, int]) -> Request:
+        by_column = {self.column_of_feature[feature]: table for feature, table in tables.items()}
+        return Request(
+            repeated,
+            {column: donors.rows[table].ravel() for column, table in by_column.items()},
+            {column: donors.values[table].ravel() for column, table in by_column.items() if table in donors.values},
+        )
+
+    def _distinct(self, request: Request, n_draws: int) -> tuple[Request, Ints | slice]:
+        """Leave out the draws that give a row the same cells again. Also return each draw's place among the rest."""
+        if request.values or n_draws * prod(map(self._tie_chance, request.donors)) <= 1:
+            return request, slice(None)
+        places = np.arange(len(request.rows)) // n_draws
+        for column, donors in request.donors.items():
+            kinds = cell_kinds(self.table, column, donors)
+            places = pd.factorize(places * (kinds.max() + 1) + kinds)[0]
+        kept = np.empty(places.max() + 1, np.intp)
+        kept[places] = np.arange(len(places))
+        return request.part(kept), places
+
+    def _tie_chance(self, column: int) -> float:
+        """Estimate the chance that two rows hold the same cell in a column."""
+        if column not in self._tie_chances:
+            n_rows = self.table.shape[0]
+            kinds = cell_kinds(self.table, column, np.arange(0, n_rows, -(-n_rows // MOST_TRIED_ROWS)))
+            shares = np.bincount(kinds) / len(kinds)
+            self._tie_chances[column] = float(shares @ shares)
+        return self._tie_chances[column]
+
+    def _predict(self, request: Request) -> Floats:
         parts = []
-        for start in range(0, len(rows), step):
-            part = slice(start, start + step)
-            table = with_donors(self.table, rows[part], {column: givers[part] for column, givers in donors.items()})
+        for start in range(0, len(request.rows), self.most_rows):
+            rows, donors, values = request.part(slice(start, start + self.most_rows))
+            table = with_donors(self.table, rows, donors)
             for column, numbers in values.items():
-                table = with_numbers(table, column, numbers[part])
-            parts.append(self.model(table) if self.in_bag is None else self.model(table, self.in_bag[:, rows[part]]))
+                table = with_numbers(table, column, numbers)
+            parts.append(self.model(table) if self.in_bag is None else self.model(table, self.in_bag[:, rows]))
         return np.concatenate(parts)
+
+
+def _joined(requests: Sequence[Request]) -> Request:
+    """Stack the requests. In the rows of the others, a column keeps its own cells."""
+    if len(requests) == 1:
+        return requests[0]
+    rows = np.concatenate([request.rows for request in requests])
+    donors: dict[int, Ints] = defaultdict(rows.copy)
+    values: dict[int, Floats] = defaultdict(lambda: np.full(len(rows), np.nan))
+    end = 0
+    for request in requests:
+        start, end = end, end + len(request.rows)
+        for column, own_donors in request.donors.items():
+            donors[column][start:end] = own_donors
+        for column, own_values in request.values.items():
+            values[column][start:end] = own_values
+    return Request(rows, donors, values)

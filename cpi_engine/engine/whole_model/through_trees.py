@@ -42,6 +42,10 @@ class ThroughTrees:
     def width(self, units: Sequence[Unit]) -> int:
         return len(self.inputs) // 2
 
+    def units_per_call(self, n_rows: int) -> int:
+        """Return 1, since our sums are the same whichever units are together."""
+        return 1
+
     def predict(self, rows: Ints) -> Floats:
         """Return rows by outputs, with NaN for a row that is in the bag of every tree for some output."""
         counted, scale = self._counted(rows)
