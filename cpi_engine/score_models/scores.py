@@ -9,7 +9,7 @@ from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued, without_far_values
 from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold
 from cpi_engine.score_models.design import MOST_FITTED, Design
-from cpi_engine.score_models.values import ValueFit
+from cpi_engine.score_models.values import ValueFit, ValueModels
 
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)  # for a normal distribution
 # The constants below are empirical. A model that explains less than this share has found nothing.
@@ -65,8 +65,9 @@ def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
 
     A prediction that does no better than a constant would only add noise, and is dropped.
     """
+    value_models = [ValueModels(scale, members) for scale in models.scales]
     scored = [
-        _column_score(models, feature, target, members)
+        _column_score(models, value_models, feature, target, members)
         for feature in members
         for target in _targets(models.design, feature, members)
     ]
@@ -79,11 +80,11 @@ def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
 
 
 def _column_score(
-    models: CrossFitting, feature: int, target: Floats, members: Sequence[int]
+    models: CrossFitting, value_models: Sequence[ValueModels], feature: int, target: Floats, members: Sequence[int]
 ) -> tuple[ColumnScore, float]:
     """Return the score of one coded column, and its nonlinear share."""
     predicted = models.predict(target, members)
-    if not is_two_valued(target) and (fit := _better_value_fit(models, feature, target, predicted.values, members)):
+    if not is_two_valued(target) and (fit := _better_value_fit(value_models, feature, target, predicted.values)):
         return _score_of_values(models, feature, target, predicted.first_fold, fit, members), 0.0
     mean = predicted.values if _explained(target, target - predicted.values) > 0 else None
     deviation = np.abs(target if mean is None else target - mean)
@@ -101,12 +102,12 @@ def _column_score(
 
 
 def _better_value_fit(
-    models: CrossFitting, feature: int, target: Floats, by_ranks: Floats, members: Sequence[int]
+    value_models: Sequence[ValueModels], feature: int, target: Floats, by_ranks: Floats
 ) -> ValueFit | None:
     """Return the model of the feature's values that predicts the coded `target` best, if it beats the ranks' models."""
     best, least = None, 1.0
-    for scale in models.scales:
-        if fit := scale.fit(feature, members):
+    for on_scale in value_models:
+        if fit := on_scale.fit(feature):
             first = slice(len(fit.mean))
             values, coded = fit.values[first], target[first]
             known = ~np.isnan(values)

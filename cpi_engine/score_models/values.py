@@ -4,11 +4,12 @@ Ranks hide exact arithmetic, such as a difference, a total or a ratio, and they 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints, solve
+from cpi_engine.arrays import Floats
 from cpi_engine.kernels.products import combine_columns
 from cpi_engine.score_models.design import Design, is_among
 from cpi_engine.score_models.spectrum import spectrum_of, thin_spectrum_of
@@ -94,32 +95,6 @@ class Scale:
         values = self.design.values(feature)
         return np.log(values) if self.is_log and is_positive(values) else values
 
-    def fit(self, feature: int, members: Sequence[int]) -> ValueFit | None:
-        """Predict one of the `members` from the other features, or return None if these say too little."""
-        column = int(np.searchsorted(self.owner[:-1], feature))
-        if self.numbers.get(column) != feature or (self.is_log and not is_positive(self.design.values(feature))):
-            return None
-        barred = np.flatnonzero(is_among(self.owner, members))
-        along = self._along_eigenvectors(column, barred)
-        of_barred = along @ self.spectrum.vectors[:, barred].swapaxes(1, 2)
-        predictions = np.empty((len(PENALTIES), self.n_compared))
-        barred_columns = self.matrix[barred, : self.n_compared]
-        for fold, test in enumerate(self.tests):
-            predictions[:, test] = along[fold] @ self.rotated[fold] - of_barred[fold] @ barred_columns[:, test]
-        counted = np.flatnonzero(self.fitted[: self.n_compared])
-        own = self.matrix[column].take(counted)
-        # A column that is mostly blank, or mostly 0, may hold nothing else in these rows.
-        if not len(own) or own.min() == own.max():
-            return None
-        errors = ((predictions.take(counted, axis=1) - own) ** 2).mean(axis=1)
-        best = int(errors.argmin())
-        if errors[best] > (1 - LEAST_SHARE) * own.var():
-            return None
-        mean = self.centres[column] + self.spreads[column] * predictions[best]
-        coefficients = (self.spectrum.vectors @ along[:, best, :, None])[..., 0]
-        coefficients[:, barred] = 0
-        return ValueFit(self, self.values(feature), mean, coefficients, column)
-
     def refitted(self, feature: int, predictors: Sequence[int]) -> Floats:
         """Predict a feature in the first rows by least squares on a few others, without folds."""
         column = int(np.searchsorted(self.owner[:-1], feature))
@@ -127,20 +102,6 @@ class Scale:
         known = columns[:, self.fitted]
         coefficients = np.linalg.lstsq(known @ known.T, known @ self.matrix[column, self.fitted], rcond=1e-13)[0]
         return self.centres[column] + self.spreads[column] * (coefficients @ columns)
-
-    def _along_eigenvectors(self, column: int, barred: Ints) -> Floats:
-        """Return the fit by fold, penalty and eigenvector. What it says of the barred columns is to be dropped.
-
-        With P the inverse of the penalized cross-products, the ridge fits of the barred columns B on all the others
-        are −P[:, B] P[B, B]⁻¹.
-        """
-        values, vectors = self.spectrum
-        # In the directions that a thin spectrum leaves out, the inverse is that of the penalty.
-        outside = self.spectrum.is_thin / self.penalties
-        along = vectors[:, None, barred] * (1 / (values[:, None] + self.penalties) - outside)[:, :, None]
-        block = along @ vectors[:, None, barred].swapaxes(2, 3) + outside[:, :, None] * np.eye(len(barred))
-        own = np.broadcast_to(1.0 * (barred == column)[:, None], (*block.shape[:3], 1))
-        return -(solve(block, own) * along).sum(axis=2)
 
     def beyond_compared_rows(self, coefficients: Floats) -> Floats:
         start = len(self.fitted)
@@ -153,6 +114,55 @@ class Scale:
             standardized = np.nan_to_num((values[start:] - self.centres[column]) / self.spreads[column])
             predicted += coefficients[fold_of, column] * standardized
         return np.append(of_fitted, predicted)
+
+
+class ValueModels:
+    """These models predict each of a unit's `members` from the other features, on one scale."""
+
+    def __init__(self, scale: Scale, members: Sequence[int]) -> None:
+        self.scale = scale
+        self.barred = np.flatnonzero(is_among(scale.owner, members))
+
+    def fit(self, feature: int) -> ValueFit | None:
+        """Predict one of the members, or return None if the other features say too little."""
+        scale, barred = self.scale, self.barred
+        column = int(np.searchsorted(scale.owner[:-1], feature))
+        if scale.numbers.get(column) != feature or (scale.is_log and not is_positive(scale.design.values(feature))):
+            return None
+        along = self._along_eigenvectors[:, :, np.searchsorted(barred, column)]
+        of_barred = along @ scale.spectrum.vectors[:, barred].swapaxes(1, 2)
+        predictions = np.empty((len(PENALTIES), scale.n_compared))
+        barred_columns = scale.matrix[barred, : scale.n_compared]
+        for fold, test in enumerate(scale.tests):
+            predictions[:, test] = along[fold] @ scale.rotated[fold] - of_barred[fold] @ barred_columns[:, test]
+        counted = np.flatnonzero(scale.fitted[: scale.n_compared])
+        own = scale.matrix[column].take(counted)
+        # A column that is mostly blank, or mostly 0, may hold nothing else in these rows.
+        if not len(own) or own.min() == own.max():
+            return None
+        errors = ((predictions.take(counted, axis=1) - own) ** 2).mean(axis=1)
+        best = int(errors.argmin())
+        if errors[best] > (1 - LEAST_SHARE) * own.var():
+            return None
+        mean = scale.centres[column] + scale.spreads[column] * predictions[best]
+        coefficients = (scale.spectrum.vectors @ along[:, best, :, None])[..., 0]
+        coefficients[:, barred] = 0
+        return ValueFit(scale, scale.values(feature), mean, coefficients, column)
+
+    @cached_property
+    def _along_eigenvectors(self) -> Floats:
+        """Return the fits by fold, penalty, barred column and eigenvector. Their barred coefficients are to be dropped.
+
+        With P the inverse of the penalized cross-products, the ridge fits of the barred columns B on all the others
+        are −P[:, B] P[B, B]⁻¹.
+        """
+        spectrum, penalties = self.scale.spectrum, self.scale.penalties
+        of_barred = spectrum.vectors[:, None, self.barred]
+        # In the directions that a thin spectrum leaves out, the inverse is that of the penalty.
+        outside = spectrum.is_thin / penalties
+        along = of_barred * (1 / (spectrum.values[:, None] + penalties) - outside)[:, :, None]
+        block = along @ of_barred.swapaxes(2, 3) + outside[:, :, None] * np.eye(len(self.barred))
+        return -np.linalg.inv(block).swapaxes(2, 3) @ along
 
 
 def _centre_and_spread(values: Floats) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 import cpi_engine as cpi
-from cpi_engine.score_models.values import PENALTIES, Scale
+from cpi_engine.score_models.values import PENALTIES, Scale, ValueModels
 from tests.score_models.test_cross_fitting import models_of
 from tests.support import seeds
 
@@ -34,7 +34,9 @@ def test_the_shared_inverse_gives_the_best_ridge_fit(seed):
     members = [0, 3][: rng.integers(1, 3)]
     fits = [ridge_out_of_fold(scale, 0, members, penalty) for penalty in PENALTIES]
     best = min(fits, key=lambda fit: np.mean((fit - scale.matrix[0]) ** 2))
-    assert scale.fit(0, members).mean == pytest.approx(scale.centres[0] + scale.spreads[0] * best, abs=1e-5)
+    assert ValueModels(scale, members).fit(0).mean == pytest.approx(
+        scale.centres[0] + scale.spreads[0] * best, abs=1e-5
+    )
 
 
 def spectra(seed, n_rows=500, n_bands=40):
@@ -101,11 +103,11 @@ def test_a_column_with_a_few_values_gets_no_fit_wherever_they_lie(elsewhere):
     for seed in range(8):
         X = pd.DataFrame(np.random.default_rng(seed).normal(size=(8000, 3)), columns=list("abc"))
         X.loc[5:, "c"] = elsewhere
-        assert Scale(models_of(X).design, is_log=False).fit(2, [2]) is None
+        assert ValueModels(Scale(models_of(X).design, is_log=False), [2]).fit(2) is None
 
 
 def test_a_fit_that_was_chosen_on_the_first_rows_predicts_them_all():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(9000, 5)), columns=list("abcde"))
     X["total"] = X.sum(axis=1)
-    fit = Scale(models_of(X).design, is_log=False).fit(5, [5]).completed()
+    fit = ValueModels(Scale(models_of(X).design, is_log=False), [5]).fit(5).completed()
     assert fit.mean == pytest.approx(fit.values, abs=1e-5)
