@@ -18,6 +18,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 from threadpoolctl import threadpool_limits
@@ -95,6 +97,9 @@ def other_models():
     y = X[:, :12:4].sum(axis=1) + np.random.default_rng(1).normal(size=200)
     permuting = partial(permutation_importance, Ridge().fit(X, y), X, y)
     race("Ridge, 200 rows by 1,000, `cv=5`", partial(cpi.explain, Ridge(), X, y, cv=5), PERMUTATION, permuting, 2)
+    pipeline, frame = make_pipeline(StandardScaler(), Ridge()), pd.DataFrame(X).add_prefix("x")
+    permuting = partial(permutation_importance, pipeline.fit(frame, y), frame, y)
+    race("The same as a pipeline on a frame", partial(cpi.explain, pipeline, frame, y, cv=5), PERMUTATION, permuting, 1)
 
 
 def other_outcomes():

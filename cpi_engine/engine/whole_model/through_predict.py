@@ -107,14 +107,16 @@ class ThroughPredict:
         return self._tie_chances[column]
 
     def _predict(self, request: Request) -> Floats:
-        parts = []
-        for start in range(0, len(request.rows), self.most_rows):
-            rows, donors, values = request.part(slice(start, start + self.most_rows))
-            table = with_donors(self.table, rows, donors)
-            for column, numbers in values.items():
-                table = with_numbers(table, column, numbers)
-            parts.append(self.model(table) if self.in_bag is None else self.model(table, self.in_bag[:, rows]))
-        return np.concatenate(parts)
+        starts = range(0, len(request.rows), self.most_rows)
+        return np.concatenate([self._call(request.part(slice(start, start + self.most_rows))) for start in starts])
+
+    def _call(self, request: Request) -> Floats:
+        if len(request.rows) == 1:  # a function that squeezes its answer would lose the rows' axis
+            return self._call(request.part(np.zeros(2, np.intp)))[:1]
+        table = with_donors(self.table, request.rows, request.donors)
+        for column, numbers in request.values.items():
+            table = with_numbers(table, column, numbers)
+        return self.model(table) if self.in_bag is None else self.model(table, self.in_bag[:, request.rows])
 
 
 def _joined(requests: Sequence[Request]) -> Request:
