@@ -3,93 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import Sample, design_effect
-from cpi_engine.inference.directions import coded
-from cpi_engine.inference.fixed_effects import FixedEffects, has_many_levels
+from cpi_engine.data import design_effect
+from cpi_engine.inference.covariates import NO_FEATURE, Covariates
+from cpi_engine.inference.fixed_effects import FixedEffects
 from cpi_engine.inference.outcomes import Response
 from cpi_engine.kernels.products import combine_columns, cross_products
-from cpi_engine.score_models import Design, is_among
+from cpi_engine.score_models import is_among
 
-# These constants are empirical. The features most like y get cosines of their ranks, under this ridge penalty.
-N_COSINES, MOST_CURVED, CURVE_PENALTY = 6, 30, 100.0
+# These constants are empirical. The curves are fitted under this ridge penalty.
+CURVE_PENALTY = 100.0
 # A ridge leaves part of a confounder in. So linear columns get one only past this many degrees of freedom for each row.
 MOST_FREEDOM = 0.75
-# Of a larger table, only the first rows of the design are used.
-MOST_CELLS = 1 << 24
 CHUNK_ROWS = 4096
-NO_FEATURE = -1
-
-
-class Covariates(NamedTuple):
-    """Holds `columns` by rows: the constant, the other `n_linear` − 1 linear ones, and the curves.
-
-    `owner` is each column's feature. `used` picks the rows from the design's order, and `rows` from the sample's.
-    A category with many levels has no columns, but its `levels`. So have the queries of a ranking.
-    """
-
-    columns: Floats
-    owner: Ints
-    n_linear: int
-    levels: dict[int, Ints]
-    used: Ints
-    rows: Ints
-    weight: Floats
-    groupings: list[Ints]
-    block_size: float
-
-
-def covariates_of(sample: Sample, design: Design, row_weight: Floats, response: Response) -> Covariates:
-    used = np.flatnonzero(row_weight[design.rows] > 0)
-    used = used[: MOST_CELLS // (len(design.owner) + N_COSINES * min(len(design.features), MOST_CURVED) + 1)]
-    rows = design.rows[used]
-    linear: dict[int, Floats] = {NO_FEATURE: np.ones((1, len(rows)))}
-    levels: dict[int, Ints] = {}
-    if response.queries is not None:
-        levels[NO_FEATURE] = np.unique(response.queries[rows], return_inverse=True)[1]
-    ranks = {}
-    for feature in design.features.tolist():
-        if has_many_levels(design, feature):
-            levels[feature] = np.unique(design.levels[feature][used], return_inverse=True)[1]
-            continue
-        columns = coded(sample, design, feature)
-        linear[feature] = columns.linear.take(used, axis=1)
-        if len(columns.ranks):
-            ranks[feature] = columns.ranks[0, used]
-    y = response.learnable[rows]
-    centred = y - y.mean()
-    frequencies = np.arange(1, N_COSINES + 1)[:, None]
-
-    def cosines(feature: int, count: int) -> Floats:
-        return np.cos((np.pi * frequencies[:count] * ranks[feature]).astype(np.float32))  # many times quicker so
-
-    curved = list(ranks)
-    if len(curved) > MOST_CURVED:
-        curved.sort(key=lambda feature: float(np.linalg.norm(cosines(feature, 2) @ centred)))
-        curved = sorted(curved[-MOST_CURVED:])
-    n_linear = sum(map(len, linear.values()))
-    all_columns = np.empty((n_linear + N_COSINES * len(curved), len(rows)))
-    np.concatenate(list(linear.values()), out=all_columns[:n_linear])
-    for start, feature in zip(range(n_linear, len(all_columns), N_COSINES), curved, strict=True):
-        # Each cosine is smaller than the last, so that the ridge prefers smooth curves.
-        np.divide(cosines(feature, N_COSINES), frequencies, out=all_columns[start : start + N_COSINES])
-    sizes = [*map(len, linear.values()), *[N_COSINES] * len(curved)]
-    groupings: list[Ints] = [np.unique(sets[used], return_inverse=True)[1] for sets in design.groupings]
-    return Covariates(
-        columns=all_columns,
-        owner=np.repeat([*linear, *curved], sizes),
-        n_linear=n_linear,
-        levels=levels,
-        used=used,
-        rows=rows,
-        weight=row_weight[rows] / row_weight[rows].mean(),
-        groupings=groupings,
-        block_size=np.bincount(groupings[-1]).mean() if design.is_ordered else np.inf,
-    )
 
 
 @dataclass(frozen=True)
@@ -153,6 +83,7 @@ class Adjustment:
 
     response: Response
     coefficients: Floats
+    scores: Floats
     working: Floats
     curvature: Floats
     precision: Floats
@@ -178,9 +109,7 @@ def adjustment_of(
     coefficients = np.zeros(n_linear)
     coefficients[is_kept] = used.fit(linear, covariates.weight, None if start is None else start[is_kept])
     scores = coefficients[is_kept] @ linear
-    curvature = used.weight(scores)
-    residuals = used.residual(scores)
-    precision = used.precision(scores, residuals)
+    working, curvature, precision = _expanded(used, scores)
     weight = covariates.weight * curvature * precision
     categories = [levels for feature, levels in covariates.levels.items() if feature not in without]
     fixed_effects = FixedEffects(categories, weight)
@@ -199,15 +128,16 @@ def adjustment_of(
     gram += np.diag(penalties)
     plain_inverse = np.linalg.inv(gram[:n_linear, :n_linear])
     plain = Regression(columns[:n_linear], owner[:n_linear], weight, plain_inverse, fixed_effects)
-    flexible = Regression(columns, owner, weight, np.linalg.inv(gram), fixed_effects)
+    has_curves = len(columns) > n_linear
+    flexible = Regression(columns, owner, weight, np.linalg.inv(gram), fixed_effects) if has_curves else plain
     leverage = flexible.leverage()
     set_leverage = [flexible.leverage(sets) for sets in covariates.groupings]
     of_queries = FixedEffects([covariates.levels[NO_FEATURE]] if used.queries is not None else [], weight).leverage()
     is_wide = n_linear > most_freedom
-    working = scores + residuals / curvature
     return Adjustment(
         response,
         coefficients,
+        scores,
         working,
         curvature,
         precision,
@@ -220,10 +150,40 @@ def adjustment_of(
     )
 
 
+def pull_on_fit(adjustment: Adjustment, covariates: Covariates, members: Sequence[int]) -> float:
+    """Return the share by which the members' part in the fit changes the weights, or the working residuals if more.
+
+    A row counts by the square of that part, so that a rare level is judged on its own rows.
+    """
+    columns = covariates.columns[: covariates.n_linear]
+    is_own = is_among(covariates.owner[: covariates.n_linear], members)
+    own_part = adjustment.coefficients[is_own] @ columns[is_own]
+    row_counts = covariates.weight * own_part**2
+    if not row_counts.any():
+        return 0.0
+    used = adjustment.response.of_rows(covariates.rows)
+    working, curvature, precision = _expanded(used, adjustment.scores - own_part)
+    weight = adjustment.curvature * adjustment.precision
+    of_weights = np.log(curvature * precision / weight) ** 2
+    variance = np.mean(weight * (adjustment.working - adjustment.scores) ** 2) + 1e-300
+    of_residuals = weight * (working - adjustment.working) ** 2 / variance
+    mean_squares = np.average([of_weights, of_residuals], axis=1, weights=row_counts)
+    return float(np.sqrt(mean_squares.max()))
+
+
+def _expanded(response: Response, scores: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the working target, the curvature and the precision at these scores."""
+    curvature = response.weight(scores)
+    residuals = response.residual(scores)
+    return scores + residuals / curvature, curvature, response.precision(scores, residuals)
+
+
 def _linear_penalty(gram: Floats, total_weight: float, most_freedom: float) -> float:
     """Return the least penalty that leaves the fit no more degrees of freedom than that."""
-    spectrum = np.linalg.eigvalsh(gram).clip(min=0)
     penalties = total_weight * np.logspace(-9, 4, 131)
+    if len(gram) <= most_freedom:
+        return penalties[0]
+    spectrum = np.linalg.eigvalsh(gram).clip(min=0)
     freedom = (spectrum / (spectrum + penalties[:, None])).sum(axis=1)
     return penalties[min(int(np.count_nonzero(freedom > most_freedom)), len(penalties) - 1)]
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, solve
 from cpi_engine.data import Sample
-from cpi_engine.inference.adjustment import Adjustment, Covariates, adjustment_of, covariates_of
+from cpi_engine.inference.adjustment import Adjustment, adjustment_of, pull_on_fit
 from cpi_engine.inference.covariance import MOST_LEVERAGE, Residuals, covariance_test
+from cpi_engine.inference.covariates import Covariates, covariates_of
 from cpi_engine.inference.directions import Directions, coded, directions_of, standardized
 from cpi_engine.inference.outcomes import Response
 from cpi_engine.score_models import CrossFitting, OtherFeatures, centred_either_way
@@ -28,6 +29,8 @@ LEAST_TAKEN = 0.02
 # A number of which a linear fit leaves less than this share is all but a sum of the others.
 NEARLY_LINEAR = 0.05
 MOST_CLIPPINGS = 5
+# A unit that changes the weights by less than this share needs no fit without it. That moves a z-score by about 0.01.
+LEAST_PULL = 0.02
 # Below this p-value, no further direction could change a verdict.
 DECISIVE = 1e-10
 
@@ -105,7 +108,7 @@ class DirectTest:
             return
 
         has_own_weights = np.ptp(adjustment.precision) or not adjustment.response.is_linear
-        if has_own_weights and not is_among_fixed_effects:
+        if has_own_weights and not is_among_fixed_effects and pull_on_fit(adjustment, covariates, members) > LEAST_PULL:
             # Weights that follow the unit itself would feed its chance effects back into the test.
             adjustment = adjustment_of(adjustment.response, covariates, members, adjustment.coefficients)
             cleared = _cleared(adjustment, members, blocks)
@@ -115,7 +118,7 @@ class DirectTest:
             yield from (findings[index] for index in promising if findings[index].p_value >= PROMISING_IF_LINEAR)
             promising = [index for index in promising if findings[index].p_value < PROMISING_IF_LINEAR]
         for index in promising:
-            predictors += self._parts_of_direction(adjustment, members, directions[index], findings[index])
+            predictors += self._parts_of_direction(adjustment, others, directions[index], findings[index])
             # Where both sides are linear in the other features, the full look has nothing to add.
             if is_y_linear and not predictors and findings[index].p_value < DECISIVE:
                 yield findings[index]
@@ -125,11 +128,11 @@ class DirectTest:
             yield from (findings[index] for index in promising)
 
     def _parts_of_direction(
-        self, adjustment: Adjustment, members: Sequence[int], directions: Directions, finding: Finding
+        self, adjustment: Adjustment, others: OtherFeatures, directions: Directions, finding: Finding
     ) -> list[Floats]:
         columns = directions.columns
         blend = columns[0] if len(columns) == 1 else standardized((finding.blend @ columns)[None])[0]
-        prediction = self.score_models.predict(blend, members)
+        prediction = others.predict(blend)
         return self._parts(adjustment, prediction.linear, prediction.values)
 
     def _parts(self, adjustment: Adjustment, linear: Floats, whole: Floats) -> list[Floats]:
@@ -141,7 +144,7 @@ class DirectTest:
         """Return the linear score model's prediction and the whole one, on the link's scale."""
         y = response.without_outliers(response.learnable.take(self.score_models.design.rows))
         sign, centred = centred_either_way(y)
-        prediction = others.predict_y(centred)
+        prediction = others.predict(centred)
         return response.link(y.mean() + sign * prediction.linear), response.link(y.mean() + sign * prediction.values)
 
 

@@ -105,7 +105,7 @@ def _gains(others: OtherFeatures, margin: float, problem: LeastSquares, weight: 
     linear_fit = models.linear(learnable, members)
     gains = against(linear_fit.values)
     if gains[0] @ weight > 0:  # a unit that cannot beat the linear rival needs no better one
-        better = others.predict_y(learnable, linear_fit).values
+        better = others.predict(learnable, linear_fit).values
         if not np.array_equal(better, linear_fit.values):
             gains = against(better)
     return gains.take(models.design.index_of_row, axis=1)

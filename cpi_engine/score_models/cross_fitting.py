@@ -96,18 +96,21 @@ class CrossFitting:
 
 
 class OtherFeatures:
-    """These are the `models` without one unit's `members`. Both tests of need predict y so, and share that work."""
+    """These are the `models` without one unit's `members`, which remember what they have predicted.
+
+    Both tests of need predict y so, and the direct test predicts the unit's directions for each class.
+    """
 
     def __init__(self, models: CrossFitting, members: Sequence[int]) -> None:
         self.models = models
         self.members = members
         self._known: list[tuple[Floats, Prediction]] = []
 
-    def predict_y(self, y: Floats, linear_fit: LinearFit | None = None) -> Prediction:
-        for known_y, prediction in self._known:
-            if np.array_equal(known_y, y):
+    def predict(self, target: Floats, linear_fit: LinearFit | None = None) -> Prediction:
+        for known_target, prediction in self._known:
+            if np.array_equal(known_target, target):
                 return prediction
-        self._known.append((y, self.models.predict(y, self.members, linear_fit)))
+        self._known.append((target, self.models.predict(target, self.members, linear_fit)))
         return self._known[-1][1]
 
 

@@ -10,9 +10,12 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit
 
 import cpi_engine as cpi
-from cpi_engine.inference.adjustment import Regression, adjustment_of, covariates_of
+from cpi_engine.inference import direct
+from cpi_engine.inference.adjustment import Regression, adjustment_of
 from cpi_engine.inference.covariance import Residuals, covariance_test
+from cpi_engine.inference.covariates import covariates_of
 from cpi_engine.inference.fixed_effects import FixedEffects
+from cpi_engine.score_models import CrossFitting
 from tests.benchmarks import designs
 from tests.support import correlated, evidence_of, grow, seeds
 
@@ -326,3 +329,40 @@ def test_a_shared_regression_leaves_what_a_fit_without_the_unit_does(n_rows):
     others = np.delete(columns, [2, 3], axis=0).T
     fit = Ridge(3, fit_intercept=False).fit(others, targets.T, sample_weight=weight)
     assert regression.residuals(targets, [1]) == pytest.approx(targets - fit.predict(others).T)
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns", "saves_fits"), [(100, 100, True), (150, 4, False)])
+def test_a_fit_without_the_unit_is_left_out_only_where_it_changes_nothing(monkeypatch, n_rows, n_columns, saves_fits):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_columns))
+    y = 1 * (2 * X[:, 0] + X[:, 1] + rng.logistic(size=n_rows) > 0)
+    fits = []
+    monkeypatch.setattr(direct, "adjustment_of", lambda *given: fits.append(1) or adjustment_of(*given))
+
+    def z_scores_and_n_fits():
+        fits.clear()
+        result = cpi.explain(
+            lambda rows: expit(2 * rows[:, 0] + rows[:, 1] + rows.sum(axis=1) / 50), X, y, rows="held_out"
+        )
+        return stats.norm.isf(result.to_frame()["p_value"].sort_index() / 2), len(fits)
+
+    found, n_fits = z_scores_and_n_fits()
+    monkeypatch.setattr(direct, "LEAST_PULL", -1)
+    expected, n_all_fits = z_scores_and_n_fits()
+    assert found == pytest.approx(expected, abs=0.03)
+    assert (n_fits < n_all_fits) == saves_fits
+
+
+def test_a_direction_is_predicted_once_for_all_classes(monkeypatch):
+    rng, X = normal(400)
+    y = np.digitize(X["a"] + rng.normal(size=400), [-1, 0, 1])
+    model = LogisticRegression().fit(X[:200], y[:200])
+    asked, predict = [], CrossFitting.predict
+
+    def spy(self, target, members, *rest):
+        asked.append((target.tobytes(), *members))
+        return predict(self, target, members, *rest)
+
+    monkeypatch.setattr(CrossFitting, "predict", spy)
+    assert verdicts(model, X[200:], y[200:])["a"] == "needed"
+    assert len(set(asked)) == len(asked)
