@@ -1,8 +1,11 @@
 """Sending binned rows down a tree.
 
 `nodes` holds a tree level by level, in 16 bytes a node. A split sends the bins `low` to `low + span` of its `column` to
-the node `left`, and the others to the node after that. A split by a set has BY_SET added to `low`, and sends the rising
-bins `listed[low:low + span]` left. A leaf sends every bin to itself, so rows can step on without a test for the end.
+the node `left`, and the others to the node after that. A leaf sends every bin to itself, so rows can step on without a
+test for the end.
+
+A split by a set has BY_SET added to `low`, which then points into `listed`. That holds the set's first bin, and after
+it `span` bits that mark the bins from there on which go left. One more bit is 0, and stands for all other bins.
 
 Without categorical features `listed` is None, and the kernels are compiled without that case, at twice the speed.
 """
@@ -13,7 +16,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints, Records
 from cpi_engine.kernels.jit import in_place, inlined, kernel
-from cpi_engine.kernels.vectors import LANES, lanes_in_range
+from cpi_engine.kernels.vectors import LANES, WORD_BITS, lanes_in_range
 
 NODE = np.dtype([(field, np.uint32) for field in ("column", "low", "span", "left")], align=True)
 BY_SET, EVERY_BIN = 1 << 31, (1 << 32) - 1
@@ -42,23 +45,20 @@ def is_split(nodes: Records, node: int) -> bool:
 
 
 @inlined
-def find_rising(rising: Ints, low: int, high: int, wanted: int) -> int:
-    """Return the index of `wanted` among `rising[low:high]` by binary search, or -1."""
-    end = high
-    while low < high:
-        middle = (low + high) // 2
-        if rising[middle] < wanted:
-            low = middle + 1
-        else:
-            high = middle
-    return low if low < end and rising[low] == wanted else -1
+def is_in_set(listed: Ints, low: int, span: int, bin_: int) -> np.uint32:
+    """Return 1 or 0. It takes no branch, since the processor could not foresee one."""
+    start = np.uint64(low - BY_SET)
+    past_first = np.uint32(np.uint32(bin_) - listed[start])
+    place = np.uint64(past_first if past_first < span else span)
+    word = listed[start + np.uint64(1) + place // np.uint64(WORD_BITS)]
+    return np.uint32(word >> place % np.uint64(WORD_BITS) & np.uint64(1))
 
 
 @inlined
 def goes_left(listed: Listed, low: int, span: int, bin_: int) -> bool:
     if listed is not None:  # noqa: SIM102  numba drops the branch only in this form
         if low >= BY_SET:
-            return find_rising(listed, low - BY_SET, low - BY_SET + span, bin_) >= 0
+            return is_in_set(listed, low, span, bin_) != 0
     return np.uint32(bin_ - low) <= span  # type: ignore[return-value]
 
 
@@ -75,7 +75,7 @@ def sent_left(listed: Listed, low: int, span: int, bins: Ints, start: Any, n_lan
             left = np.uint32(0)
             lane = np.uint64(0)
             while lane < n_lanes:
-                left = np.uint32(left | np.uint32(goes_left(listed, low, span, bins.flat[start + lane])) << lane)
+                left = np.uint32(left | is_in_set(listed, low, span, bins.flat[start + lane]) << lane)
                 lane += np.uint64(1)
     while lane < n_lanes:
         left = np.uint32(left | lanes_in_range(bins, start + lane, low, span) << lane)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints, Records
-from cpi_engine.kernels.jit import expanded, in_place
-from cpi_engine.kernels.routing import Listed, find_rising, goes_left, is_split, sent_left
+from cpi_engine.kernels.jit import expanded, in_place, inlined
+from cpi_engine.kernels.routing import Listed, goes_left, is_split, sent_left
 from cpi_engine.kernels.vectors import LANES, WORD_BITS, add_to_lanes
 
 # A path has its row and unit, the node that it is at, and the set of donors that take it.
@@ -83,8 +83,21 @@ def gather_bins(
                 entry = start + row
                 if stored_rows is not None:  # noqa: SIM102  numba drops the branch only in this form
                     if end - start < n_rows:
-                        entry = find_rising(stored_rows, start, end, row)
+                        entry = _find_rising(stored_rows, start, end, row)
                 gathered[index, slot, draw] = absent[columns[slot]] if entry < 0 else stored_bins[np.uint64(entry)]
+
+
+@inlined
+def _find_rising(rising: Ints, low: int, high: int, wanted: int) -> int:
+    """Return the index of `wanted` among `rising[low:high]` by binary search, or -1."""
+    end = high
+    while low < high:
+        middle = (low + high) // 2
+        if rising[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < end and rising[low] == wanted else -1
 
 
 def sum_trees(trees: Trees, counted: Bools, bins: Ints, offered: Offered, step: int) -> tuple[Floats, Floats]:

@@ -9,6 +9,7 @@ from cpi_engine.arrays import Bools, Floats, Ints, Records
 from cpi_engine.data import Columns
 from cpi_engine.kernels.binning import bin_rows, lay_out, number_bins, take_rows
 from cpi_engine.kernels.routing import BY_SET, Listed, add_up, route, sort_by_leaf
+from cpi_engine.kernels.vectors import WORD_BITS
 from cpi_engine.schema.tree import Tree
 
 
@@ -86,7 +87,7 @@ class BinnedTree:
         signature = np.cumsum(steps[:-1])
         for split in np.flatnonzero(is_set):
             assert self.listed is not None
-            signature[self.listed[low[split] : high[split]]] += keys[split]
+            signature[_bins_in_set(self.listed, low[split], int(splits["span"][split]))] += keys[split]
         _, from_end, kind = np.unique(signature[::-1], return_index=True, return_inverse=True)
         return (self.n_bins - 1 - from_end)[kind][::-1].astype(np.uint32)
 
@@ -104,16 +105,37 @@ def cuts_of(tree: Tree, splits: Ints) -> tuple[Ints, Floats]:
 
 
 def laid_out(tree: Tree, first: Ints, column: Ints, bin_: Ints) -> tuple[Records, Ints, Ints, Ints]:
-    """The nodes, their origin and depth, and the listed bins. The last two arguments follow `cuts_of`."""
+    """The nodes, their origin and depth, and `listed`. The last two arguments follow `cuts_of`."""
     nodes, origin, depth = lay_out(tree.left, tree.right, tree.missing_left, first, column, bin_)
     if not tree.left_categories:
-        return nodes, origin, depth, np.empty(0, np.int64)
+        return nodes, origin, depth, np.empty(0, np.uint32)
     sets, sizes = _sets(tree)
     with_missing, positions = tree.missing_left[sets], np.argsort(origin)[sets]
-    spans = sizes + with_missing
-    nodes["low"][positions], nodes["span"][positions] = BY_SET + np.cumsum(spans) - spans, spans
     code_bins, starts = bin_[len(nodes) // 2 :][: sizes.sum()], (np.cumsum(sizes) - sizes)[with_missing]
-    return nodes, origin, depth, np.insert(code_bins, starts, first[nodes["column"][positions[with_missing]]])
+    rising = np.insert(code_bins, starts, first[nodes["column"][positions[with_missing]]])
+    listed, places, spans = _as_bits(rising, sizes + with_missing)
+    nodes["low"][positions], nodes["span"][positions] = BY_SET + places, spans
+    return nodes, origin, depth, listed
+
+
+def _as_bits(rising: Ints, sizes: Ints) -> tuple[Ints, Ints, Ints]:
+    """Pack sets of bins, given one after the other. Return `listed`, and each set's place in it and its span."""
+    set_of = np.repeat(np.arange(len(sizes)), sizes)
+    first_bins = np.append(rising, 0)[np.cumsum(sizes) - sizes]
+    bits = rising - first_bins[set_of]
+    spans = np.zeros(len(sizes), np.int64)
+    np.maximum.at(spans, set_of, bits + 1)
+    n_words = spans // WORD_BITS + 2
+    places = np.cumsum(n_words) - n_words
+    listed = np.zeros(n_words.sum(), np.uint32)
+    listed[places] = first_bins
+    np.add.at(listed, places[set_of] + 1 + bits // WORD_BITS, (1 << bits % WORD_BITS).astype(np.uint32))
+    return listed, places, spans
+
+
+def _bins_in_set(listed: Ints, place: int, span: int) -> Ints:
+    words, bits = np.divmod(np.arange(span), WORD_BITS)
+    return listed[place] + np.flatnonzero(listed[place + 1 + words] >> bits & 1)
 
 
 def _sets(tree: Tree) -> tuple[Ints, Ints]:

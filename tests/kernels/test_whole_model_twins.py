@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import ndtr
 
+import cpi_engine as cpi
 from cpi_engine.data.sample import code_columns
 from cpi_engine.engine import ThroughTrees
 from cpi_engine.engine.whole_model import through_trees
@@ -37,6 +38,28 @@ def test_each_draw_is_the_prediction_for_the_row_with_its_donors_values(seed, n_
         for column in unit:
             table.isetitem(column, X.iloc[rows.ravel(), column].reset_index(drop=True))
         np.testing.assert_allclose(predicted.reshape(len(table), -1), forest.predict(table), atol=1e-12)
+
+
+@given(seeds, st.sampled_from([1, 31, 32, 33, 64, 300]))
+def test_a_set_of_any_size_sends_just_its_own_codes_left(seed, n_codes):
+    rng = np.random.default_rng(seed)
+    sets = [np.flatnonzero(rng.random(n_codes) < share) for share in (0, 0.05, 0.5, 1)]
+    with_missing = rng.random(len(sets)) < 0.5
+    stump = {"left": [1, -1, -1], "right": [2, -1, -1], "feature": [0, 0, 0], "threshold": [0, 0, 0]}
+    trees = [
+        cpi.Tree(**stump, missing_left=[is_left] * 3, left_categories={0: codes}, value=[0, 2**index, 0])
+        for index, (codes, is_left) in enumerate(zip(sets, with_missing, strict=True))
+    ]
+    forest = cpi.Forest(features=[cpi.Feature(coded=True)], trees=trees, targets=[cpi.Target()])
+    x = np.append(np.arange(n_codes + 2), np.nan)
+    goes_left = np.array([np.isin(x, codes) for codes in sets]) | np.outer(with_missing, np.isnan(x))
+    expected = 2 ** np.arange(len(sets)) @ goes_left / len(sets)
+    assert forest.predict(x[:, None]).ravel() == pytest.approx(expected)
+    givers = rng.integers(len(x), size=(1, len(x), 32), dtype=np.uint32)
+    whole = ThroughTrees(forest, code_columns(forest, x[:, None])[0], np.arange(1))
+    assert next(whole.predict_replaced(np.arange(len(x)), Donors(givers, [{0: 0}])))[..., 0] == pytest.approx(
+        expected[givers[0]]
+    )
 
 
 @given(seeds)
