@@ -132,7 +132,7 @@ class DirectTest:
     ) -> list[Floats]:
         columns = directions.columns
         blend = columns[0] if len(columns) == 1 else standardized((finding.blend @ columns)[None])[0]
-        prediction = others.predict(blend)
+        prediction = others.predict_once(blend)
         return self._parts(adjustment, prediction.linear, prediction.values)
 
     def _parts(self, adjustment: Adjustment, linear: Floats, whole: Floats) -> list[Floats]:
@@ -144,7 +144,7 @@ class DirectTest:
         """Return the linear score model's prediction and the whole one, on the link's scale."""
         y = response.without_outliers(response.learnable.take(self.score_models.design.rows))
         sign, centred = centred_either_way(y)
-        prediction = others.predict(centred)
+        prediction = others.predict_once(centred)
         return response.link(y.mean() + sign * prediction.linear), response.link(y.mean() + sign * prediction.values)
 
 

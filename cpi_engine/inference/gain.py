@@ -76,7 +76,7 @@ def _follows_small_levels(baseline: Baseline, members: Sequence[int]) -> bool:
 
 def _gains(others: OtherFeatures, margin: float, problem: LeastSquares, weight: Floats) -> Floats:
     """Return each row's gain, with shape (2, n_rows): with the margin, then without."""
-    models, members = others.models, others.members
+    models = others.models
     rows = models.design.rows
     _, curvature, predicted, half_means = problem
     given_y = problem.y.take(rows)
@@ -95,17 +95,17 @@ def _gains(others: OtherFeatures, margin: float, problem: LeastSquares, weight: 
     moves = (curvature - 1) * (sign * given_y - donor_mean)
     learnable = y + (moves - moves.mean())
     donor_mean = (donor_mean - _mean_of(donor_mean, scored)) * scored
-    missed = models.linear((learnable - _mean_of(learnable, scored) - donor_mean) * scored, members).values
+    missed = others.linear((learnable - _mean_of(learnable, scored) - donor_mean) * scored).values
 
     def against(y_model: Floats) -> Floats:
         residuals, of_donor_mean = _rival(models, y, (donor_mean, missed, y_model), weight, curvature)
         bare = 2 * margin * (own_part * residuals - of_donor_mean * donor_noise)
         return curvature * np.array([bare - (margin * own_part) ** 2, bare])
 
-    linear_fit = models.linear(learnable, members)
+    linear_fit = others.linear(learnable)
     gains = against(linear_fit.values)
     if gains[0] @ weight > 0:  # a unit that cannot beat the linear rival needs no better one
-        better = others.predict(learnable, linear_fit).values
+        better = others.predict_once(learnable, linear_fit).values
         if not np.array_equal(better, linear_fit.values):
             gains = against(better)
     return gains.take(models.design.index_of_row, axis=1)

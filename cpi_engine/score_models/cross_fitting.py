@@ -8,12 +8,12 @@ import numpy as np
 
 from cpi_engine.arrays import Floats
 from cpi_engine.score_models.design import Design, is_among
-from cpi_engine.score_models.linear import LinearModels
+from cpi_engine.score_models.linear import Barred, LinearModels
 from cpi_engine.score_models.nonlinear import NonlinearRefinement
 from cpi_engine.score_models.protocol import FoldInputs, ScoreModel
 from cpi_engine.score_models.screen import CandidatePredictors, Screen
 from cpi_engine.score_models.user_regressor import UserRegressor
-from cpi_engine.score_models.values import Scale, scales_of
+from cpi_engine.score_models.values import Scale, ValueModels, scales_of
 
 
 class FirstFold(NamedTuple):
@@ -48,8 +48,6 @@ class CrossFitting:
 
     Leaving out single rows would not do: among rows with equal predictors, that ranks them by their own value.
     `regressor` is the user's, to take the place of the built-in models.
-
-    In every method the `target` is centred and in the design's order, and the features `members` are not used.
     """
 
     def __init__(self, design: Design, regressor: Any = None) -> None:
@@ -66,52 +64,59 @@ class CrossFitting:
         """Prepare the linear models of values. A user's regressor takes their place too."""
         return scales_of(self.design) if self.regressor is None else []
 
-    def linear(self, target: Floats, members: Sequence[int]) -> LinearFit:
-        """Predict the target out of fold with the linear models alone."""
-        coefficients = self._coefficients(target, members)
-        fits = self.linear_models.fits(coefficients)
-        return LinearFit(self.linear_models.out_of_fold(coefficients, fits), coefficients, fits)
-
-    def predict(self, target: Floats, members: Sequence[int], linear_fit: LinearFit | None = None) -> Prediction:
-        """Predict the target out of fold with the score model. Its `linear_fit` saves work, if it is at hand."""
-        linear, coefficients, fits = linear_fit or self.linear(target, members)
-        candidates = self.screen.by_fold(target, fits, members)
-        values = linear.copy()
-        for fold, fit, screened in zip(self.design.folds, fits, candidates, strict=True):
-            inputs = FoldInputs(self.design, fold, members, fit[fold.train], linear[fold.test], screened)
-            model = self.new_model()
-            model.fit(inputs, target[fold.train])
-            values[fold.test] = model.predict()
-        is_linear = 2 * candidates.count(None) > len(candidates)
-        return Prediction(values, linear, is_linear, FirstFold(coefficients[0], candidates[0]))
-
-    def first_fold(self, target: Floats, members: Sequence[int]) -> FirstFold:
-        """Return what `predict` would give as its `first_fold`, without fitting a score model."""
-        coefficients = self._coefficients(target, members)[:1]
-        fit = self.linear_models.fits(coefficients)[0]
-        return FirstFold(coefficients[0], self.screen.candidates(0, target, fit, members))
-
-    def _coefficients(self, target: Floats, members: Sequence[int]) -> Floats:
-        return self.linear_models.coefficients(target, np.flatnonzero(is_among(self.design.owner, members)))
-
 
 class OtherFeatures:
-    """These are the `models` without one unit's `members`, which remember what they have predicted.
-
-    Both tests of need predict y so, and the direct test predicts the unit's directions for each class.
-    """
+    """These are the `models` without one unit's `members`. Every `target` is centred and in the design's order."""
 
     def __init__(self, models: CrossFitting, members: Sequence[int]) -> None:
         self.models = models
         self.members = members
         self._known: list[tuple[Floats, Prediction]] = []
 
+    @cached_property
+    def value_models(self) -> list[ValueModels]:
+        return [ValueModels(scale, self.members) for scale in self.models.scales]
+
+    @cached_property
+    def _barred(self) -> Barred:
+        columns = np.flatnonzero(is_among(self.models.design.owner, self.members))
+        return self.models.linear_models.regressions.barring(columns)
+
+    def linear(self, target: Floats) -> LinearFit:
+        """Predict the target out of fold with the linear models alone."""
+        linear_models = self.models.linear_models
+        coefficients = linear_models.coefficients(target, self._barred)
+        fits = linear_models.fits(coefficients)
+        return LinearFit(linear_models.out_of_fold(coefficients, fits), coefficients, fits)
+
     def predict(self, target: Floats, linear_fit: LinearFit | None = None) -> Prediction:
+        """Predict the target out of fold with the score model. Its `linear_fit` saves work, if it is at hand."""
+        design = self.models.design
+        linear, coefficients, fits = linear_fit or self.linear(target)
+        candidates = self.models.screen.by_fold(target, fits, self.members)
+        values = linear.copy()
+        for fold, fit, screened in zip(design.folds, fits, candidates, strict=True):
+            inputs = FoldInputs(design, fold, self.members, fit[fold.train], linear[fold.test], screened)
+            model = self.models.new_model()
+            model.fit(inputs, target[fold.train])
+            values[fold.test] = model.predict()
+        is_linear = 2 * candidates.count(None) > len(candidates)
+        return Prediction(values, linear, is_linear, FirstFold(coefficients[0], candidates[0]))
+
+    def predict_once(self, target: Floats, linear_fit: LinearFit | None = None) -> Prediction:
+        """Predict, and remember it. Both tests of need ask for y, and each class asks for the unit's directions."""
         for known_target, prediction in self._known:
             if np.array_equal(known_target, target):
                 return prediction
-        self._known.append((target, self.models.predict(target, self.members, linear_fit)))
+        self._known.append((target, self.predict(target, linear_fit)))
         return self._known[-1][1]
+
+    def first_fold(self, target: Floats) -> FirstFold:
+        """Return what `predict` would give as its `first_fold`, without fitting a score model."""
+        linear_models = self.models.linear_models
+        coefficients = linear_models.coefficients(target, self._barred)[:1]
+        fit = linear_models.fits(coefficients)[0]
+        return FirstFold(coefficients[0], self.models.screen.candidates(0, target, fit, self.members))
 
 
 def centred_either_way(y: Floats) -> tuple[int, Floats]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints, solve
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.products import combine_columns
 from cpi_engine.kernels.regression import forward_selection
 from cpi_engine.score_models.design import MOST_FITTED, Design
@@ -64,7 +64,7 @@ class LinearModels:
     def _table(self, rows: Ints) -> Floats:
         return self.design.matrix.take(rows, axis=1).astype(np.float64)
 
-    def coefficients(self, target: Floats, barred: Ints) -> Floats:
+    def coefficients(self, target: Floats, barred: "Barred") -> Floats:
         """Fit the centred target. Return coefficients of shape (n_folds, n_columns), with 0 for `barred` columns."""
         design = self.design
         n_rows = self.n_train
@@ -104,6 +104,17 @@ class Sums(NamedTuple):
     squares: Floats
 
 
+class Barred(NamedTuple):
+    """Holds some `columns` that no fit may use, and by fold their parts `along` the eigenvectors.
+
+    `inverses` is by fold and penalty. It turns their coefficients in a ridge of all columns into amounts to take off.
+    """
+
+    columns: Ints
+    along: Floats
+    inverses: Floats
+
+
 class Regressions:
     """These regressions need only the cross-products of each fold's training rows. Every array has the folds first."""
 
@@ -116,9 +127,16 @@ class Regressions:
         self.inverses = (self.values > 0) / (self.values + PENALTIES[:, None])
         self.freedom = self.shrinkage.sum(axis=2) + 2  # ridge must win by more than chance
 
-    def best(self, sums: Sums, n_rows: Floats, barred: Ints) -> Floats:
+    def barring(self, columns: Ints) -> Barred:
+        along = self.vectors[:, columns]
+        shrunk = (self.shrinkage[:, :, None] * along[:, None]) @ along.swapaxes(1, 2)[:, None]
+        return Barred(columns, along, np.linalg.inv(np.eye(len(columns)) - shrunk))
+
+    def best(self, sums: Sums, n_rows: Floats, barred: Barred) -> Floats:
         """Choose each fold's model by generalized cross-validation, which needs no row outside the fold's own."""
-        selected = forward_selection(self.grams, self.diagonals, sums.cross, sums.squares, n_rows, barred, MOST_STEPS)
+        selected = forward_selection(
+            self.grams, self.diagonals, sums.cross, sums.squares, n_rows, barred.columns, MOST_STEPS
+        )
         ridges, explained_by_ridges = self.ridges(sums, barred)
         explained = np.concatenate([(selected * sums.cross).sum(axis=1, keepdims=True), explained_by_ridges], axis=1)
         # A selected column counts twice.
@@ -129,10 +147,10 @@ class Regressions:
         for fold, best in enumerate(criterion.argmin(axis=1).tolist()):
             if best:
                 selected[fold] = self.vectors[fold] @ ridges[fold, best - 1]
-                selected[fold, barred] = 0
+                selected[fold, barred.columns] = 0
         return selected
 
-    def ridges(self, sums: Sums, barred: Ints) -> tuple[Floats, Floats]:
+    def ridges(self, sums: Sums, barred: Barred) -> tuple[Floats, Floats]:
         """Fit without the barred columns. Return the coefficients of the eigenvectors, and the squares explained.
 
         Both are by fold and by penalty. They give the right coefficient for every column that is not barred.
@@ -140,12 +158,10 @@ class Regressions:
         With P the inverse of the penalized Gram matrix, P·cross fits all columns. Taking P's barred columns
         from it, in the amounts that bring their coefficients to 0, leaves the fit without them.
         """
-        of_barred = self.vectors[:, barred]
         rotated = sums.rotated[:, None]
         of_all = self.inverses * rotated
-        shrunk = (self.shrinkage[:, :, None] * of_barred[:, None]) @ of_barred.swapaxes(1, 2)[:, None]
-        amounts = solve(np.eye(len(barred)) - shrunk, (of_all @ of_barred.swapaxes(1, 2))[..., None])[..., 0]
-        taken = amounts @ of_barred
+        amounts = (barred.inverses @ (of_all @ barred.along.swapaxes(1, 2))[..., None])[..., 0]
+        taken = amounts @ barred.along
         coefficients = of_all + self.shrinkage * taken
         # The barred columns' part lies outside the eigenvectors, but it counts in the fit.
         along = coefficients - taken

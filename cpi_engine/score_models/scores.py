@@ -7,9 +7,9 @@ import numpy as np
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued, without_far_values
-from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold
+from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold, OtherFeatures
 from cpi_engine.score_models.design import MOST_FITTED, Design
-from cpi_engine.score_models.values import ValueFit, ValueModels
+from cpi_engine.score_models.values import ValueFit
 
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)  # for a normal distribution
 # The constants below are empirical. A model that explains less than this share has found nothing.
@@ -65,9 +65,9 @@ def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
 
     A prediction that does no better than a constant would only add noise, and is dropped.
     """
-    value_models = [ValueModels(scale, members) for scale in models.scales]
+    others = OtherFeatures(models, members)
     scored = [
-        _column_score(models, value_models, feature, target, members)
+        _column_score(others, feature, target)
         for feature in members
         for target in _targets(models.design, feature, members)
     ]
@@ -79,34 +79,30 @@ def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
     return Score(columns, float(r_squared), max([0.0, *(share for _, share in scored)]))
 
 
-def _column_score(
-    models: CrossFitting, value_models: Sequence[ValueModels], feature: int, target: Floats, members: Sequence[int]
-) -> tuple[ColumnScore, float]:
+def _column_score(others: OtherFeatures, feature: int, target: Floats) -> tuple[ColumnScore, float]:
     """Return the score of one coded column, and its nonlinear share."""
-    predicted = models.predict(target, members)
-    if not is_two_valued(target) and (fit := _better_value_fit(value_models, feature, target, predicted.values)):
-        return _score_of_values(models, feature, target, predicted.first_fold, fit, members), 0.0
+    predicted = others.predict(target)
+    if not is_two_valued(target) and (fit := _better_value_fit(others, feature, target, predicted.values)):
+        return _score_of_values(others, feature, target, predicted.first_fold, fit), 0.0
     mean = predicted.values if _explained(target, target - predicted.values) > 0 else None
     deviation = np.abs(target if mean is None else target - mean)
     share = 0 if mean is None else _explained(target - predicted.linear, deviation)
     if predicted.is_linear or is_two_valued(target):  # of two values, the mean says it all
         return ColumnScore(feature, target, mean, predicted.first_fold), share
-    spread, spread_share = _predict_spread(models, deviation, members)
+    spread, spread_share = _predict_spread(others, deviation)
     shape, shape_share = None, 0.0
     # The screen has found something, so if neither the mean nor the spread has it, it lies in the shape.
     if max(share, spread_share) < LEAST_SHARE:
-        shape, shape_share = _predict_spread(models, np.abs(deviation - deviation.mean()), members)
+        shape, shape_share = _predict_spread(others, np.abs(deviation - deviation.mean()))
     return ColumnScore(feature, target, mean, predicted.first_fold, spread, shape), max(
         share, spread_share, shape_share
     )
 
 
-def _better_value_fit(
-    value_models: Sequence[ValueModels], feature: int, target: Floats, by_ranks: Floats
-) -> ValueFit | None:
+def _better_value_fit(others: OtherFeatures, feature: int, target: Floats, by_ranks: Floats) -> ValueFit | None:
     """Return the model of the feature's values that predicts the coded `target` best, if it beats the ranks' models."""
     best, least = None, 1.0
-    for on_scale in value_models:
+    for on_scale in others.value_models:
         if fit := on_scale.fit(feature):
             first = slice(len(fit.mean))
             values, coded = fit.values[first], target[first]
@@ -133,7 +129,7 @@ def coding_of(values: Floats, coded: Floats) -> Callable[[Floats], Floats]:
 
 
 def _score_of_values(
-    models: CrossFitting, feature: int, target: Floats, first_fold: FirstFold, fit: ValueFit, members: Sequence[int]
+    others: OtherFeatures, feature: int, target: Floats, first_fold: FirstFold, fit: ValueFit
 ) -> ColumnScore:
     score = ColumnScore(feature, target, coding_of(fit.values, target)(fit.mean), first_fold, value_fit=fit)
     residuals = (fit.values - fit.mean) / np.nanstd(fit.values)
@@ -141,16 +137,16 @@ def _score_of_values(
     size = np.abs(near).mean()
     if size < EXACT:
         return score
-    if not np.isnan(residuals).any() and models.first_fold((near - near.mean()) / size, members).candidates is None:
+    if not np.isnan(residuals).any() and others.first_fold((near - near.mean()) / size).candidates is None:
         return score._replace(has_like_residuals=True)
-    spread, share = _predict_spread(models, np.abs(near) / size, members)
+    spread, share = _predict_spread(others, np.abs(near) / size)
     return score._replace(spread=spread * size) if spread is not None and share >= LEAST_SHARE else score
 
 
-def _predict_spread(models: CrossFitting, deviation: Floats, members: Sequence[int]) -> tuple[Floats | None, float]:
+def _predict_spread(others: OtherFeatures, deviation: Floats) -> tuple[Floats | None, float]:
     """Predict absolute deviations, on the scale of a standard deviation. Also return the share that this explains."""
     centred = deviation - deviation.mean()
-    varying = models.predict(centred, members).values
+    varying = others.predict(centred).values
     share = _explained(centred, centred - varying)
     return SD_PER_MEAN_DEVIATION * (deviation.mean() + varying) if share > 0 else None, share
 

@@ -9,7 +9,7 @@ import numpy as np
 from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued
 from cpi_engine.kernels.terms import N_CURVES
-from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold
+from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold, OtherFeatures
 from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.levels import level_means
 from cpi_engine.score_models.nonlinear import MOST_SEARCHED_ROWS
@@ -58,7 +58,7 @@ def column_dependence(models: CrossFitting, feature: int, score: Score | None = 
             share = 1 - np.var(deviation - column.spread / SD_PER_MEAN_DEVIATION) / deviation.var()
             if share > r_squared:
                 centred = deviation - deviation.mean()
-                r_squared, targets = share, [(centred, models.first_fold(centred, [feature]))]
+                r_squared, targets = share, [(centred, OtherFeatures(models, [feature]).first_fold(centred))]
     if not r_squared >= LEAST_R_SQUARED:
         return ColumnDependence(r_squared, [])
     candidates = _candidates(design, [first_fold for _, first_fold in targets])

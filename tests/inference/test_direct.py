@@ -15,7 +15,7 @@ from cpi_engine.inference.adjustment import Regression, adjustment_of
 from cpi_engine.inference.covariance import Residuals, covariance_test
 from cpi_engine.inference.covariates import covariates_of
 from cpi_engine.inference.fixed_effects import FixedEffects
-from cpi_engine.score_models import CrossFitting
+from cpi_engine.score_models import OtherFeatures
 from tests.benchmarks import designs
 from tests.support import correlated, evidence_of, grow, seeds
 
@@ -263,7 +263,7 @@ def test_a_category_of_many_levels_is_found_like_any_other():
 @given(seeds)
 def test_fixed_effects_are_a_regression_on_indicators(seed):
     rng = np.random.default_rng(seed)
-    categories = [rng.permutation(np.arange(60) % n_levels) for n_levels in (12, 7)[: 1 + seed % 2]]
+    categories = [rng.permutation(np.arange(60) % n_levels) for n_levels in (12, 7, 5)[: 1 + seed % 3]]
     weight, target, sets = rng.uniform(0.5, 2, 60), rng.normal(size=60), np.arange(60) // 4
     indicators = np.hstack([np.eye(levels.max() + 1)[levels] for levels in categories])
     hat = (
@@ -357,12 +357,12 @@ def test_a_direction_is_predicted_once_for_all_classes(monkeypatch):
     rng, X = normal(400)
     y = np.digitize(X["a"] + rng.normal(size=400), [-1, 0, 1])
     model = LogisticRegression().fit(X[:200], y[:200])
-    asked, predict = [], CrossFitting.predict
+    asked, predict = [], OtherFeatures.predict
 
-    def spy(self, target, members, *rest):
-        asked.append((target.tobytes(), *members))
-        return predict(self, target, members, *rest)
+    def spy(self, target, *rest):
+        asked.append((target.tobytes(), *self.members))
+        return predict(self, target, *rest)
 
-    monkeypatch.setattr(CrossFitting, "predict", spy)
+    monkeypatch.setattr(OtherFeatures, "predict", spy)
     assert verdicts(model, X[200:], y[200:])["a"] == "needed"
     assert len(set(asked)) == len(asked)

@@ -38,8 +38,9 @@ def slow_gains(baseline, evidence, response, half_means):
     part = sign * baseline.by_row(response.predicted(baseline.predictions))[rows] - donor_mean
     margin = min(0.25 + 0.1 * evidence.r_squared + 1.5 * evidence.nonlinear_share, 1)
     centred = np.where(scored, donor_mean - donor_mean[scored].mean(), 0)
-    missed = models.linear(np.where(scored, y - y[scored].mean() - centred, 0), members).values
-    for y_model in (models.linear(y, members).values, models.predict(y, members).values):
+    others = OtherFeatures(models, members)
+    missed = others.linear(np.where(scored, y - y[scored].mean() - centred, 0)).values
+    for y_model in (others.linear(y).values, others.predict(y).values):
         residuals, coefficients = rival(y, [centred, missed, y_model], weight, models.design.folds)
         donor_noise = 2 * margin * coefficients * (early - late) ** 2 / 4
         gain = residuals**2 - (residuals - margin * part) ** 2 - donor_noise

@@ -12,7 +12,7 @@ from cpi_engine.data.description import described_sample
 from cpi_engine.data.row_structure import row_structure
 from cpi_engine.kernels.regression import explained_by_sets, forward_selection
 from cpi_engine.kernels.terms import STEP
-from cpi_engine.score_models.cross_fitting import CrossFitting
+from cpi_engine.score_models.cross_fitting import CrossFitting, OtherFeatures
 from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.linear import PENALTIES, Regressions, Sums
 from cpi_engine.score_models.scores import score_of
@@ -35,7 +35,7 @@ def test_no_fit_and_no_choice_sees_the_fold_that_it_predicts(design, regressor):
     target, test = y[models.design.rows] - y.mean(), models.design.folds[2].test
     changed = target.copy()
     changed[test] = 10 * np.random.default_rng(0).normal(size=len(test))
-    before, after = (models.predict(each, [X.shape[1] - 1]).values for each in (target, changed))
+    before, after = (OtherFeatures(models, [X.shape[1] - 1]).predict(each).values for each in (target, changed))
     assert before[test].std() > 0 and before[test] == pytest.approx(after[test], abs=1e-12)
 
 
@@ -44,13 +44,13 @@ def test_smooth_and_stepped_surfaces_are_learnt(design):
     X, y, *_ = getattr(designs, design)(2000, 0)
     models = models_of(X)
     target = y[models.design.rows] - y.mean()
-    assert np.var(target - models.predict(target, [7]).values) < 0.25 + 0.04 * y.var()
+    assert np.var(target - OtherFeatures(models, [7]).predict(target).values) < 0.25 + 0.04 * y.var()
 
 
 def test_noise_is_left_alone():
     rng = np.random.default_rng(0)
     models = models_of(pd.DataFrame(rng.normal(size=(500, 10))))
-    predictions = [models.predict(rng.normal(size=500), []) for _ in range(30)]
+    predictions = [OtherFeatures(models, []).predict(rng.normal(size=500)) for _ in range(30)]
     assert np.mean([each.values.var() for each in predictions]) < 0.01
     assert all(each.is_linear for each in predictions)
 
@@ -69,7 +69,8 @@ def test_ridge_without_the_barred_columns(seed):
     gram, y = (X.T @ X)[None], X[:, 0] + rng.normal(size=len(X))
     spectrum = thin_spectrum_of([X.T]) if len(X) < 8 else spectrum_of(gram)
     sums = Sums((X.T @ y)[None], X.T @ y @ spectrum.vectors, np.array([y @ y]))
-    (rotated,), (explained,) = Regressions(gram, spectrum).ridges(sums, np.array([0, 1]))
+    regressions = Regressions(gram, spectrum)
+    (rotated,), (explained,) = regressions.ridges(sums, regressions.barring(np.array([0, 1])))
     expected = np.array([Ridge(penalty, fit_intercept=False).fit(X[:, 2:], y).coef_ for penalty in PENALTIES])
     assert (rotated @ spectrum.vectors[0].T)[:, 2:] == pytest.approx(expected, abs=1e-8)
     assert y @ y - explained == pytest.approx(((y - expected @ X[:, 2:].T) ** 2).sum(axis=1))

@@ -7,6 +7,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import cpi_engine as cpi
+from cpi_engine.score_models.cross_fitting import OtherFeatures
 from cpi_engine.score_models.nonlinear import NonlinearRefinement
 from cpi_engine.score_models.protocol import FoldInputs
 from cpi_engine.score_models.screen import CandidatePredictors
@@ -61,12 +62,13 @@ def test_the_targets_of_the_test_rows_change_no_prediction_for_them(new_model):
     models = models_of(X)
     models.new_model = new_model
     target = y[models.design.rows] - y.mean()
-    before = models.predict(target, [7])
+    others = OtherFeatures(models, [7])
+    before = others.predict(target)
     assert not before.is_linear and not np.array_equal(before.values, before.linear)
     for fold in models.design.folds:
         changed = target.copy()
         changed[fold.test] *= -10
-        assert models.predict(changed, [7]).values[fold.test] == pytest.approx(before.values[fold.test], abs=1e-12)
+        assert others.predict(changed).values[fold.test] == pytest.approx(before.values[fold.test], abs=1e-12)
 
 
 def test_the_users_regressor_stays_unfitted():
