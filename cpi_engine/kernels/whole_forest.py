@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpi_engine.arrays import Bools, Floats, Ints, Records
-from cpi_engine.kernels.jit import expanded, in_place, inlined
+from cpi_engine.kernels.jit import expanded, in_place
 from cpi_engine.kernels.routing import Listed, goes_left, is_split, sent_left
 from cpi_engine.kernels.vectors import LANES, WORD_BITS, add_to_lanes
 
 # A path has its row and unit, the node that it is at, and the set of donors that take it.
 PATH = np.dtype([(field, np.uint32) for field in ("row", "unit", "node", "donors")], align=True)
+# From this many values in a leaf, as in a survival forest, vectors run along the values and not the draws.
+MANY_VALUES = 16
 ZERO, ONE = np.uint64(0), np.uint64(1)
 
 
@@ -35,21 +37,6 @@ class Trees(NamedTuple):
     places: Ints
 
 
-class StoredBins(NamedTuple):
-    """The bins of all rows are stored column by column, densely or sparsely.
-
-    Column c has the entries `starts[c]` to `ends[c] - 1` of `bins`. If these are fewer than `n_rows`, they are those of
-    the rising `rows`, and its other rows have the bin `absent[c]`. A dense table has None for its `rows`.
-    """
-
-    n_rows: int
-    starts: Ints
-    ends: Ints
-    rows: Ints | None
-    bins: Ints
-    absent: Ints
-
-
 class Offered(NamedTuple):
     """The donors offer each row one bin for each draw, in each column of a unit.
 
@@ -64,50 +51,16 @@ class Offered(NamedTuple):
     n_draws: int
 
 
-@in_place
-def gather_bins(
-    n_rows: int, starts: Ints, ends: Ints, stored_rows: Ints | None, stored_bins: Ints, absent: Ints,
-    columns: Ints, tables: Ints, rows: Ints, gathered: Ints,
-) -> None:  # fmt: skip
-    """Look up the bins of given rows, into `gathered`, which is rows by columns by at least the draws.
-
-    The first six arguments are `StoredBins`. Column `columns[c]` is read at `rows[tables[c]]`, which is rows by draws.
-    """
-    for slot in range(len(columns)):
-        start = starts[columns[slot]]
-        end = ends[columns[slot]]
-        table = tables[slot]
-        for index in range(rows.shape[1]):
-            for draw in range(rows.shape[2]):
-                row = rows[table, index, draw]
-                entry = start + row
-                if stored_rows is not None:  # noqa: SIM102  numba drops the branch only in this form
-                    if end - start < n_rows:
-                        entry = _find_rising(stored_rows, start, end, row)
-                gathered[index, slot, draw] = absent[columns[slot]] if entry < 0 else stored_bins[np.uint64(entry)]
-
-
-@inlined
-def _find_rising(rising: Ints, low: int, high: int, wanted: int) -> int:
-    """Return the index of `wanted` among `rising[low:high]` by binary search, or -1."""
-    end = high
-    while low < high:
-        middle = (low + high) // 2
-        if rising[middle] < wanted:
-            low = middle + 1
-        else:
-            high = middle
-    return low if low < end and rising[low] == wanted else -1
-
-
 def sum_trees(trees: Trees, counted: Bools, bins: Ints, offered: Offered, step: int) -> tuple[Floats, Floats]:
-    """Return the sums over trees as rows by sums, and their changes as rows by units by sums by draws.
+    """Return the sums over trees as rows by sums, and their changes as rows by units by draws by sums.
 
     `counted` is trees by rows, and `bins` rows by columns. All trees take `step` rows before any takes the next.
     """
     n_rows, n_sums = len(bins), trees.places.sum(axis=1).max()
     sums = np.zeros((n_rows, n_sums))
-    changes = np.zeros((n_rows, offered.n_units, n_sums, offered.bins.shape[2]))
+    by_draw = True if trees.values.shape[1] >= MANY_VALUES else None  # with None, numba compiles only the other case
+    shape = (offered.n_draws, n_sums) if by_draw else (n_sums, offered.bins.shape[2])
+    changes = np.zeros((n_rows, offered.n_units, *shape))
     # Each side path of a row has a leaf and a donor of its own. A step may write past the last path that counts.
     most_leaves = np.diff(trees.roots, append=len(trees.nodes)).max() // 2 + 1
     most_paths = step * int(min(most_leaves, offered.n_units * offered.n_draws)) + 2
@@ -119,9 +72,9 @@ def sum_trees(trees: Trees, counted: Bools, bins: Ints, offered: Offered, step: 
     borders = np.append(np.arange(0, n_rows, step), n_rows).astype(np.uint64)
     _sum_trees(
         *trees, counted, bins, offered.bins, offered.slots, offered.owner, all_donors, borders,
-        own, side, ended, leaves, staying, sums, changes,
+        own, side, ended, leaves, staying, sums, changes, by_draw,
     )  # fmt: skip
-    return sums, changes[..., : offered.n_draws]
+    return sums, changes if by_draw else changes[..., : offered.n_draws].swapaxes(2, 3)
 
 
 @in_place
@@ -129,8 +82,8 @@ def _sum_trees(
     nodes: Records, listed: Listed, roots: Ints, values: Floats, places: Ints, counted: Bools, bins: Ints,
     donor_bins: Ints, slots: Ints, owner: Ints, all_donors: Any, borders: Ints,
     own: Records, side: Records, ended: Records, leaves: Ints, staying: Ints, sums: Floats, changes: Floats,
+    by_draw: bool | None,
 ) -> None:  # fmt: skip
-    _, n_units, n_sums, n_lanes = changes.shape
     stamp = ZERO
     for part in range(len(borders) - 1):
         start, end = borders[part], borders[part + 1]
@@ -159,17 +112,52 @@ def _sum_trees(
                 stamp,
             )
             n_ended = _follow_side_paths(nodes, listed, bins, donor_bins, slots, owner, side, n_side, ended)
-            for output in range(np.uint64(places[tree, 1])):
-                total = np.uint64(places[tree, 0]) + output
-                for row in range(start, end):
-                    sums[row, total] += values[leaves[row - start], output] * counted[tree, row]
-                for index in range(n_ended):
-                    path = ended[index]
-                    change = values[path.node, output] - values[leaves[path.row - start], output]
-                    first = ((path.row * n_units + path.unit) * n_sums + np.int64(total)) * n_lanes
-                    donors = path.donors
-                    for lane in range(0, n_lanes, LANES):
-                        add_to_lanes(changes, first + lane, donors >> lane, change)
+            if by_draw is None:
+                _add_by_sum(values, places, tree, counted, leaves, start, end, ended, n_ended, sums, changes)
+            else:
+                _add_by_draw(values, places, tree, counted, leaves, start, end, ended, n_ended, sums, changes)
+
+
+@expanded
+def _add_by_sum(
+    values: Floats, places: Ints, tree: int, counted: Bools, leaves: Ints, start: Any, end: Any,
+    ended: Records, n_ended: Any, sums: Floats, changes: Floats,
+) -> None:  # fmt: skip
+    """Add one tree's leaves to the `sums`, and its `ended` paths to `changes`, whose last axes are sums by lanes."""
+    _, n_units, n_sums, n_lanes = changes.shape
+    for output in range(np.uint64(places[tree, 1])):
+        total = np.uint64(places[tree, 0]) + output
+        for row in range(start, end):
+            sums[row, total] += values[leaves[row - start], output] * counted[tree, row]
+        for index in range(n_ended):
+            path = ended[index]
+            change = values[path.node, output] - values[leaves[path.row - start], output]
+            first = ((path.row * n_units + path.unit) * n_sums + np.int64(total)) * n_lanes
+            donors = path.donors
+            for lane in range(0, n_lanes, LANES):
+                add_to_lanes(changes, first + lane, donors >> lane, change)
+
+
+@in_place
+def _add_by_draw(
+    values: Floats, places: Ints, tree: int, counted: Bools, leaves: Ints, start: Any, end: Any,
+    ended: Records, n_ended: Any, sums: Floats, changes: Floats,
+) -> None:  # fmt: skip
+    """Do the same for `changes` whose last axes are draws by sums."""
+    first, n_values = np.uint64(places[tree, 0]), np.uint64(places[tree, 1])
+    for row in range(start, end):
+        leaf = leaves[row - start]
+        if counted[tree, row]:
+            for output in range(n_values):
+                sums[row, first + output] += values[leaf, output]
+    for index in range(n_ended):
+        path = ended[index]
+        path_row, unit, node, donors = path.row, path.unit, path.node, path.donors
+        leaf = leaves[path_row - start]
+        for draw in range(changes.shape[2]):
+            if donors >> draw & 1:
+                for output in range(n_values):
+                    changes[path_row, unit, draw, first + output] += values[node, output] - values[leaf, output]
 
 
 @expanded

@@ -8,7 +8,8 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Columns
 from cpi_engine.kernels.binning import number_bins
 from cpi_engine.kernels.routing import BY_SET, NODE
-from cpi_engine.kernels.whole_forest import StoredBins, Trees
+from cpi_engine.kernels.stored_bins import StoredBins
+from cpi_engine.kernels.whole_forest import Trees
 from cpi_engine.schema.binned import cuts_of, laid_out
 from cpi_engine.schema.forest import Forest
 from cpi_engine.schema.tree import summands

@@ -44,7 +44,7 @@ def slow_rises(forest, X, y, row, feature, donors, out_of_bag):
     return losses[1:] - losses[0]
 
 
-@given(seeds, st.sampled_from([None, 2, 3]), st.booleans(), st.sampled_from([2, 16, 20]))
+@given(seeds, st.sampled_from([None, 2, 3, 20]), st.booleans(), st.sampled_from([2, 16, 20]))
 @settings(max_examples=25)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_rows_rise_equals_the_slow_twins(seed, n_classes, out_of_bag, n_donors):

@@ -18,12 +18,18 @@ from cpi_engine.kernels.binning import number_bins
 from cpi_engine.kernels.donors import shifted_donors
 from cpi_engine.kernels.products import combine_columns, cross_products
 from cpi_engine.kernels.terms import add_terms, find_best_steps
+from cpi_engine.kernels.whole_forest import MANY_VALUES
 from tests.support import random_forest, seeds
 
 
-@given(seeds, st.sampled_from([1, 2, 8, 9, 31, 32, 70]), st.sampled_from([1, 7, 512]))
-def test_each_draw_is_the_prediction_for_the_row_with_its_donors_values(seed, n_draws, step):
-    (forest, X, *_), rng = random_forest(seed), np.random.default_rng(seed)
+@given(
+    seeds,
+    st.sampled_from([1, 2, 8, 9, 31, 32, 70]),
+    st.sampled_from([1, 7, 512]),
+    st.sampled_from([None, 3, MANY_VALUES + 1]),
+)
+def test_each_draw_is_the_prediction_for_the_row_with_its_donors_values(seed, n_draws, step, n_classes):
+    (forest, X, *_), rng = random_forest(seed, n_classes), np.random.default_rng(seed)
     X, n_features = pd.DataFrame(X), len(forest.features)
     units = [[0], list(range(2, n_features))]
     givers = rng.integers(len(X), size=(2, len(X), n_draws)).astype(np.uint32)

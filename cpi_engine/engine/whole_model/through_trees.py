@@ -10,8 +10,9 @@ import numpy as np
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Columns, Unit
 from cpi_engine.engine.whole_model.predictor import Donors
+from cpi_engine.kernels.stored_bins import gather_bins
 from cpi_engine.kernels.vectors import LANES, WORD_BITS
-from cpi_engine.kernels.whole_forest import Offered, Trees, gather_bins, sum_trees
+from cpi_engine.kernels.whole_forest import Offered, Trees, sum_trees
 from cpi_engine.schema import BinnedForest, Forest, from_sums, output_groups, trees_per_sum
 
 # A tree takes a row for every few of its nodes in one go. With fewer rows the processor's cache loses the tree, and
@@ -63,12 +64,12 @@ class ThroughTrees:
             offered = self._offered(Donors(donors.rows[:, :, draws], donors.tables, values))
             sums, changes = self.model(counted, bins, offered)
             parts.append(changes)
-        changes = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=3)
+        changes = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
         for unit in range(len(donors.tables)):
-            replaced = changes[:, unit] + sums[:, :, None]
+            replaced = changes[:, unit] + sums[:, None]
             if self.in_bag is not None:
-                replaced *= scale[:, :, None]
-            by_draw = replaced.swapaxes(1, 2).reshape(-1, sums.shape[1])
+                replaced *= scale[:, None]
+            by_draw = replaced.reshape(-1, sums.shape[1])
             yield from_sums(self.forest, by_draw, self.n_trees).reshape(*donors.rows.shape[1:], -1)
 
     def _counted(self, rows: Ints) -> tuple[Bools, Floats]:
