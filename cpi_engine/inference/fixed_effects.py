@@ -1,4 +1,4 @@
-"""Clearing columns of categories that have too many levels for a column each, by taking out each level's mean."""
+"""Clearing columns of categories that have too many levels for a column each, by a sparse regression on the levels."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.score_models import MOST_INDICATORS, Design
 
-MOST_SWEEPS = 200
+# The levels' means of the residuals end below this share of the target's spread.
+TOLERANCE = 1e-10
+# Conjugate gradients would be exact after one step for each level, but for rounding.
+MOST_STEPS_PER_LEVEL = 10
 
 
 def has_many_levels(design: Design, feature: int) -> bool:
@@ -31,10 +34,12 @@ class FixedEffects:
         """Return what a weighted regression on all the levels leaves of each target, as targets by rows."""
         if not self.categories:
             return targets
-        cleared = targets.astype(np.float64)
-        for levels, effects in zip(self.categories, self._effects(targets), strict=True):
-            for target, of_levels in zip(cleared, effects.T, strict=True):
-                target -= of_levels[levels]
+        starts = np.cumsum([0, *self._n_levels[:-1]])
+        # The tolerance must follow a target's spread, however far it lies from 0.
+        cleared = targets - np.array([[np.average(target, weights=self.weight)] for target in targets], np.float64)
+        for target, effects in zip(cleared, self._effects(cleared).T, strict=True):
+            for start, levels in zip(starts, self.categories, strict=True):
+                target -= effects[start:][levels]
         return cleared
 
     def leverage(self, sets: Ints | None = None) -> Floats:
@@ -44,38 +49,62 @@ class FixedEffects:
         for levels in self.categories:
             pairs = np.unique(sets * (levels.max() + 1) + levels, return_inverse=True)[1]
             shares += np.bincount(pairs, self.weight)[pairs] / np.bincount(levels, self.weight)[levels]
-        return self._means(shares[None], sets)[sets, 0]
+        return (np.bincount(sets, self.weight * shares) / np.bincount(sets, self.weight))[sets]
 
-    def _effects(self, targets: Floats) -> list[Floats]:
-        """Return each category's effects as levels by targets.
+    def _effects(self, targets: Floats) -> Floats:
+        """Solve the normal equations by conjugate gradients, for the levels of all categories by targets.
 
-        Each category in turn takes the means that the others leave. These sweeps need only the levels, and no rows.
+        Taking out each category's means in turn would be far too slow where two nearly coincide, as the week of an
+        order and of its delivery do. What it left in both y and a feature would pass for a signal.
         """
-        means = [self._means(targets, levels) for levels in self.categories]
-        effects = [of_levels.copy() for of_levels in means]
-        tolerance = 1e-8 * np.array([np.abs(target).max() for target in targets])
-        for _ in range(MOST_SWEEPS if len(means) > 1 else 0):
-            moved = np.zeros(len(targets))
-            for one, overlaps in enumerate(self._overlaps):
-                updated = means[one] - sum(shares @ effects[other] for other, shares in overlaps.items())
-                moved += np.abs(updated - effects[one]).max(axis=0)
-                effects[one] = updated
-            if (moved <= tolerance).all():
+        level_weight = self._sums(np.ones(len(self.weight)))[:, None]
+        unexplained = np.column_stack([self._sums(target) for target in targets])
+        if len(self.categories) == 1:
+            return unexplained / level_weight
+        enough = TOLERANCE**2 * np.array([self.weight @ target**2 for target in targets])
+        effects, direction = np.zeros_like(unexplained), np.zeros_like(unexplained)
+        last_size = np.ones(len(targets))
+        for _ in range(MOST_STEPS_PER_LEVEL * len(effects)):
+            means = unexplained / level_weight
+            size = np.einsum("ij,ij->j", unexplained, means)
+            is_open = size > enough
+            if not is_open.any():
                 break
+            direction = means + direction * _ratio(size, last_size, is_open)
+            explained = direction
+            for factor in self._cross_products:
+                explained = factor @ explained
+            step = _ratio(size, np.einsum("ij,ij->j", direction, explained), is_open)
+            effects += step * direction
+            unexplained -= step * explained
+            last_size = size
         return effects
 
+    def _sums(self, values: Floats) -> Floats:
+        """Return the weighted sum in each level of each category."""
+        weighted = self.weight * values
+        return np.concatenate([np.bincount(levels, weighted) for levels in self.categories])
+
     @cached_property
-    def _overlaps(self) -> list[dict[int, Any]]:
-        """Return, by category and other category, the share of each level's weight in each of the other's levels."""
+    def _n_levels(self) -> list[int]:
+        return [int(levels.max()) + 1 for levels in self.categories]
+
+    @cached_property
+    def _cross_products(self) -> list[Any]:
+        """Return the weighted cross-products of the levels' indicators, as sparse factors to apply in turn.
+
+        They are multiplied out if that leaves fewer entries, as it does for a few categories.
+        """
         from scipy import sparse
 
-        overlaps: list[dict[int, Any]] = [{} for _ in self.categories]
-        for (one, levels), (other, other_levels) in permutations(enumerate(self.categories), 2):
-            shares = self.weight / np.bincount(levels, self.weight)[levels]
-            overlaps[one][other] = sparse.csr_array((shares, (levels, other_levels)))
-        return overlaps
+        n_rows = len(self.weight)
+        blocks = [sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), levels))) for levels in self.categories]
+        indicators = sparse.hstack(blocks, format="csr")
+        weighted = indicators.multiply(self.weight[:, None]).T.tocsr()
+        most_entries = sum(min(one * other, n_rows) for one, other in permutations(self._n_levels, 2))
+        return [weighted @ indicators] if most_entries <= 2 * indicators.nnz else [indicators, weighted]
 
-    def _means(self, targets: Floats, sets: Ints) -> Floats:
-        """Return sets by targets."""
-        sums = np.column_stack([np.bincount(sets, self.weight * target) for target in targets])
-        return sums / np.bincount(sets, self.weight)[:, None]
+
+def _ratio(above: Floats, below: Floats, is_open: Bools) -> Floats:
+    """Divide, but give 0 for the targets that are solved."""
+    return np.divide(above, below, out=np.zeros_like(above), where=is_open)

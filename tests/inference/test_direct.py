@@ -263,7 +263,7 @@ def test_a_category_of_many_levels_is_found_like_any_other():
 @given(seeds)
 def test_fixed_effects_are_a_regression_on_indicators(seed):
     rng = np.random.default_rng(seed)
-    categories = [rng.permutation(np.arange(60) % n_levels) for n_levels in (12, 7, 5)[: 1 + seed % 3]]
+    categories = [rng.permutation(np.arange(60) % n_levels) for n_levels in (12, 7, 9, 8, 10)[: 1 + seed % 5]]
     weight, target, sets = rng.uniform(0.5, 2, 60), rng.normal(size=60), np.arange(60) // 4
     indicators = np.hstack([np.eye(levels.max() + 1)[levels] for levels in categories])
     hat = (
@@ -278,6 +278,28 @@ def test_fixed_effects_are_a_regression_on_indicators(seed):
         assert effects.leverage() == pytest.approx(np.diag(hat))
         first = sets == 0
         assert effects.leverage(sets)[0] == pytest.approx(np.average((hat @ first)[first], weights=weight[first]))
+
+
+@pytest.mark.parametrize("n_categories", [2, 3, 5])
+def test_categories_that_nearly_coincide_are_cleared_too(n_categories):
+    rng = np.random.default_rng(0)
+    day = np.repeat(np.arange(300), 8)
+    later = [np.unique(day + rng.integers(2, size=len(day)), return_inverse=True)[1] for _ in range(n_categories - 1)]
+    effects = FixedEffects([day, *later], rng.lognormal(sigma=2, size=len(day)))
+    explained = np.array([day + 3 * later[0], np.sin(later[-1] / 30), 1e9 + day, 0 * day])
+    left = np.average(effects.residuals(explained) ** 2, axis=1, weights=effects.weight)
+    assert (left <= 1e-12 * explained.var(axis=1)).all()
+
+
+def test_a_noisy_trend_is_spared_beside_the_weeks_of_order_and_delivery():
+    rng, X = normal(4000, names="x")
+    ordered = rng.integers(100, size=len(X))
+    weeks = {"ordered": ordered, "delivered": ordered + rng.integers(2, size=len(X))}
+    trend = (ordered - 50) / 29
+    names = rng.permutation(101)
+    X = X.assign(x=trend + 0.02 * X["x"], **{name: pd.Categorical(names[week]) for name, week in weeks.items()})
+    y = trend + 0.02 * rng.normal(size=len(X))
+    assert verdicts(lambda rows: rows["x"], X, y, features=["x"])["x"] != "needed"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
