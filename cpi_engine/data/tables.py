@@ -87,15 +87,25 @@ def cell_kinds(table: Any, column: int, rows: Ints) -> Ints:
         return of_own_row * np.isin(rows, table[:, [column]].tocoo().row)
     if is_foreign_frame(table):
         frame = nw.from_native(table)
-        cells = pd.Series(frame.get_column(frame.columns[column])[rows].to_list(), dtype=object)
+        own = frame.get_column(frame.columns[column])
+        if not (own.dtype.is_numeric() or own.dtype in (nw.Boolean, nw.String, nw.Categorical, nw.Enum)):
+            return of_own_row
+        cells = pd.Series(own[rows].to_list(), dtype=object)
     elif isinstance(table, np.ndarray):
         cells = table[rows, column]
     else:
         cells = (table if isinstance(table, pd.Series) else table.iloc[:, column]).take(rows)
-    if infer_dtype(cells) not in ("floating", "integer", "boolean", "string", "categorical"):
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
+        n_bytes = cells.dtype.itemsize
+        return pd.factorize(np.asarray(cells).view(f"u{n_bytes}"))[0] if n_bytes <= 8 else of_own_row
+    held = infer_dtype(cells)
+    if held not in ("floating", "integer", "boolean", "string", "categorical"):
         return of_own_row
     codes, found = pd.factorize(cells)
-    return np.where(codes < 0, len(found) + of_own_row, codes)
+    codes = np.where(codes < 0, len(found) + of_own_row, codes)
+    if held == "floating":  # pandas takes -0.0 for 0.0
+        return 2 * codes + np.signbit(pd.Series(cells).to_numpy(np.float64, na_value=np.nan))
+    return codes
 
 
 def with_donors(table: Any, rows: Ints, donors: Mapping[int, Ints]) -> Any:

@@ -31,7 +31,7 @@ def columns_of(rng, *choices):
 def lookalikes(rng):
     """Cells that compare or read alike, though a model can tell them apart."""
     choices = ["1", "1.0", " 1", None, np.nan], [1, True, 1.0, "1"], [2**53, 2**53 + 1, None], [(1,), [1], {1: 1}]
-    return pd.DataFrame(columns_of(rng, *choices), dtype=object)
+    return pd.DataFrame(columns_of(rng, *choices, [0.0, -0.0, None]), dtype=object)
 
 
 def typed(rng):
@@ -40,8 +40,14 @@ def typed(rng):
     return frame.astype(dict(zip(frame, types, strict=True))).set_axis(rng.permutation(N_ROWS))
 
 
+def signed_zeros(rng):
+    types = ["float32", "float64", "Float64", "float64[pyarrow]", "Sparse[float]"]
+    frame = pd.DataFrame(columns_of(rng, *[[0.0, -0.0, np.nan]] * len(types)))
+    return frame.astype(dict(zip(frame, types, strict=True)))
+
+
 def nullable(rng):
-    return columns_of(rng, [0.5, None, np.nan], [2**53, 2**53 + 1, None], ["a", "b", None], [True, False])
+    return columns_of(rng, [0.0, -0.0, None, np.nan], [2**53, 2**53 + 1, None], ["a", "b", None], [True, False])
 
 
 def with_stored_zeros(rng):
@@ -52,6 +58,9 @@ def with_stored_zeros(rng):
 
 TABLES = {
     "array": lambda rng: rng.integers(0, [2, 3, 1, 1000], (N_ROWS, 4)) / 2,
+    "big-endian": lambda rng: rng.choice([0.0, -0.0, 1.0], (N_ROWS, 2)).astype(">f8"),
+    "long doubles": lambda rng: 1 + np.finfo(np.longdouble).eps * rng.integers(2, size=(N_ROWS, 2)),
+    "signed zeros": signed_zeros,
     "array of objects": lambda rng: lookalikes(rng).to_numpy(),
     "objects": lookalikes,
     "dtypes": typed,
@@ -101,6 +110,13 @@ def test_every_draw_gets_the_prediction_of_its_own_cells(container, seed, most_r
     predictor.most_rows = most_rows
     for found, tables in zip(predictor.predict_replaced(rows, donors), units, strict=True):
         assert np.array_equal(found, one_by_one(table, rows, donors, tables))
+
+
+def test_dates_past_pythons_last_year_can_be_drawn():
+    days = pl.DataFrame({"day": pl.Series([0, 5_000_000] * 12, dtype=pl.Int32).cast(pl.Date)})
+    predictor = ThroughPredict(lambda rows: rows.cast(pl.Float64).to_numpy(), days, np.arange(1))
+    donors = Donors(np.arange(N_ROWS, dtype=np.uint32)[None, None], [{0: 0}], {})
+    assert next(predictor.predict_replaced(np.arange(1), donors)).ravel().tolist() == [0, 5_000_000] * 12
 
 
 def sizes_of_calls(X):
