@@ -57,15 +57,16 @@ class OwnPrediction:
 
 
 def repeatable_way_to_ask(method: Callable[[Any], Any], table: Any) -> OwnPrediction | None:
-    """Find a way to ask in which rows in another order get the predictions of the rows as given, or return None."""
+    """Find a way to ask in which a row's prediction depends neither on its place nor on other rows, or return None."""
     first_rows = np.arange(min(table.shape[0], ROWS_REORDERED))
     labelled = OwnPrediction(method, reads_row_labels=True)
     expected = _cells(labelled, rows_of(table, first_rows))
     if expected is None:  # the real rows will give the error
         return OwnPrediction(method)
+    fewer_reversed = first_rows[: len(first_rows) // 2 + 1][::-1]
     for way in (OwnPrediction(method), labelled):
-        answer = _cells(way, rows_of(table, first_rows[::-1]))
-        if answer is not None and _agree(answer[::-1], expected):
+        answer = _cells(way, rows_of(table, fewer_reversed))
+        if answer is not None and _agree(answer, expected[fewer_reversed]):
             return way
     return None
 

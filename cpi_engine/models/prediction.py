@@ -25,8 +25,9 @@ from cpi_engine.schema import Forest
 FEW_ROWS = 20
 NOT_REPEATABLE = warning(
     "not_repeatable",
-    "The model gives the same rows other predictions when they come in another order. If it draws random numbers or "
-    "looks at other rows, every feature seems to move it. Fix its seed, and compute lags or ranks before X is passed.",
+    "The model gives the same rows other predictions when they come in another order or among other rows. If it draws "
+    "random numbers or looks at other rows, every feature seems to move it. Fix its seed, and compute lags, ranks or "
+    "scales before X is passed.",
 )
 
 

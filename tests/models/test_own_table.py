@@ -353,9 +353,10 @@ def test_a_function_may_count_on_fresh_row_labels():
     assert our_loss(model, X, y, rows="held_out") == pytest.approx(loss(model(X), y))
 
 
-def test_a_model_that_looks_at_other_rows_is_named():
-    with pytest.warns(UserWarning, match="another order"):
-        cpi.explain(lambda rows: rows["b"].rolling(3, min_periods=1).mean(), *table(0), rows="held_out")
+@pytest.mark.parametrize("of_b", [lambda b: b.rolling(3, min_periods=1).mean(), lambda b: b - b.mean(), pd.Series.rank])
+def test_a_model_that_looks_at_other_rows_is_named(of_b):
+    with pytest.warns(UserWarning, match="another order or among other rows"):
+        cpi.explain(lambda rows: of_b(rows["b"]), *table(0), rows="held_out")
 
 
 def test_a_model_that_was_fitted_on_an_array_takes_a_frame_by_position_and_in_silence():
