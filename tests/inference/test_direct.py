@@ -292,7 +292,7 @@ def test_categories_that_nearly_coincide_are_cleared_too(n_categories):
 
 
 def test_a_noisy_trend_is_spared_beside_the_weeks_of_order_and_delivery():
-    rng, X = normal(4000, names="x")
+    rng, X = normal(10_000, names="x")
     ordered = rng.integers(100, size=len(X))
     weeks = {"ordered": ordered, "delivered": ordered + rng.integers(2, size=len(X))}
     trend = (ordered - 50) / 29
