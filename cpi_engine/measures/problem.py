@@ -116,7 +116,7 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
         )
     splits: list[Split] = []
     if options.cv is None:
-        rows, loss, folds = _as_it_is(model, y, labels, options)
+        rows, loss, folds = _as_it_is(model, y, labels, options, workers)
     else:
         rows, loss, folds, splits = _cross_validated(model, y, labels, options, workers)
     all_units, units, group_names = units_of(model.table, model.names, model.inputs, workers, labels, options)
@@ -150,7 +150,9 @@ def _asked(y: Any, labels: RowLabels, options: ExplainOptions) -> Asked:
     return Asked(as_values or labels.exposure is not None, as_values, targets_of_loss(options.loss, is_censored(y)))
 
 
-def _as_it_is(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) -> tuple[_Rows, Loss, list[Fold]]:
+def _as_it_is(
+    model: Model, y: Any, labels: RowLabels, options: ExplainOptions, workers: Workers
+) -> tuple[_Rows, Loss, list[Fold]]:
     asked = _asked(y, labels, options)
     asked = replace(asked, as_numbers=asked.as_numbers or (has_offset(labels) and model.objective.link == "exp"))
     own = prediction_of(model, y, asked)
@@ -164,7 +166,7 @@ def _as_it_is(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) 
         fold = on_new_rows(prediction, y, np.arange(rows.sample.n_rows), check=True)
         if fold.may_be_seen:
             rows = _with_seen_rows(rows, LIKELY_OVERLAP)
-        elif has_peaks_at_rows(fold.scored.predictor, rows.sample, rows.structure):
+        elif has_peaks_at_rows(fold.scored, rows.sample, rows.structure, workers):
             rows = _with_seen_rows(rows, FITS_NOISE)
         return rows, loss, [fold]
     return rows, loss, [out_of_bag(prediction, y, rows.structure)]

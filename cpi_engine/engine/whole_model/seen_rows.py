@@ -3,13 +3,15 @@
 A model that has fitted a row's noise has a peak there: its prediction lies nearer to y than those of points close by.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import RowStructure, Sample, mid_ranks
-from cpi_engine.engine.whole_model.predictor import Donors, Predictor
+from cpi_engine.engine.whole_model.predictor import Donors, Predictor, ScoredRows, hosted
+from cpi_engine.parallel.workers import Workers
 from cpi_engine.score_models import MOST_COLUMNS
 
 FEWEST_ROWS, MOST_ROWS = 50, 1000
@@ -27,22 +29,24 @@ class Ranking(NamedTuple):
     n_known: int
 
 
-def has_peaks_at_rows(predictor: Predictor, sample: Sample, structure: RowStructure) -> bool:
+def has_peaks_at_rows(fold: ScoredRows, sample: Sample, structure: RowStructure, workers: Workers) -> bool:
     rows = structure.shuffled[:MOST_ROWS]
     numbers = [index for index, feature in enumerate(sample.features) if not feature.is_categorical]
     if len(rows) < FEWEST_ROWS or sample.is_survival or sample.targets[0].score or not 0 < len(numbers) <= MOST_COLUMNS:
         return False
-    predicted = sample.with_offset(rows, predictor.predict(rows))
+    predicted = sample.with_offset(rows, fold.predictor.predict(rows))
     rankings = [_ranking(sample, structure, feature, rows) for feature in numbers]
 
-    def peaks_over(step: float) -> Floats:
+    def peaks_over(predictor: Predictor, step: float) -> Floats:
         generator = np.random.default_rng(0)
         holders = [_holders_close_by(ranking, step, generator) for ranking in rankings]
         donors = Donors(np.array(holders), [{feature: table for table, feature in enumerate(numbers)}])
         return predicted - sample.with_offset(rows, next(predictor.predict_replaced(rows, donors))).mean(axis=1)
 
+    with hosted([fold], workers) as ((predictor,), calling):
+        near, far = calling.map(partial(peaks_over, predictor), [STEP, 2 * STEP], "points close by")
     # A smooth bend gives four times as much over twice the step, and so cancels.
-    peaks = (4 * peaks_over(STEP) - peaks_over(2 * STEP)) / 3
+    peaks = (4 * near - far) / 3
     residuals = sample.outcome.by_output.T[rows] - predicted
     return _go_together(peaks.ravel(), residuals.ravel(), len(rows))
 
