@@ -14,7 +14,7 @@ from cpi_engine.engine.whole_model.predictor import Donors, Predictor, ScoredRow
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.score_models import MOST_COLUMNS
 
-FEWEST_ROWS, MOST_ROWS = 50, 1000
+FEWEST_ROWS, MOST_ROWS, BLOCK_ROWS = 50, 1000, 250
 # These constants are empirical. A point close by has each number moved by about this share of the rows.
 STEP, N_PAIRS = 0.03, 4
 # The peaks must have this rank correlation with the residuals, beyond chance, and this share of their size.
@@ -36,15 +36,21 @@ def has_peaks_at_rows(fold: ScoredRows, sample: Sample, structure: RowStructure,
         return False
     predicted = sample.with_offset(rows, fold.predictor.predict(rows))
     rankings = [_ranking(sample, structure, feature, rows) for feature in numbers]
+    tables = [{feature: table for table, feature in enumerate(numbers)}]
+    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, len(rows), BLOCK_ROWS)]
 
-    def peaks_over(predictor: Predictor, step: float) -> Floats:
+    def mean_close_by(predictor: Predictor, holders: Ints, block: slice) -> Floats:
+        close_by = next(predictor.predict_replaced(rows[block], Donors(holders[:, block].copy(), tables)))
+        return sample.with_offset(rows[block], close_by).mean(axis=1)
+
+    def peaks_over(step: float, predictor: Predictor, calling: Workers) -> Floats:
         generator = np.random.default_rng(0)
-        holders = [_holders_close_by(ranking, step, generator) for ranking in rankings]
-        donors = Donors(np.array(holders), [{feature: table for table, feature in enumerate(numbers)}])
-        return predicted - sample.with_offset(rows, next(predictor.predict_replaced(rows, donors))).mean(axis=1)
+        holders = np.array([_holders_close_by(ranking, step, generator) for ranking in rankings])
+        means = calling.map(partial(mean_close_by, predictor, holders), blocks, "points close by")
+        return predicted - np.concatenate(list(means))
 
     with hosted([fold], workers) as ((predictor,), calling):
-        near, far = calling.map(partial(peaks_over, predictor), [STEP, 2 * STEP], "points close by")
+        near, far = (peaks_over(step, predictor, calling) for step in (STEP, 2 * STEP))
     # A smooth bend gives four times as much over twice the step, and so cancels.
     peaks = (4 * near - far) / 3
     residuals = sample.outcome.by_output.T[rows] - predicted
