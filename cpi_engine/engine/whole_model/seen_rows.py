@@ -4,6 +4,7 @@ A model that has fitted a row's noise has a peak there: its prediction lies near
 """
 
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -38,19 +39,16 @@ def has_peaks_at_rows(fold: ScoredRows, sample: Sample, structure: RowStructure,
     rankings = [_ranking(sample, structure, feature, rows) for feature in numbers]
     tables = [{feature: table for table, feature in enumerate(numbers)}]
     blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, len(rows), BLOCK_ROWS)]
+    tasks = list(product([_holders(rankings, STEP), _holders(rankings, 2 * STEP)], blocks))
 
-    def mean_close_by(predictor: Predictor, holders: Ints, block: slice) -> Floats:
+    def peaks_in(predictor: Predictor, task: tuple[Ints, slice]) -> Floats:
+        holders, block = task
         close_by = next(predictor.predict_replaced(rows[block], Donors(holders[:, block].copy(), tables)))
-        return sample.with_offset(rows[block], close_by).mean(axis=1)
-
-    def peaks_over(step: float, predictor: Predictor, calling: Workers) -> Floats:
-        generator = np.random.default_rng(0)
-        holders = np.array([_holders_close_by(ranking, step, generator) for ranking in rankings])
-        means = calling.map(partial(mean_close_by, predictor, holders), blocks, "points close by")
-        return predicted - np.concatenate(list(means))
+        return predicted[block] - sample.with_offset(rows[block], close_by).mean(axis=1)
 
     with hosted([fold], workers) as ((predictor,), calling):
-        near, far = (peaks_over(step, predictor, calling) for step in (STEP, 2 * STEP))
+        by_task = list(calling.map(partial(peaks_in, predictor), tasks, "points close by"))
+    near, far = np.split(np.concatenate(by_task), 2)
     # A smooth bend gives four times as much over twice the step, and so cancels.
     peaks = (4 * near - far) / 3
     residuals = sample.outcome.by_output.T[rows] - predicted
@@ -63,6 +61,12 @@ def _ranking(sample: Sample, structure: RowStructure, feature: int, rows: Ints) 
     place[rising] = np.arange(len(rising))
     n_known = np.count_nonzero(~np.isnan(sample.columns.dense(feature)))
     return Ranking(rising, place[rows, None].astype(int), int(n_known))
+
+
+def _holders(rankings: list[Ranking], step: float) -> Ints:
+    """Return features by rows by draws. Every step moves a row in the same direction."""
+    generator = np.random.default_rng(0)
+    return np.array([_holders_close_by(ranking, step, generator) for ranking in rankings])
 
 
 def _holders_close_by(ranking: Ranking, step: float, generator: np.random.Generator) -> Ints:
