@@ -47,7 +47,7 @@ def signed_zeros(rng):
 
 
 def nullable(rng):
-    return columns_of(rng, [0.0, -0.0, None, np.nan], [2**53, 2**53 + 1, None], ["a", "b", None], [True, False])
+    return columns_of(rng, [0.5, 0.0, -0.0, None, np.nan], [2**53, 2**53 + 1, None], ["a", "b", None], [True, False])
 
 
 def with_stored_zeros(rng):
