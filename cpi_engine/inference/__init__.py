@@ -1,10 +1,10 @@
 """From the evidence of exchanged features to intervals, tests and verdicts. Nothing here asks a model."""
 
-from cpi_engine.inference.corrections import holm
 from cpi_engine.inference.differences import Difference, loss_difference
 from cpi_engine.inference.evidence import Baseline, Draws, Evidence
 from cpi_engine.inference.families import Family, clusters_of, find_families
 from cpi_engine.inference.infer import Estimates, estimate, table_of
+from cpi_engine.inference.level import holm
 from cpi_engine.inference.means import Interval, Means
 from cpi_engine.inference.need import NeedTest, need_test
 from cpi_engine.inference.outcomes import outcome_of

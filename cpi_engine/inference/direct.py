@@ -18,6 +18,7 @@ from cpi_engine.inference.adjustment import Adjustment, adjustment_of, pull_on_f
 from cpi_engine.inference.covariance import MOST_LEVERAGE, Residuals, covariance_test
 from cpi_engine.inference.covariates import Covariates, covariates_of
 from cpi_engine.inference.directions import Directions, coded, directions_of, standardized
+from cpi_engine.inference.level import p_of_direction
 from cpi_engine.inference.outcomes import Response
 from cpi_engine.score_models import CrossFitting, OtherFeatures, centred_either_way
 
@@ -82,7 +83,7 @@ class DirectTest:
         for index, adjustment in enumerate(self.adjustments if directions else ()):
             own_part = own_parts[index].take(self.covariates.rows) if own_parts else None
             for finding in self._findings(adjustment, others, directions, is_number):
-                corrected = finding.p_value * len(self.adjustments)
+                corrected = p_of_direction(finding.p_value, 1, [1], len(self.adjustments))
                 p_adds = min(p_adds, corrected)
                 if own_part is not None and own_part @ finding.contrast > LEAST_TAKEN:
                     p_value = min(p_value, corrected)
@@ -228,11 +229,11 @@ def _tested(
     )
 
     starts = np.cumsum([1, *(len(block.columns) for block in blocks)])
-    findings = []
+    findings, shares = [], [block.share for block in blocks]
     for index in chosen:
         span = slice(starts[index], starts[index + 1])
         p_value, blend = covariance_test(y, plain[span], flexible[span])
         left = blend.dot(flexible[span])
         contrast = left * covariates.weight * adjustment.precision / (left @ y.weighted_flexible or 1)
-        findings.append(Finding(p_value / blocks[index].share, blend, contrast))
+        findings.append(Finding(p_of_direction(p_value, shares[index], shares, 1), blend, contrast))
     return findings

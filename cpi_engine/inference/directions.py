@@ -96,8 +96,7 @@ def directions_of(members: Sequence[Coded]) -> list[Directions]:
         trends = _components([_trend(member) for member in members])
         others = _components([columns for member in members for columns in (member.bend, member.missing)])
         parts = [(trends[:1], VALUE_SHARE), (trends, RANK_SHARE), (others, BEND_SHARE)]
-    total = sum(share for columns, share in parts if len(columns))
-    return [Directions(columns, share / total) for columns, share in parts if len(columns)]
+    return [Directions(columns, share) for columns, share in parts if len(columns)]
 
 
 def _trend(feature: Coded) -> Floats:

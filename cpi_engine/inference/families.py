@@ -14,6 +14,7 @@ import pandas as pd
 from cpi_engine.arrays import Floats
 from cpi_engine.data import Unit
 from cpi_engine.inference.infer import Estimates
+from cpi_engine.inference.level import p_of_family
 
 # These constants are empirical. Two clusters are related if their members have this R² on average.
 LEAST_ASSOCIATION = 0.1
@@ -68,7 +69,7 @@ def find_families(
     """
     is_needed = (table["verdict"] == "needed").to_numpy()
     p_relied_on = table["p_relied_on"].to_numpy()
-    shares = table["family_share"].to_numpy() / max(n_open, 1)
+    shares = table["family_share"].to_numpy()
     passed: list[tuple[set[int], Family]] = []
     waiting = [(cluster, 0.0) for cluster in clusters]
     while waiting:
@@ -80,7 +81,7 @@ def find_families(
         ]
         results = test([_as_unit(cluster, units) for cluster, _ in tested])
         for (cluster, p_of_parent), result in zip(tested, results, strict=True):
-            p_adjusted = max(result.p_need / max(shares[cluster.members].sum(), 1e-300), p_of_parent)
+            p_adjusted = max(p_of_family(result.p_need, shares[cluster.members], n_open), p_of_parent)
             if p_adjusted < alpha:
                 names = [units[member].name for member in cluster.members]
                 passed.append((set(cluster.members), Family(names, result.importance, p_adjusted)))

@@ -2,20 +2,16 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from cpi_engine.data import Unit
-from cpi_engine.inference.corrections import holm
 from cpi_engine.inference.evidence import Baseline, Evidence
+from cpi_engine.inference.level import MAX_FAMILY_SHARE, family_share, holm, p_alone
 from cpi_engine.inference.need import NeedTest
 from cpi_engine.inference.sizes import importance_error, n_behind_error
 from cpi_engine.inference.standard_errors import inference_table, p_above_zero
 from cpi_engine.inference.verdicts import verdicts
 
-# The better the others predict a unit, the less likely is it to pass alone. So its families get this share of its level
-# times the square of its R², and all claims together hold the level. The rule is empirical.
-MOST_FAMILY_SHARE = 0.6
 CLEARLY_LARGER = 3.0
 
 
@@ -35,7 +31,7 @@ class Estimates(NamedTuple):
     p_need: float = 1.0
     p_adds: float = 1.0
     is_at_risk: bool = False
-    family_share: float = MOST_FAMILY_SHARE
+    family_share: float = MAX_FAMILY_SHARE
     reliance: float = 0.0
     p_relied_on: float = 1.0
     left: float = 0.0
@@ -44,7 +40,7 @@ class Estimates(NamedTuple):
     @property
     def p_value(self) -> float:
         """Return the p-value of the unit alone."""
-        return float(np.minimum(self.p_need / (1 - self.family_share), 1))
+        return p_alone(self.p_need, self.family_share)
 
 
 def estimate(baseline: Baseline, test: NeedTest, unit: Unit, evidence: Evidence | None) -> Estimates:
@@ -63,7 +59,7 @@ def estimate(baseline: Baseline, test: NeedTest, unit: Unit, evidence: Evidence 
         influence=evidence.influence,
         moves=True,
         **need._asdict(),
-        family_share=MOST_FAMILY_SHARE * np.nan_to_num(evidence.r_squared) ** 2,
+        family_share=family_share(evidence.r_squared),
         reliance=reliance,
         p_relied_on=float(p_above_zero(reliance, reliance_error, baseline.n_independent)),
         left=baseline.mean(evidence.default_rise),

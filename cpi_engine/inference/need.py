@@ -1,4 +1,4 @@
-"""The test of need, which joins the direct test and the gain test. A new test gets its share of the level here."""
+"""The test of need, which joins the direct test and the gain test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +8,9 @@ from cpi_engine.data import Unit
 from cpi_engine.inference.direct import DirectTest, direct_test
 from cpi_engine.inference.evidence import Baseline, Evidence
 from cpi_engine.inference.gain import gain_test, least_squares_of
+from cpi_engine.inference.level import p_of_both_tests
 from cpi_engine.score_models import CrossFitting, Design, OtherFeatures
 from cpi_engine.verify import Suspicion
-
-# The gain test gets this share of a unit's level, and the direct test the rest. It is empirical.
-GAIN_SHARE = 0.1
 
 
 class Need(NamedTuple):
@@ -48,7 +46,7 @@ class NeedTest:
         gain = gain_test(self.baseline, others, evidence, problems)
         own_parts = [problem.curvature * (problem.predicted - problem.half_means.mean(axis=0)) for problem in problems]
         result = direct.run(others, own_parts)
-        return Need(gain.gain, min(result.p_value / (1 - GAIN_SHARE), gain.p_value / GAIN_SHARE, 1), result.p_adds)
+        return Need(gain.gain, p_of_both_tests(result.p_value, gain.p_value), result.p_adds)
 
 
 def need_test(baseline: Baseline, suspicions: Sequence[Suspicion]) -> NeedTest:

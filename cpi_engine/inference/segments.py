@@ -9,8 +9,8 @@ from scipy.special import stdtr, stdtrit
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Levels
-from cpi_engine.inference.corrections import holm
 from cpi_engine.inference.evidence import Baseline, Evidence
+from cpi_engine.inference.level import holm
 from cpi_engine.inference.standard_errors import variance_over_rows
 
 SEGMENT_COLUMNS = ["segment", "feature", "importance", "ci_low", "ci_high", "p_differs"]

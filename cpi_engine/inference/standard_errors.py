@@ -10,7 +10,7 @@ from scipy.special import stdtr, stdtrit
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.errors import CPIError
-from cpi_engine.inference.corrections import holm
+from cpi_engine.inference.level import holm
 
 # Rows that train one another's models vary together more than their spread shows. The factor is empirical.
 SHARED_TRAINING = 2.0

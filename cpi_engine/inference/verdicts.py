@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cpi_engine.inference.corrections import holm
+from cpi_engine.inference.level import holm
 
 VERDICTS = {
     "needed": "no prediction that we could build from the other features does as well.",
