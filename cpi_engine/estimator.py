@@ -122,7 +122,7 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
         if forest is None:
             settings = ExplainOptions(cv=5 if self.cv is None else self.cv, loss=self.loss, **options)
             model = model if self.cv is not None else resolve(model.source, X, y, "cv")
-            result, notes, _ = explanation_of(prepare(model, y, RowLabels(), settings))
+            result, notes, *_ = explanation_of(prepare(model, y, RowLabels(), settings))
             raise_warnings(note for note in notes if note.code not in ABOUT_ROWS or _is_news(note.code))
         else:
             result = importance(forest, X, y, method, loss=self.loss or loss_for_decisions(forest.targets), **options)

@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 import cpi_engine as cpi
 from cpi_engine.cli.inputs import Table
 from cpi_engine.cli.options import DataFlags
-from cpi_engine.engine import perturb, predict_baseline
+from cpi_engine.engine import perturb, predict_baseline, score_models_of
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.problem import prepare
 from cpi_engine.models import open_model, resolve
@@ -152,6 +152,5 @@ def evidence_of(model, X, y, **keywords):
     labels = options.labels(X, y)
     problem = prepare(resolve(open_model(model), X, y, options.scored_rows, labels.columns), y, labels, options).problem
     baseline = predict_baseline(problem)
-    return baseline, {
-        each.unit.name: each for batch in perturb(problem, baseline, problem.study.units) for each in batch
-    }
+    batches = perturb(problem, baseline, score_models_of(problem, baseline), problem.study.units)
+    return baseline, {each.unit.name: each for batch in batches for each in batch}

@@ -11,9 +11,10 @@ from cpi_engine.arrays import Floats
 from cpi_engine.data import Outcome, Sample, Target, mid_ranks
 from cpi_engine.engine import effect_outputs
 from cpi_engine.errors import CPIError
-from cpi_engine.inference import Baseline, Interval, Means, outcome_of
+from cpi_engine.inference import Baseline, Interval, Means
 from cpi_engine.losses import choose_model_loss
 from cpi_engine.measures.curves import output_names
+from cpi_engine.outcomes import outcome_of
 
 MOST_BINS, ROWS_PER_BIN, MOST_OUTPUTS = 10, 40, 6
 

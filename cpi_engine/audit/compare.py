@@ -141,7 +141,8 @@ def _whole_models(model_set: ModelSet, explained: Explained, joint: ModelSet) ->
     for name, audited in joint.models.items():
         columns = [Unit(column, (index,)) for index, column in enumerate(audited.model.names)]
         units = arrange_units(columns, **joint.units_in(audited))[1]
-        together[name] = of_units(explained.prepared[name].problem, explained.results[name].baseline, units)
+        noted = explained.results[name]
+        together[name] = of_units(explained.prepared[name].problem, noted.baseline, noted.models, units)
     problem = next(iter(explained.prepared.values())).problem
     return _Scored(
         *_shares(model_set, alone, together, problem.study.sample, problem.structure.groupings),

@@ -42,8 +42,7 @@ def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterat
     for members in result.families["members"][:MOST_NAMED]:
         yield Statement(
             "Needed together",
-            f"At least one of these is needed: {_names(members)}. They stand in for each other, so do not drop them "
-            "all.",
+            f"At least one of these is needed: {_names(members)}. Do not drop them all.",
         )
     if missed := info["missed"]:
         yield Statement("Missed", f"y goes with {_names(missed)} in a way that the model makes no use of.")

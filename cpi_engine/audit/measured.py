@@ -13,6 +13,7 @@ from cpi_engine.engine import Problem, perturb
 from cpi_engine.inference import Baseline, importance_error
 from cpi_engine.results import Explanation, Importance
 from cpi_engine.schema import Forest, output_groups
+from cpi_engine.score_models import ScoreModels
 
 
 class Measured(NamedTuple):
@@ -59,11 +60,11 @@ def of_explanation(result: Explanation, counted: Ints | None) -> Measured:
     return Measured(result.values, None, (table["ci_high"] - table["importance"]) / -ndtri(result.info["alpha"] / 2))
 
 
-def of_units(problem: Problem, baseline: Baseline, units: Sequence[Unit]) -> Measured:
+def of_units(problem: Problem, baseline: Baseline, models: ScoreModels, units: Sequence[Unit]) -> Measured:
     """Exchange further units of a model that has been explained."""
     names = [unit.name for unit in units]
     by_row, errors = pd.DataFrame(0.0, range(baseline.sample.n_rows), names), pd.Series(0.0, names)
-    for batch in perturb(problem, baseline, units):
+    for batch in perturb(problem, baseline, models, units):
         for evidence in batch:
             by_row[evidence.unit.name] = evidence.rise
             errors[evidence.unit.name] = importance_error(baseline, evidence) if evidence.moves else 0.0

@@ -9,7 +9,7 @@ import pandas as pd
 from cpi_engine.arrays import Floats
 from cpi_engine.data import Levels, RowStructure, Sample, with_dates_read, without_far_values
 from cpi_engine.inference import Means, auc_interval, r_squared_interval
-from cpi_engine.score_models import CrossFitting, Design, OtherFeatures
+from cpi_engine.score_models import Design, OtherFeatures, ScoreModels
 
 FEWEST_ROWS = 10
 
@@ -22,7 +22,7 @@ def predictability_of(
     Of several levels, the one that is told best from the rest counts, so that a small one cannot hide among the others.
     """
     design = Design(sample, structure, np.array(features or [0]))
-    others = OtherFeatures(CrossFitting(design), [-1] if features else [0])
+    others = OtherFeatures(ScoreModels(design), [-1] if features else [0])
 
     def predicted(target: Floats) -> Floats:
         by_row = np.empty(sample.n_rows)

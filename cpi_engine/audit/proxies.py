@@ -75,7 +75,7 @@ def proxies(
     >>> from sklearn import datasets, linear_model
     >>> X, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
     >>> model = linear_model.LinearRegression().fit(X.drop(columns="sex"), y)
-    >>> cpi.proxies(model, X, "sex").predictability["value"].round(1).tolist()
+    >>> cpi.proxies(model, X, "sex").predictability["ci_low"].round(1).tolist()
     [0.7]
     """
     options = ExplainOptions(

@@ -5,10 +5,10 @@ from cpi_engine.engine.per_tree.loop import NotedImportance, TreeLoop
 from cpi_engine.engine.per_tree.scoring import TreeScorer
 from cpi_engine.engine.structure import MEASURES, structure_table
 from cpi_engine.engine.study import Study, versions
-from cpi_engine.engine.whole_model.baseline import predict_baseline
+from cpi_engine.engine.whole_model.baseline import predict_baseline, score_models_of
 from cpi_engine.engine.whole_model.cautions import constant_units, notes_on
 from cpi_engine.engine.whole_model.effects import Effects, effect_outputs, effects_by_levels, local_effects
-from cpi_engine.engine.whole_model.examine import examine, examine_unread, families_of
+from cpi_engine.engine.whole_model.examine import Examination
 from cpi_engine.engine.whole_model.gaps import predictions_under_free_exchange
 from cpi_engine.engine.whole_model.interactions import Scale, interaction_strengths
 from cpi_engine.engine.whole_model.perturb import perturb

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import RowStructure, Sample
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence, pairs_of_columns, stand_in_frame
 from cpi_engine.score_models import (
-    MOST_COLUMNS,
     ColumnDependence,
-    CrossFitting,
     Design,
+    ScoreModels,
     associations,
     column_dependence,
     joined,
@@ -31,14 +31,14 @@ def dependence_in_table(
     """Describe these features. A very wide table is taken in batches, each with the columns that are most like it."""
 
     def of_batch(batch: Sequence[int], candidates: Ints) -> Dependence:
-        models = CrossFitting(Design(sample, structure, candidates), regressor)
+        models = ScoreModels(Design(sample, structure, candidates), regressor)
         return find_dependence(models, sample.names, batch, workers)
 
-    if len(sample.features) <= MOST_COLUMNS:
+    if len(sample.features) <= tuning.MAX_COLUMNS:
         return of_batch(features, np.arange(len(sample.features)))
     rows = structure.shuffled[:MOST_COMPARED_ROWS]
     ranks = np.array([_unit_ranks(sample, feature, rows) for feature in range(len(sample.features))])
-    size = MOST_COLUMNS // 2
+    size = tuning.MAX_COLUMNS // 2
     parts = []
     for batch in (list(features[start : start + size]) for start in range(0, len(features), size)):
         likeness = np.abs(ranks @ ranks[batch].T).max(axis=1)
@@ -74,7 +74,7 @@ def merged(groups: Sequence[Sequence[str]], names: Sequence[str]) -> list[list[s
 
 
 def find_dependence(
-    models: CrossFitting,
+    models: ScoreModels,
     names: Sequence[str],
     features: Sequence[int],
     workers: Workers,

@@ -1,13 +1,13 @@
-"""From the evidence of exchanged features to intervals, tests and verdicts. Nothing here asks a model."""
+"""From the evidence of exchanged features to intervals, tests and verdicts. Nothing here fits or asks a model."""
 
+from cpi_engine.inference import level
+from cpi_engine.inference.covariance import OwnPart, Residuals, TestedRows, direct_test, gain, gain_test, is_taken
 from cpi_engine.inference.differences import Difference, loss_difference
 from cpi_engine.inference.evidence import Baseline, Draws, Evidence
-from cpi_engine.inference.families import Family, clusters_of, find_families
-from cpi_engine.inference.infer import Estimates, estimate, table_of
+from cpi_engine.inference.families import Family, FamilySearch, clusters_of
+from cpi_engine.inference.infer import Estimates, Need, estimate, table_of
 from cpi_engine.inference.level import holm
 from cpi_engine.inference.means import Interval, Means
-from cpi_engine.inference.need import NeedTest, need_test
-from cpi_engine.inference.outcomes import outcome_of
 from cpi_engine.inference.parity import auc_interval, gaps_of, outcomes_by_level, r_squared_interval
 from cpi_engine.inference.segments import SEGMENT_COLUMNS, BySegment, Segments
 from cpi_engine.inference.sizes import importance_error

@@ -1,142 +1,159 @@
-"""The test of one covariance: between what is left of y, and what is left of some directions.
+"""The test of need, as a function of arrays: does what is left of y go with what is left of a direction?
 
-No fit is exact. What the flexible fit took from the plain covariance is a sign of what it has missed, as in Oster
-(2019), so an *allowance* is taken off the statistic. It costs nothing where the dependence is linear.
+With r and s these residuals and w the weights, the statistic is z = (Σ w·r·s − allowance) / standard error. Without
+the allowance it is the generalized covariance measure of Shah and Peters (2020). That is off by the product of the two
+fits' errors, which the allowance stands for.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
 
-from cpi_engine.arrays import Floats, Ints, solve
+from cpi_engine import tuning
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import design_effect
-from cpi_engine.inference.standard_errors import degrees_of_freedom, variance_over_rows
-
-# These constants are empirical. The allowance is this many times the fall in slope that chance does not explain, but at
-# most this share of the fall in covariance.
-SLOPE_ALLOWANCE, COVARIANCE_ALLOWANCE = 2.0, 0.25
-# A direction that the others nearly determine keeps its slope, whatever the fit has missed. So it gets the whole of
-# that share, which sets in as the part of the direction that is left falls between these two.
-SHARES_LEFT = (0.2, 0.4)
-MOST_LEVERAGE = 0.8
-BORDER_SHARE = 2.0
+from cpi_engine.inference.standard_errors import degrees_of_freedom, p_above_zero, variance_over_rows
 
 
-@dataclass(frozen=True)
-class Residuals:
-    """Holds y's residuals from both fits, and what their variance needs.
+class TestedRows(NamedTuple):
+    """Holds what the variance needs. A row counts with the user's `weight` times the outcome's `curvature`.
 
-    `weight` is the user's, and `fit_weight` that of the regressions. `variance` is what the outcome's model expects of
-    a residual times that weight. `leverage` is the row's own, and `set_leverage` that of its set in each of the
-    `groupings`. A block of time has `block_size` rows, which is infinite for rows without an order. If the variance
-    `is_known`, and not estimated, independent rows need no correction for their leverage.
+    `leverage` is the row's own, and `set_leverage` that of its set in each of the `groupings`. The part
+    `query_leverage` comes from centring a ranking's queries, which shrinks no sum over a query. A block of time has
+    `block_size` rows, which is infinite for rows without an order. The `dispersion` is None if it must be estimated.
     """
 
-    plain: Floats
-    flexible: Floats
     weight: Floats
-    fit_weight: Floats
-    variance: Floats
+    curvature: Floats
     leverage: Floats
+    query_leverage: Floats
     set_leverage: list[Floats]
     groupings: list[Ints]
     block_size: float
-    is_known: bool = False
+    dispersion: float | None
 
-    @cached_property
-    def weighted_plain(self) -> Floats:
-        return self.fit_weight * self.plain
+    def product(self, one: Floats, other: Floats | float) -> float:
+        """Return Σ w·one·other."""
+        return float((self.weight * self.curvature) @ (one * other))
 
-    @cached_property
-    def weighted_flexible(self) -> Floats:
-        return self.fit_weight * self.flexible
-
-
-class Covariance(NamedTuple):
-    """Holds the two-sided `p_value`, and the `blend` of the directions that y goes up with most."""
-
-    p_value: float
-    blend: Floats
+    def norm(self, values: Floats) -> float:
+        return self.product(values, values) ** 0.5
 
 
-def covariance_test(y: Residuals, plain: Floats, flexible: Floats) -> Covariance:
-    """Test the directions together, given their residuals from both fits as directions by rows."""
-    leverage = _leverage_along(y, flexible)
-    to_z, n_independent = _to_z_scores(y, flexible, leverage)
-    z = to_z @ (flexible @ y.weighted_flexible)
-    size = float(np.linalg.norm(z))
+class Residuals(NamedTuple):
+    """Holds r above s: from the `final` fits, and from the `linear` ones. s is the best blend of `n_columns`."""
+
+    rows: TestedRows
+    final: Floats
+    linear: Floats
+    n_columns: int
+
+
+class OwnPart(NamedTuple):
+    """y rises with the model's number by this `slope`. The donors' `noise` in both r and s adds so much to r·s."""
+
+    slope: float
+    noise: Floats
+
+
+def direct_test(residuals: Residuals) -> float:
+    """Return the two-sided p-value. Since the blend was chosen, z² is held against χ² for all its columns."""
+    error, freedom = _standard_error(residuals)
+    if not error > 0:
+        return 1.0
+    rows, (r, s), (linear_r, linear_s) = residuals.rows, residuals.final, residuals.linear
+    covariance = rows.product(r, s)
+    learned_r, learned_s = linear_r - r, linear_s - s
+    # What y owes to the direction's own effect is no error of its fit.
+    slope = covariance / rows.product(linear_s, linear_s)
+    allowance = _share_missed(rows) * max(rows.product(learned_r - slope * learned_s, learned_s), 0)
+    z = max(covariance - allowance, 0) / error
+    return float(fdtrc(residuals.n_columns, freedom, z**2 / residuals.n_columns))
+
+
+def gain_test(residuals: Residuals, own: OwnPart, nonlinear_share: float, held_out: bool) -> float:
+    """Return the one-sided p-value, where s is the model's own part. Two z-scores must both pass.
+
+    The first overcomes a margin too, since a model that leans on a noisy copy magnifies any error of the donors. The
+    second is for rows that train one another's models, where fitted noise can seem to help.
+    """
+    error, freedom = _standard_error(residuals)
+    if not error > 0:
+        return 1.0
+    rows, (r, s) = residuals.rows, residuals.final
+    covariance = rows.product(r, s) - rows.product(own.noise, 1.0)
+    # The donors have cleared s, and their learner explained this share of what a linear model leaves of the unit.
+    learned_s = rows.norm(s) * np.sqrt(nonlinear_share / max(1 - nonlinear_share, 1e-9))
+    allowance = _share_missed(rows) * rows.norm(residuals.linear[0] - r) * learned_s
+    margin = tuning.MARGIN * own.slope * rows.product(s, s)
+    least = min(covariance - allowance - margin, covariance / np.sqrt(1 if held_out else tuning.SHARED_TRAINING))
+    return float(p_above_zero(least, error, freedom + 1))
+
+
+def gain(residuals: Residuals, own: OwnPart) -> float:
+    """Return the share of r's variance that the model's own part s explains, with the sign of their covariance."""
+    rows, (r, s) = residuals.rows, residuals.final
+    covariance = rows.product(r, s) - rows.product(own.noise, 1.0)
+    correlation = covariance / (rows.norm(r) * rows.norm(s) or 1)
+    return correlation * abs(correlation)
+
+
+def is_taken(residuals: Residuals, taken: Floats) -> bool:
+    """Tell whether what the model has `taken` from the unit goes with s too, by a share of what y does."""
+    rows, (r, s) = residuals.rows, residuals.final
+    return rows.product(taken, s) > tuning.MIN_TAKEN * abs(rows.product(r, s))
+
+
+def _share_missed(rows: TestedRows) -> float:
+    """Return what the learner is taken to have missed of a covariance, as a share of what it has found."""
+    return min(tuning.ALLOWANCE / len(rows.weight) ** 0.5, tuning.MAX_ALLOWANCE)
+
+
+def _standard_error(residuals: Residuals) -> tuple[float, float]:
+    """Return that of Σ w·r·s, and its degrees of freedom. It is the larger of two.
+
+    The model's is too small where y's spread follows s or rows depend on each other, and the sandwich where few rows
+    carry the sum, as with rare events.
+    """
+    rows, (r, s) = residuals.rows, residuals.final
+    weight = rows.weight * rows.curvature
+    size = weight @ s**2
     if not size > 0:
-        return Covariance(1.0, np.zeros(len(plain)))
-    blend = z @ to_z / size
-    plain_size = blend @ (plain @ y.weighted_plain)
-    share_left = np.minimum(y.fit_weight @ blend.dot(flexible) ** 2 / (y.fit_weight @ blend.dot(plain) ** 2), 1)
-    # If y goes with the direction itself, the covariance falls only in step with the direction's variance.
-    fall_in_slope = plain_size * share_left - size - np.sqrt(1 - share_left)
-    fall = plain_size - size
-    least = np.interp(share_left, SHARES_LEFT, (COVARIANCE_ALLOWANCE, 0)) * fall
-    allowance = max(min(SLOPE_ALLOWANCE * fall_in_slope, COVARIANCE_ALLOWANCE * fall), least, 0)
-    statistic = max(size - allowance, 0)
-    freedom = degrees_of_freedom(n_independent * (1 - leverage.mean()))
-    return Covariance(float(fdtrc(len(z), freedom, statistic**2 / len(z))), blend)
+        return 0.0, 1.0
+    n_left = weight @ (1 - rows.leverage).clip(min=1e-9)
+    dispersion = rows.dispersion or weight @ (rows.curvature * r**2) / n_left
+    of_model = dispersion * (rows.weight * weight) @ s**2
+
+    # The sandwich is built from what s leaves of r, with each row left out of that fit (HC3).
+    left = weight * (r - s * (weight @ (r * s)) / size)
+    leverage = _leverage_along(rows, s)
+    products = (
+        left * s / (1 - weight * s**2 / size).clip(min=0.05) / np.sqrt(1 - leverage.clip(max=tuning.MAX_LEVERAGE))
+    )
+    (of_mean,), n_independent = variance_over_rows([products / rows.weight], rows.weight, True, rows.groupings)
+    ratio = max(of_mean * rows.weight.sum() ** 2 / (of_model or 1), 1)
+    if np.isfinite(rows.block_size):
+        ratio = _over_time(ratio, left, s, rows)
+    return float(np.sqrt(ratio * of_model)), degrees_of_freedom(n_independent * (1 - leverage.mean()))
 
 
-def _leverage_along(y: Residuals, directions: Floats) -> Floats:
-    """Return each row's leverage. That of its set counts as far as the directions vary between the sets."""
-    leverage = y.leverage
-    for sets, of_sets in zip(y.groupings, y.set_leverage, strict=True):
-        total = np.sum(directions**2 @ y.fit_weight) + 1e-300
-        sums = np.array([np.bincount(sets, y.fit_weight * direction) for direction in directions])
-        between = np.sum(sums**2 / np.bincount(sets, y.fit_weight)) / total
-        leverage = np.maximum(leverage, y.leverage + between * (of_sets - y.leverage))
+def _leverage_along(rows: TestedRows, s: Floats) -> Floats:
+    """Return each row's leverage. That of its set counts as far as s varies between the sets."""
+    weight = rows.weight * rows.curvature
+    leverage = own = rows.leverage - rows.query_leverage
+    for sets, of_sets in zip(rows.groupings, rows.set_leverage, strict=True):
+        between = np.sum(np.bincount(sets, weight * s) ** 2 / np.bincount(sets, weight)) / (weight @ s**2)
+        leverage = np.maximum(leverage, own + between * (of_sets - own))
     return leverage
 
 
-def _to_z_scores(y: Residuals, directions: Floats, leverage: Floats) -> tuple[Floats, float]:
-    """Return the matrix that turns covariances into uncorrelated z-scores, and the number of independent rows.
+def _over_time(ratio: float, r: Floats, s: Floats, rows: TestedRows) -> float:
+    """Widen a variance, given as a multiple of the model's, since a sandwich over a few blocks is often too small.
 
-    Each gets the larger of two variances. The model's is too small where y's spread follows the direction or rows
-    depend on each other, and the sandwich where few rows carry the sum, as with rare events.
+    It is at least what the likeness of rows within a block predicts. Its excess over 1 is about the number of rows that
+    the dependence reaches, and so tells how much the blocks miss across their borders.
     """
-    spreads, vectors = _eigen((directions * y.variance) @ directions.T)
-    varies = spreads > 1e-8 * y.variance.sum()  # the others determine the rest, to within rounding
-    if not varies.any():
-        return np.empty((0, len(directions))), 1.0
-    by_model = (vectors[:, varies] / np.sqrt(spreads[varies])).T
-    scaled = by_model.dot(directions)
-
-    # The sandwich is built from what the directions leave of y, with each row left out of that fit (HC3).
-    weighted = scaled * y.fit_weight
-    solved = solve(weighted @ scaled.T, scaled)
-    left = y.flexible - (solved @ y.weighted_flexible).dot(scaled)
-    products = weighted * left
-    if y.groupings or not y.is_known:
-        own_leverage = np.einsum("ij,ij->j", solved, weighted)
-        products /= np.maximum(1 - own_leverage, 0.05) * np.sqrt(1 - np.minimum(leverage, MOST_LEVERAGE))
-    sums = np.array([np.bincount(y.groupings[0], row) for row in products]) if y.groupings else products
-    rotation = _eigen(sums @ sums.T)[1].T
-    of_means, n_independent = variance_over_rows(rotation.dot(products) / y.weight, y.weight, True, y.groupings)
-    variances = (of_means * y.weight.sum() ** 2).clip(min=1)
-    if np.isfinite(y.block_size):
-        variances = _over_time(variances, rotation @ scaled, y.fit_weight * left, y.groupings[-1], y.block_size)
-    return rotation / np.sqrt(variances)[:, None] @ by_model, n_independent
-
-
-def _eigen(matrix: Floats) -> tuple[Floats, Floats]:
-    """Decompose a symmetric matrix. Most have a single entry."""
-    return (matrix[0], np.ones((1, 1))) if len(matrix) == 1 else np.linalg.eigh(matrix)
-
-
-def _over_time(variances: Floats, directions: Floats, residuals: Floats, blocks: Ints, block_size: float) -> Floats:
-    """Widen the variances, given as multiples of the model's, since a sandwich over a few blocks is often too small.
-
-    Each is at least what the likeness of rows within a block predicts. Its excess over 1 is about the
-    number of rows that the dependence reaches, and so tells how much the blocks miss across their borders.
-    """
-    of_y = design_effect(residuals, [blocks]) - 1
-    of_directions = np.array([design_effect(direction, [blocks]) - 1 for direction in directions])
-    variances = np.maximum(variances, 1 + of_y * of_directions / max(block_size - 1, 1))
-    missed = BORDER_SHARE * (variances - 1) / block_size
-    return variances * (1 + missed.clip(max=1))
+    of_r, of_s = (design_effect(side, rows.groupings[-1:]) - 1 for side in (r, s))
+    ratio = max(ratio, 1 + of_r * of_s / max(rows.block_size - 1, 1))
+    return ratio * (1 + min(tuning.BORDER_SHARE * (ratio - 1) / rows.block_size, 1))

@@ -8,10 +8,9 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import RowStructure, Sample, Unit
-from cpi_engine.inference.outcomes import Response, Scored, responses_of
 from cpi_engine.inference.standard_errors import variance_over_rows
 from cpi_engine.losses import Loss
-from cpi_engine.score_models import ColumnDependence, CrossFitting
+from cpi_engine.outcomes import Response, Scored, responses_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,6 @@ class Baseline:
     structure: RowStructure
     loss: Loss
     default_loss: Loss
-    score_models: CrossFitting
     rows: Ints
     predictions: Floats
     without_offset: Floats
@@ -124,8 +122,8 @@ class Evidence:
         By row: the rises in the outcome's default loss, so that no verdict depends on the user's choice of loss.
     half_means
         Responses by two by rows: the mean of the model's number over each half of the conditional draws.
-    r_squared, nonlinear_share, dependence
-        How well the other features predict the unit, as in `score_models.Score`; and a single column's stand-ins.
+    r_squared, nonlinear_share
+        How well the other features predict the unit, as in `score_models.Score`.
     draws
         Kept only for a loss that is no mean over rows.
     """
@@ -142,5 +140,4 @@ class Evidence:
     half_means: Floats
     r_squared: float
     nonlinear_share: float
-    dependence: ColumnDependence | None
     draws: Draws | None

@@ -4,15 +4,23 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cpi_engine.data import Unit
+from cpi_engine import tuning
 from cpi_engine.inference.evidence import Baseline, Evidence
-from cpi_engine.inference.level import MAX_FAMILY_SHARE, family_share, holm, p_alone
-from cpi_engine.inference.need import NeedTest
+from cpi_engine.inference.level import family_share, holm, p_alone
 from cpi_engine.inference.sizes import importance_error, n_behind_error
 from cpi_engine.inference.standard_errors import inference_table, p_above_zero
 from cpi_engine.inference.verdicts import verdicts
 
 CLEARLY_LARGER = 3.0
+
+
+class Need(NamedTuple):
+    """Holds what the tests found. `p_adds` is the direct test's, whether or not the model takes from the unit."""
+
+    gain: float = 0.0
+    p_need: float = 1.0
+    p_adds: float = 1.0
+    is_at_risk: bool = False
 
 
 class Estimates(NamedTuple):
@@ -31,7 +39,7 @@ class Estimates(NamedTuple):
     p_need: float = 1.0
     p_adds: float = 1.0
     is_at_risk: bool = False
-    family_share: float = MAX_FAMILY_SHARE
+    family_share: float = tuning.MAX_FAMILY_SHARE
     reliance: float = 0.0
     p_relied_on: float = 1.0
     left: float = 0.0
@@ -43,11 +51,8 @@ class Estimates(NamedTuple):
         return p_alone(self.p_need, self.family_share)
 
 
-def estimate(baseline: Baseline, test: NeedTest, unit: Unit, evidence: Evidence | None) -> Estimates:
-    """Estimate and test one unit. There is no `evidence` if no model reads it."""
-    if evidence is not None and not evidence.moves:
-        evidence = None
-    need = test.run(unit, evidence)
+def estimate(baseline: Baseline, need: Need, evidence: Evidence | None) -> Estimates:
+    """Sum up one unit. There is no `evidence` if it moves no prediction."""
     if evidence is None:
         return Estimates(**need._asdict())
     reliance = baseline.mean(evidence.default_marginal_rise)

@@ -4,21 +4,25 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.inference.means import Interval, Means
-from cpi_engine.inference.standard_errors import SHARED_TRAINING, variance_over_rows
+from cpi_engine.inference.standard_errors import variance_over_rows
 from cpi_engine.losses import auc_losses
 
 
 def auc_interval(means: Means, is_level: Floats, predicted: Floats) -> Interval:
     """Return the AUC of out-of-fold predictions, with DeLong's interval.
 
-    Predictions that hardly vary would give an interval of no width. So it reaches at least as high as chance can.
+    Predictions that hardly vary would give an interval of no width. So it is never narrower than chance where chance
+    could explain the AUC.
     """
     rows = np.arange(len(predicted))
     losses = auc_losses(is_level.astype(np.intp), means.weight, np.column_stack([-predicted, predicted]))(rows, rows)
     auc, low, high = means.interval(1 - losses, cross_fitted=True)
     by_chance = np.sqrt(sum(_chance(means.within(side)) for side in (is_level, 1 - is_level)) / 12)
+    if auc < 0.5 + by_chance:
+        low = min(low, auc - by_chance)
     return _clipped(auc, low, max(high, 0.5 + by_chance))
 
 
@@ -30,7 +34,7 @@ def r_squared_interval(means: Means, values: Floats, predicted: Floats) -> Inter
 def _chance(means: Means) -> float:
     """Return the square of the largest correlation that these rows would not show."""
     n_independent = variance_over_rows([], means.weight, True, means.groupings)[1]
-    return SHARED_TRAINING * ndtri(means.alpha / 2) ** 2 / n_independent
+    return tuning.SHARED_TRAINING * ndtri(means.alpha / 2) ** 2 / n_independent
 
 
 def _clipped(*interval: float) -> Interval:

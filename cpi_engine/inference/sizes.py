@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Bools
 from cpi_engine.errors import CPIError
 from cpi_engine.inference.evidence import Baseline, Draws, Evidence
-from cpi_engine.inference.standard_errors import SHARED_TRAINING
 
 # The jackknife computes the metric once for each of these sets and draws.
 N_JACKKNIFE_SETS, N_JACKKNIFE_DRAWS = 20, 4
@@ -36,7 +36,7 @@ def jackknife_error(baseline: Baseline, value_without: Callable[[Bools], float])
         except CPIError:  # the metric has no value without some set, such as the one with a rare class
             return np.nan
         variances.append(np.var(values) * (len(values) - 1))
-    return float(np.sqrt(max(variances) * (1 if baseline.sample.held_out else SHARED_TRAINING)))
+    return float(np.sqrt(max(variances) * (1 if baseline.sample.held_out else tuning.SHARED_TRAINING)))
 
 
 def _rise_without(baseline: Baseline, draws: Draws, left_out: Bools) -> float:

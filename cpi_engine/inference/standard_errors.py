@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.errors import CPIError
 from cpi_engine.inference.level import holm
 
-# Rows that train one another's models vary together more than their spread shows. The factor is empirical.
-SHARED_TRAINING = 2.0
 # With fewer degrees of freedom, Student's quantiles overflow.
-LEAST_FREEDOM = 0.05
+MIN_FREEDOM = 0.05
 # The standard error by feature, and the effective number of rows behind it.
 RowError = tuple[pd.Series, float]
 
@@ -44,7 +43,7 @@ def variance_over_rows(
         both = squares[0] + squares[1] - squares[2] if len(sets) > 1 else 0
         return max(*squares[:2], both) * n_independent / max(n_independent - 1, 1e-9)
 
-    return np.array(list(map(variance, by_row))) * (1 if held_out else SHARED_TRAINING), n_independent
+    return np.array(list(map(variance, by_row))) * (1 if held_out else tuning.SHARED_TRAINING), n_independent
 
 
 def variance_over_trees(per_tree: Floats, groups: Ints) -> Floats:
@@ -59,7 +58,7 @@ def variance_over_trees(per_tree: Floats, groups: Ints) -> Floats:
 
 def degrees_of_freedom(n_independent: float) -> float:
     """Return those of a mean. They fall below 1 where one row or cluster has nearly all the weight."""
-    return max(n_independent - 1, LEAST_FREEDOM)
+    return max(n_independent - 1, MIN_FREEDOM)
 
 
 def p_above_zero(estimate: Any, standard_error: Any, n_independent: float) -> Any:

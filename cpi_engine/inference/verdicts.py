@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from cpi_engine import tuning
 from cpi_engine.inference.level import holm
 
 VERDICTS = {
@@ -11,18 +12,14 @@ VERDICTS = {
     "used": "it moves predictions, but was not shown to add to the others. More rows may show that it does.",
     "unused": "it never moved a prediction.",
 }
-# A feature is replaceable only if the others can make up for this share of what the model loses without it.
-LEAST_REPLACED = 0.75
-# What may be left, by the end of its interval, is at most this share of the model's advantage. Both are empirical.
-MOST_LEFT = 0.25
 
 
 def verdicts(table: pd.DataFrame, advantage: float, alpha: float) -> pd.Series:
     """Give each line of `Estimates` the first word that holds."""
     # A model that recognizes relatives of the rows seems to rely on any feature that they share.
     is_relied_on = (holm(table["p_relied_on"].to_numpy()) < alpha) & ~table["is_at_risk"]
-    is_replaced = (table["left"] <= (1 - LEAST_REPLACED) * table["reliance"]) & (
-        table["left_high"] <= MOST_LEFT * advantage
+    is_replaced = (table["left"] <= (1 - tuning.MIN_REPLACED) * table["reliance"]) & (
+        table["left_high"] <= tuning.MAX_LEFT * advantage
     )
     holds = {
         "unused": ~table["moves"],

@@ -1,142 +1,170 @@
-"""Least-squares boosting on binned predictors."""
+"""One step of least-squares boosting on binned predictors."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from cpi_engine.arrays import Floats, Ints
-from cpi_engine.kernels.jit import expanded, in_place
+from cpi_engine.arrays import Bools, Floats, Ints
+from cpi_engine.kernels.jit import expanded, in_place, inlined
 from cpi_engine.kernels.vectors import add_in_place
 
-# The settings are empirical.
-DEPTH, SMALLEST_LEAF = 4, 5
-LEARNING_RATE = 0.2
-MOST_TREES = 300
-PATIENCE = 8  # trees in a row that may fail to lower the validation error
-DAMPING = 5.0  # rows of residual 0 that every leaf is imagined to hold
-NO_CUT = 255  # no bin is larger, so all rows go left
-N_LEAVES = 2**DEPTH
+# The fields of a leaf: its span among the ordered rows, its sums, and its best split.
+START, END, WEIGHT, SUM, GAIN, PREDICTOR, CUT = range(7)
+BY_SIGNS = -2  # in place of a cut
+# Predictors are compared at about this many thresholds, and only the best one is searched at every bin.
+N_COARSE = 16
+# Splitting k bins of noise by their signs explains this share of k times its variance.
+SHARE_BY_SIGNS = 2 / np.pi
 
 
-def boost(table: Ints, n_bins: int, target: Floats, n_fitted: int) -> Floats:
-    """Predict the rows that come after the target's, in a table of rows by predictors.
+class TreeGrower:
+    """Grows trees with up to `n_leaves` on a `table` of rows by predictors. Predictor j has `n_bins[j]` bins.
 
-    Trees are fitted to the first `n_fitted` rows, which are in random order. The target's other rows say how many trees
-    to keep.
-    """
-    residuals = np.append(target, np.zeros(len(table) - len(target)))
-    best: Floats = np.zeros(len(table) - len(target))
-    best_error = target[n_fitted:] @ target[n_fitted:]
-    n_since_best = 0
-    twice_round = np.tile(np.arange(n_fitted, dtype=np.uint32), 2)
-    workspace = workspace_for(table, n_bins)
-    for tree in range(MOST_TREES if n_fitted > 1 else 0):
-        start = int(tree * 0.618034 * n_fitted) % n_fitted  # the golden ratio gives each tree another half
-        add_tree(table, residuals, twice_round[start : start + n_fitted // 2], n_fitted, workspace)
-        held_back = residuals[n_fitted : len(target)]
-        error = held_back @ held_back
-        n_since_best = 0 if error < best_error * (1 - 1e-3) else n_since_best + 1
-        if n_since_best == 0:
-            best = -residuals[len(target) :]
-            best_error = error
-        elif n_since_best == PATIENCE:
-            break
-    return best
-
-
-class Workspace(NamedTuple):
-    """The root is node 1, and node k has the children 2k and 2k + 1.
-
-    `reached` is by row, and `counted` has room for the rows. All others are by node. `histograms` holds a count and a
-    sum for each bin of each predictor, and `totals` for the node as a whole.
+    A split is at a threshold, or between the bins above and below the leaf's mean, which suits categories and cycles.
+    Every leaf is taken to hold `damping` further rows of residual 0. `gains` has the fall in squared error from each
+    predictor's best split, in the last leaf that was searched.
     """
 
-    reached: Ints
-    counted: Ints
-    histograms: Floats
-    predictors: Ints
-    cuts: Ints
-    is_smaller: Ints
-    totals: Floats
+    def __init__(self, table: Ints, n_bins: Ints, weight: Floats, n_leaves: int, damping: float) -> None:
+        self.table, self.weight, self.damping = table, weight, damping
+        self.first_bins = np.append(0, np.cumsum(n_bins)).astype(np.uint32)
+        self.gains = np.zeros(len(n_bins))
+        self._rows = np.empty((2, len(table)), np.uint32)
+        self._histograms = np.empty((n_leaves, 2 * self.first_bins[-1]))
+        self._leaves = np.empty((n_leaves, 7))
+        self._goes_right = np.empty(n_bins.max(), bool)
 
-
-def workspace_for(table: Ints, n_bins: int) -> Workspace:
-    reached, counted = np.empty((2, len(table)), np.uint32)
-    predictors, cuts, is_smaller = np.ones((3, 2 * N_LEAVES), np.uint32)
-    histograms = np.empty((N_LEAVES, table.shape[1] * n_bins * 2))
-    return Workspace(reached, counted, histograms, predictors, cuts, is_smaller, np.empty((2 * N_LEAVES, 2)))
-
-
-def add_tree(table: Ints, residuals: Floats, rows: Ints, n_fitted: int, workspace: Workspace) -> None:
-    """Grow a tree on some `rows`, fit its leaves to the first `n_fitted`, and take it from all `residuals`."""
-    workspace.reached.fill(1)
-    workspace.histograms.fill(0)
-    workspace.totals.fill(0)
-    _add_tree(table, residuals, rows, n_fitted, *workspace)
+    def add_tree(self, n_train: int, residuals: Floats, rate: float) -> None:
+        """Fit a tree to the first `n_train` rows, shrink it by the `rate`, and take it from all `residuals`."""
+        _add_tree(
+            self.table, self.first_bins, self.weight, n_train, residuals, self.damping, rate, self.gains,
+            self._rows[0], self._rows[1], self._histograms, self._leaves, self._goes_right,
+        )  # fmt: skip
 
 
 @in_place
 def _add_tree(
-    table: Ints, residuals: Floats, rows: Ints, n_fitted: int,
-    reached: Ints, counted: Ints, histograms: Floats, predictors: Ints, cuts: Ints, is_smaller: Ints, totals: Floats,
+    table: Ints, first_bins: Ints, weight: Floats, n_train: int, residuals: Floats, damping: float,
+    rate: float, gains: Floats, order: Ints, spare: Ints, histograms: Floats, leaves: Floats, goes_right: Bools,
 ) -> None:  # fmt: skip
-    n_rows, n_predictors = table.shape
+    """Split the best leaf again and again. Each leaf's rows lie side by side in `order`, and rise."""
     size = histograms.shape[1]
-    width = size // n_predictors
-    for depth in range(DEPTH):
-        # Only the smaller of two children is counted. The other has the rest of their parent's rows.
-        n_counted = 0
-        for index in range(len(rows)):
-            counted[np.uint64(n_counted)] = rows[index]
-            n_counted += is_smaller[reached[rows[index]]]
-        for index in range(n_counted):
-            counted_row = counted[index]
-            added = (1.0, residuals[counted_row])
-            first = reached[counted_row] * size
-            for predictor in range(n_predictors):
-                add_in_place(histograms, first + predictor * width + 2 * table[counted_row, predictor], added)
-        for node in range(1 << depth, 2 << depth):
-            if not is_smaller[node]:
-                for cell in range(size):
-                    histograms[node, cell] = histograms[node // 2, cell] - histograms[node ^ 1, cell]
-            _choose_cut(histograms, node, n_predictors, width, predictors, cuts, is_smaller)
-        for row in range(n_rows):
-            above = reached[row]
-            reached[row] = 2 * above + (table[row, predictors[above]] > cuts[above])
-    for row in range(n_fitted):
-        add_in_place(totals, 2 * reached[row], (1.0, residuals[row]))
-    for leaf in range(len(totals)):
-        totals[leaf, 1] *= LEARNING_RATE / (totals[leaf, 0] + DAMPING)
-    for row in range(n_rows):
-        residuals[row] -= totals[reached[row], 1]
+    variance = 0.0
+    for row in range(n_train):
+        variance += weight[row] * residuals[row] * residuals[row] / n_train
+    for row in range(len(table)):
+        order[row] = row
+    leaves[0, START], leaves[0, END] = 0, len(table)
+    parent = new = 0
+    while True:
+        # Only the new leaf, which is the smaller one, is counted. Its parent keeps the rest.
+        for cell in range(size):
+            histograms[new, cell] = 0
+        first = np.uint64(new * size)
+        for slot in range(np.uint64(leaves[new, START]), np.uint64(leaves[new, END])):
+            at = order[slot]
+            if at >= n_train:
+                break
+            added = (weight[at], weight[at] * residuals[at])
+            for predictor in range(table.shape[1]):
+                add_in_place(histograms, first + np.uint64(2) * (first_bins[predictor] + table[at, predictor]), added)
+        for cell in range(size if new else 0):
+            histograms[parent, cell] -= histograms[new, cell]
+        for side in range(2 if new else 1):
+            _find_split(histograms, parent if side else new, first_bins, damping, variance, gains, leaves)
+        for leaf in range(new + 1):
+            parent = leaf if leaves[leaf, GAIN] > leaves[parent, GAIN] * (1 + 1e-9) else parent
+        if new + 1 == len(leaves) or not leaves[parent, GAIN] > 0:
+            break
+        new += 1
+        _split(table, first_bins, histograms, parent, new, leaves, goes_right, order, spare)
+    for leaf in range(new + 1):
+        step = rate * leaves[leaf, SUM] / (leaves[leaf, WEIGHT] + damping)
+        for slot in range(np.uint64(leaves[leaf, START]), np.uint64(leaves[leaf, END])):
+            residuals[order[slot]] -= step
 
 
 @expanded
-def _choose_cut(
-    histograms: Floats, node: int, n_predictors: int, width: int, predictors: Ints, cuts: Ints, is_smaller: Ints
+def _find_split(
+    histograms: Floats, leaf: int, first_bins: Ints, damping: float, variance: float, gains: Floats, leaves: Floats
 ) -> None:
-    """Choose the predictor and the last left bin that lower the squared error most."""
+    """Find the split that lowers the squared error most. One by signs pays twice its chance gain, as in Cp."""
+    histogram = histograms[leaf]
     count = total = 0.0
-    for cell in range(0, width, 2):
-        count += histograms[node, cell]
-        total += histograms[node, cell + 1]
-    best_gain = total * total / (count + DAMPING)
-    best_n_left = count
-    predictors[node] = 0
-    cuts[node] = NO_CUT
-    for predictor in range(n_predictors if count >= 2 * SMALLEST_LEAF else 0):
-        n_left = left_sum = 0.0
-        for bin_ in range(width // 2):
-            n_left += histograms[node, np.uint64(predictor * width + 2 * bin_)]
-            left_sum += histograms[node, np.uint64(predictor * width + 2 * bin_ + 1)]
-            left_size = n_left + DAMPING
-            right_size = count - n_left + DAMPING
-            # This is the gain times both sizes, which spares a division.
-            merit = left_sum * left_sum * right_size + (total - left_sum) * (total - left_sum) * left_size
-            if merit > best_gain * left_size * right_size and SMALLEST_LEAF <= n_left <= count - SMALLEST_LEAF:
-                best_gain = merit / (left_size * right_size) * (1 + 1e-9)  # a later cut must win by more than rounding
-                best_n_left = n_left
-                predictors[node] = predictor
-                cuts[node] = bin_
-    is_smaller[2 * node] = 2 * best_n_left <= count
-    is_smaller[2 * node + 1] = 2 * best_n_left > count
+    for cell in range(0, 2 * first_bins[1], 2):
+        count += histograms[leaf, cell]
+        total += histograms[leaf, cell + 1]
+    leaves[leaf, WEIGHT], leaves[leaf, SUM], leaves[leaf, GAIN] = count, total, 0
+    mean = total / (count + 1e-9)
+    unsplit = total * total / (count + damping)
+    for predictor in range(len(gains) if count > damping else 0):
+        start, end = np.uint64(2 * first_bins[predictor]), np.uint64(2 * first_bins[predictor + 1])
+        above = above_sum = n_filled = 0.0
+        for bin_ in range((end - start) >> np.uint64(1)):
+            of_bin, bin_sum = histogram[start + bin_ + bin_], histogram[start + bin_ + bin_ + np.uint64(1)]
+            is_above = bin_sum - mean * of_bin > 1e-9
+            above += of_bin if is_above else 0.0
+            above_sum += bin_sum if is_above else 0.0
+            n_filled += 1.0 if of_bin > 1e-9 else 0.0
+        by_signs = above_sum**2 / (above + damping) + (total - above_sum) ** 2 / (count - above + damping)
+        by_signs -= 2 * SHARE_BY_SIGNS * n_filled * variance
+        by_cut, _ = _best_cut(histogram, start, end, (end - start) // np.uint64(2 * N_COARSE), count, total, damping)
+        gains[predictor] = (by_cut if by_cut > by_signs else by_signs) - unsplit
+        if gains[predictor] > leaves[leaf, GAIN] * (1 + 1e-9) + 1e-9 * variance:
+            leaves[leaf, GAIN], leaves[leaf, PREDICTOR], leaves[leaf, CUT] = gains[predictor], predictor, BY_SIGNS
+    if leaves[leaf, GAIN] > 0:
+        best = np.int64(leaves[leaf, PREDICTOR])
+        start, end = np.uint64(2 * first_bins[best]), np.uint64(2 * first_bins[best + 1])
+        by_cut, cut = _best_cut(histogram, start, end, np.uint64(0), count, total, damping)
+        if by_cut - unsplit >= leaves[leaf, GAIN] * (1 - 1e-9):
+            leaves[leaf, GAIN], leaves[leaf, CUT] = by_cut - unsplit, cut
+
+
+@inlined
+def _best_cut(
+    histogram: Floats, start: Any, end: Any, n_skipped: Any, count: float, total: float, damping: float
+) -> tuple[float, Any]:
+    """Return the largest explained sum of squares at a threshold, and its last left bin. Some bins are skipped."""
+    most, cut = 0.0, start
+    left = left_sum = 0.0
+    step = np.uint64(2) * (n_skipped + np.uint64(1))
+    for first in range(start, end - step, step):
+        of_step = step_sum = 0.0
+        for cell in range(first, first + step, np.uint64(2)):
+            of_step += histogram[cell]
+            step_sum += histogram[cell + np.uint64(1)]
+        left += of_step
+        left_sum += step_sum
+        left_size, right_size = left + damping, count - left + damping
+        # This is the explained sum of squares times both sizes, which spares a division.
+        merit = left_sum * left_sum * right_size + (total - left_sum) * (total - left_sum) * left_size
+        if merit > most * left_size * right_size * (1 + 1e-9):  # a later cut must win by more than rounding
+            most, cut = merit / (left_size * right_size), first + step
+    return most, np.int64(cut - start) // 2 - 1
+
+
+@expanded
+def _split(
+    table: Ints, first_bins: Ints, histograms: Floats, parent: int, new: int, leaves: Floats,
+    goes_right: Bools, order: Ints, spare: Ints,
+) -> None:  # fmt: skip
+    """Part the parent's rows, and give the smaller side to the new leaf."""
+    predictor, cut = np.int64(leaves[parent, PREDICTOR]), leaves[parent, CUT]
+    mean = leaves[parent, SUM] / (leaves[parent, WEIGHT] + 1e-9)
+    for bin_ in range(np.int64(first_bins[predictor + 1] - first_bins[predictor])):
+        at = 2 * (first_bins[predictor] + bin_)
+        is_above = histograms[parent, at + 1] - mean * histograms[parent, at] > 1e-9
+        goes_right[bin_] = is_above if cut == BY_SIGNS else bin_ > cut
+    start, end = np.int64(leaves[parent, START]), np.int64(leaves[parent, END])
+    middle, n_right = start, 0
+    for slot in range(np.uint64(start), np.uint64(end)):
+        row = order[slot]
+        is_right = goes_right[table[row, np.uint64(predictor)]]
+        order[np.uint64(middle)] = spare[np.uint64(n_right)] = row
+        middle += not is_right
+        n_right += is_right
+    for slot in range(n_right):
+        order[np.uint64(middle + slot)] = spare[slot]
+    left, right = (parent, new) if 2 * n_right < end - start else (new, parent)
+    leaves[left, START], leaves[left, END] = start, middle
+    leaves[right, START], leaves[right, END] = middle, end

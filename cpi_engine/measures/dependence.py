@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.data import (
     Feature,
     Names,
@@ -29,7 +30,6 @@ from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.options import RandomState
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence
-from cpi_engine.score_models import N_FOLDS
 from cpi_engine.verify import signs_of_recognized_rows
 
 
@@ -63,8 +63,8 @@ def dependence(
     if labels.columns:
         table = table.drop(columns=list(labels.columns.values()))
     table, names = align(table, columns_of(table))
-    if min(table.shape) < 1 or table.shape[0] < N_FOLDS:
-        raise DataMismatchError(f"X needs a column and at least {N_FOLDS} rows, but has shape {table.shape}.")
+    if min(table.shape) < 1 or table.shape[0] < tuning.N_FOLDS:
+        raise DataMismatchError(f"X needs a column and at least {tuning.N_FOLDS} rows, but has shape {table.shape}.")
     units = arrange_units([Unit(name, (index,)) for index, name in enumerate(names)], None, features)[1]
     sample, structure = described_table(table, names, (), labels, ExplainOptions(random_state=random_state))
     result = dependence_in_table(sample, structure, [unit.features[0] for unit in units], Workers(n_jobs, progress))

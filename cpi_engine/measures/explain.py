@@ -96,7 +96,8 @@ def explain(
         The most that the chance of any false claim of need may be, for a feature or a family. The intervals have the
         level 1 − alpha.
     score_model
-        A scikit-learn regressor in place of the built-in models, which predict each feature from the others.
+        A scikit-learn regressor in place of the built-in models, which predict each feature from the others to
+        find its donors. The test of need keeps its own.
     n_donors
         How many values each row is given, rounded up to an even number. By default 16, or 6 if X has 100,000
         cells or more.

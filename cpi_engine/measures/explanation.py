@@ -1,4 +1,4 @@
-"""The last two steps of `explain`, and the result that is put together from them."""
+"""The steps of `explain` after `prepare`, and the result that is put together from them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,38 +9,40 @@ import pandas as pd
 from cpi_engine.arrays import Floats
 from cpi_engine.data import as_table, has_names, name_of_column
 from cpi_engine.engine import (
+    Examination,
     constant_units,
-    examine,
-    examine_unread,
-    families_of,
     find_dependence,
     local_effects,
     notes_on,
     predict_baseline,
+    score_models_of,
     versions,
 )
-from cpi_engine.inference import Baseline, BySegment, Estimates, Segments, need_test, outcome_of, table_of
+from cpi_engine.inference import Baseline, BySegment, Estimates, Segments, table_of
 from cpi_engine.measures.curves import curves_of, output_names
 from cpi_engine.measures.interactions import interactions_of
 from cpi_engine.measures.problem import Prepared
 from cpi_engine.notes import Note, texts
+from cpi_engine.outcomes import outcome_of
 from cpi_engine.results import Explanation
-from cpi_engine.score_models import ColumnDependence, describe_regressor
+from cpi_engine.score_models import ColumnDependence, ScoreModels, describe_regressor
 
 
 class NotedExplanation(NamedTuple):
     result: Explanation
     notes: list[Note]
     baseline: Baseline
+    models: ScoreModels
 
 
 def explanation_of(prepared: Prepared) -> NotedExplanation:
     problem, options = prepared.problem, prepared.options
     study, names = problem.study, problem.study.sample.names
     baseline = predict_baseline(problem)
-    test = need_test(baseline, problem.suspicions)
+    models = score_models_of(problem, baseline)
+    examination = Examination(problem, baseline, models)
 
-    estimates = dict.fromkeys(study.names, Estimates()) | examine_unread(problem, baseline, test)
+    estimates = dict.fromkeys(study.names, Estimates()) | examination.of_unread()
     by_draw = np.zeros((len(study.units), problem.draws.n_donors))
     by_row = (
         np.zeros((len(study.units), study.sample.n_rows)) if options.per_row and study.loss.has_row_values else None
@@ -48,7 +50,7 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
     dependence: dict[int, ColumnDependence] = {}
     segments = None if prepared.segments is None else Segments(baseline, prepared.segments)
     by_segment: dict[str, BySegment] = {}
-    for of_unit, evidence in examine(problem, baseline, test, study.units):
+    for of_unit, evidence in examination.of_read(study.units):
         position = study.unit_of_feature[evidence.unit.features[0]]
         estimates[evidence.unit.name] = of_unit
         by_draw[position] = of_unit.importance + evidence.rise_by_draw
@@ -63,17 +65,15 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
 
     alpha = float(options.alpha)
     table = table_of(baseline, estimates, alpha)
-    families = families_of(problem, baseline, test, table, dependence, alpha)
+    families = examination.families(table, dependence, alpha)
     missed = table.index[table["missed"]].tolist()
 
     features = sorted(feature for unit in study.units for feature in unit.features)
-    effects = local_effects(problem, baseline, features)
+    effects = local_effects(problem, baseline, models.design, features)
     # Of a very wide table, the columns that neither predict nor are read would cost much and say little.
-    described = [
-        feature for feature in features if feature in effects or feature in baseline.score_models.design.features
-    ]
-    interactions = interactions_of(prepared, baseline, table) if options.interactions else None
-    notes = [*prepared.notes, *notes_on(problem, baseline, missed), *_on_segments(segments)]
+    described = [feature for feature in features if feature in effects or feature in models.design.features]
+    interactions = interactions_of(prepared, baseline, models, table) if options.interactions else None
+    notes = [*prepared.notes, *notes_on(problem, baseline, models.design, missed), *_on_segments(segments)]
     notes += interactions.notes if interactions else []
     if any((note.code, note.level) == ("missing_offset", "warning") for note in notes):  # that explains the level
         notes = [note for note in notes if note.code != "other_scale"]
@@ -91,7 +91,7 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             names[feature]: curves_of(prepared.model.table, study.sample, feature, of_feature)
             for feature, of_feature in effects.items()
         },
-        dependence=find_dependence(baseline.score_models, names, described, problem.workers, dependence),
+        dependence=find_dependence(models, names, described, problem.workers, dependence),
         segments=segments.table(study.names, by_segment, alpha) if segments else None,
         interactions=interactions.table if interactions else None,
         effects_by_level=interactions.effects if interactions else (),
@@ -99,7 +99,7 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             **scoring_info(prepared, baseline, notes),
             "in_order_of_x": _in_order_of_x(prepared),
             "constant": constant_units(problem),
-            "test": "direct and gain",
+            "test": "covariance",
             "alpha": alpha,
             "missed": missed,
             "by": None if segments is None else _name_of_segments(options.by),
@@ -107,7 +107,7 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             "interaction_scale": interactions.scale if interactions else None,
         },
     )
-    return NotedExplanation(result, notes, baseline)
+    return NotedExplanation(result, notes, baseline, models)
 
 
 def _name_of_segments(by: Any) -> str:

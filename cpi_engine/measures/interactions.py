@@ -12,6 +12,7 @@ from cpi_engine.measures.curves import curves_of
 from cpi_engine.measures.problem import Prepared
 from cpi_engine.notes import Note
 from cpi_engine.results import EffectsByLevel, interactions_frame
+from cpi_engine.score_models import ScoreModels
 
 MOST_SEARCHED, MOST_DRAWN, MOST_LEVELS = 20, 12, 6
 
@@ -23,19 +24,19 @@ class Interactions(NamedTuple):
     notes: list[Note]
 
 
-def interactions_of(prepared: Prepared, baseline: Baseline, table: pd.DataFrame) -> Interactions:
+def interactions_of(prepared: Prepared, baseline: Baseline, models: ScoreModels, table: pd.DataFrame) -> Interactions:
     """Search the pairs of the units that move the prediction most. `table` has each unit's `Estimates`."""
     problem, scale = prepared.problem, _scale_of(prepared, baseline)
     sizes = table.loc[table["moves"], ["influence", "reliance"]].abs()
     leading = (sizes / sizes.sum()).sum(axis=1).sort_values(ascending=False, kind="stable").index
     by_name = {unit.name: unit for unit in problem.study.units}
     units = [by_name[name] for name in leading[:MOST_SEARCHED]]
-    strengths = interaction_strengths(problem, baseline, units, scale) if len(units) > 1 else np.zeros((0, 0))
+    strengths = interaction_strengths(problem, baseline, models, units, scale) if len(units) > 1 else np.zeros((0, 0))
     pairs = np.transpose(np.triu_indices(len(strengths), 1))
     pairs = pairs[np.argsort(-strengths[tuple(pairs.T)], kind="stable")[: prepared.options.interactions]]
     rows = [(units[one].name, units[other].name, strengths[one, other]) for one, other in pairs]
     effects = [
-        _effects_by_level(prepared, baseline, units[one], units[other])
+        _effects_by_level(prepared, baseline, models, units[one], units[other])
         for pair in pairs[:MOST_DRAWN]
         for one, other in (pair, pair[::-1])
         if not {units[one].name, units[other].name} & prepared.group_names
@@ -60,11 +61,13 @@ def _scale_of(prepared: Prepared, baseline: Baseline) -> Scale:
     return "logarithm" if link == "exp" and predicted.min() > 0 else "prediction"
 
 
-def _effects_by_level(prepared: Prepared, baseline: Baseline, unit: Unit, other: Unit) -> EffectsByLevel:
+def _effects_by_level(
+    prepared: Prepared, baseline: Baseline, models: ScoreModels, unit: Unit, other: Unit
+) -> EffectsByLevel:
     sample, table = baseline.sample, prepared.model.table
     column = column_at(table, other.features[0], np.arange(sample.n_rows))
     levels = levels_of(column, sample.n_rows, other.name, most_numbers=MOST_LEVELS, most_labels=MOST_LEVELS)
-    by_level = effects_by_levels(prepared.problem, baseline, unit.features[0], levels.codes)
+    by_level = effects_by_levels(prepared.problem, baseline, models.design, unit.features[0], levels.codes)
     # Each level takes the place of an output. Of several outputs, the last is followed.
     joined = Effects(
         by_level[0].holds,

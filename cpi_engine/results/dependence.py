@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from cpi_engine import tuning
 from cpi_engine.files import PathLike, replacing
 from cpi_engine.pickles import public
 from cpi_engine.plots.several import draw_dependence
@@ -17,7 +18,6 @@ from cpi_engine.results.result_file import (
     versioned,
     with_nulls,
 )
-from cpi_engine.score_models import MOST_COLUMNS
 
 DEPENDENCE_FORMAT = "cpi-dependence", 1
 
@@ -133,7 +133,7 @@ def dependence_content(dependence: Dependence) -> dict[str, Any]:
 
 def dependence_fields(content: dict[str, Any]) -> dict[str, Any]:
     names = pd.Index(content["pairs"]["index"], name="feature")
-    is_whole = len(names) < MOST_COLUMNS
+    is_whole = len(names) < tuning.MAX_COLUMNS
     if is_whole and not all(member in names for members in content["groups"].values() for member in members):
         raise ValueError("its groups do not fit its columns")
     return {

@@ -46,7 +46,8 @@ class Explanation:
         By feature, in the model's order: the rise in loss when the feature is exchanged, given the others.
     families
         A frame of `members`, `importance` and `p_adjusted`: the smallest sets of related features, none of them needed
-        alone, of which at least one is needed. The importance is that of exchanging the members together.
+        alone, of which at least one is needed; or all features, if no smaller claim holds. The importance is that of
+        exchanging the members together.
     segments
         With `by`: a frame of `segment`, `feature`, `importance`, `ci_low`, `ci_high` and `p_differs`. That is the
         p-value that the feature's importance is the same in all segments, with Holm's correction over the features.
@@ -109,7 +110,8 @@ class Explanation:
             The test that the feature adds to the others and that the model takes this from it; and Holm's correction
             over the features in this result.
         gain
-            How much the feature improves on the best prediction without it, in squared error and after a safety margin.
+            The share of the error of the best prediction without the feature that the model's own part for it
+            explains. It is below 0 where that part points the wrong way.
         influence
             Under free exchange: the mean absolute change of a number, or the share of decisions that change.
         verdict

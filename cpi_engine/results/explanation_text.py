@@ -12,7 +12,7 @@ from cpi_engine.text import listing, printable
 
 MOST_MEMBERS, MOST_SHOWN_DIFFERING = 4, 8
 FAMILY_MEANING = (
-    "family: related features, none of which is needed alone. Any one may be able to go, but not all of them."
+    "family: a set of features, none of which is needed alone. Any one may be able to go, but not all of them."
 )
 
 
@@ -60,6 +60,13 @@ def _number(value: float | None) -> float:
     return np.nan if value is None else float(value)
 
 
+def members_named(members: Sequence[str], n_features: int, most: int | None = None) -> str:
+    """List a family's members, or up to the `most` of them. A long list of all features would say nothing."""
+    if len(members) == n_features > MOST_MEMBERS:
+        return f"all {n_features} features"
+    return listing(members, most or len(members), str)
+
+
 def explanation_page(
     table: pd.DataFrame,
     families: pd.DataFrame,
@@ -90,12 +97,14 @@ def explanation_page(
     shown[numbers] = shown[numbers].map(_rounded)
     tables = {"": shown}
     if not families.empty:
-        names = pd.Index([listing(members, MOST_MEMBERS, str) for members in families["members"]], name="family")
+        names = pd.Index(
+            [members_named(members, len(table), MOST_MEMBERS) for members in families["members"]], name="family"
+        )
         tables["At least one of these is needed:"] = families.drop(columns="members").set_axis(names).map(_rounded)
         meanings += [
             f"The family of {members[0]} is {', '.join(members)}."
             for members in families["members"]
-            if len(members) > MOST_MEMBERS
+            if MOST_MEMBERS < len(members) < len(table)
         ]
     return Page(heading, tables, [*meanings, *info["notes"], *(info["warnings"] if warnings else [])])
 

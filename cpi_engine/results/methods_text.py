@@ -6,6 +6,7 @@ from typing import Any
 from cpi_engine.results.explanation_text import (
     change_in_loss,
     decisions,
+    members_named,
     performance,
     predicted_quantiles,
     scored_rows,
@@ -22,6 +23,22 @@ TEST_REFERENCES = (
     "; Shah & Peters (2020), Annals of Statistics 48, 1514; Oster (2019), Journal of Business & Economic Statistics "
     "37, 187; Meinshausen (2008), Biometrika 95, 265."
 )
+# What a result's `test` did. Stored results keep their own text.
+TESTS = {
+    "covariance": (
+        "One tested the covariance of y with the feature, and the other that with the model's own part for the "
+        "feature. Both sides were first adjusted for the other features, by {regression} and by cross-fitted products "
+        "and boosted trees, and an allowance was taken off for what these missed. Clusters of related features "
+        "without a needed member were tested in the same way, from the top down, and all features together if nothing "
+        "smaller passed."
+    ),
+    "direct and gain": (
+        "One tested the covariance of y with the feature, after both were adjusted for the others by {regression} with "
+        "smooth terms and cross-fitted predictions, less an allowance for what that missed. The other tested whether "
+        "the model's own part for the feature improved on the best cross-fitted prediction without it. Clusters of "
+        "related features without a needed member were tested in the same way, from the top down."
+    ),
+}
 # The regression behind the direct test, and the loss behind `replaceable`.
 BY_OUTCOME = {
     "rate": ("a Poisson regression on the exposure", "squared error"),
@@ -35,7 +52,8 @@ def methods_paragraph(
     info: dict[str, Any], n_features: int, groups: Mapping[str, Sequence[str]], families: Sequence[Sequence[str]]
 ) -> str:
     what = f"{n_features} features{f' ({len(groups)} of them groups of columns)' if groups else ''}"
-    models = "cross-fitted linear models, regression splines and boosted trees"
+    curves = "products" if info.get("test") == "covariance" else "regression splines"
+    models = f"cross-fitted linear models, {curves} and boosted trees"
     versions = ", ".join(f"{name} {version}" for name, version in info["versions"].items())
     sentences = [
         f"We measured which features the prediction of {info['model']}{predicted_quantiles(info)} needs, for "
@@ -47,7 +65,7 @@ def methods_paragraph(
         f"permutation importance), with a {100 * (1 - info['alpha']):g}% interval.",
         *filter(None, [decisions(info)]),
         *_test(info),
-        *(f"At least one of {', '.join(members)} is needed." for members in families),
+        *(f"At least one of {members_named(members, n_features)} is needed." for members in families),
         *_segments_and_pairs(info),
         *_rows(info),
         "Effects are accumulated local effects. All results describe this model on these rows, and not causes.",
@@ -64,11 +82,8 @@ def _test(info: dict[str, Any]) -> Iterator[str]:
         regression, loss = BY_OUTCOME.get(info.get("outcome", ""), ("a generalized linear model", "squared error"))
         yield (
             "A feature was called needed if it added to the other features and the model took that from it. Two tests "
-            "shared the level. One tested the covariance of y with the feature, after both were adjusted for the "
-            f"others by {regression} with smooth terms and cross-fitted predictions, less an allowance "
-            "for what that missed. The other tested whether the model's own part for the feature improved on the "
-            "best cross-fitted prediction without it. Clusters of related features without a needed member were "
-            "tested in the same way, from the top down. With Holm's correction, the chance of any false claim of "
+            f"shared the level. {TESTS[info['test']].format(regression=regression)} With Holm's correction, the "
+            "chance of any false claim of "
             f"need, for a feature or a cluster, is at most {info['alpha']:g}, as far as the adjustments are accurate; "
             "their allowances are empirical. A feature was called replaceable if exchanging it freely raised the "
             f"{loss}, the others made up for at least three quarters of that, and the upper bound of the rest "

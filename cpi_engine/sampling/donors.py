@@ -2,15 +2,13 @@
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Unit, design_effect, has_outside_copies
 from cpi_engine.kernels.donors import space_donors
 from cpi_engine.kernels.matching import neighbourhoods
 from cpi_engine.sampling.shifts import Shifted, shift_of
-from cpi_engine.score_models import CrossFitting, Score, column_dependence, score_of
-
-# With dependent rows, a neighbourhood should hold about this many clusters or blocks of time.
-SETS_PER_NEIGHBOURHOOD = 8  # empirical
+from cpi_engine.score_models import Score, ScoreModels, column_dependence, score_of
 
 
 class Neighbourhoods:
@@ -76,7 +74,7 @@ def _bounds(starts: Ints, places: Ints) -> tuple[Ints, Ints]:
 class ConditionalDonors:
     """These donors give each row values of a unit that are plausible given the other features."""
 
-    def __init__(self, models: CrossFitting, unit: Unit, n_donors: int) -> None:
+    def __init__(self, models: ScoreModels, unit: Unit, n_donors: int) -> None:
         design = models.design
         self.is_copy = has_outside_copies(models.design.copies, unit.features)
         score = Score([], 1.0, 0.0) if self.is_copy else score_of(models, unit.features)
@@ -98,7 +96,7 @@ class ConditionalDonors:
             self.neighbourhoods = Neighbourhoods(design.rows[_by_stratum(fit.values - fit.mean, n_donors)])
             self.draws = np.r_[0:n_donors:2, 1:n_donors:2]  # so that each half spans them too
         else:
-            size = max(n_donors + 1, SETS_PER_NEIGHBOURHOOD * max(effects, default=0))
+            size = max(n_donors + 1, tuning.SETS_PER_NEIGHBOURHOOD * max(effects, default=0))
             cells = neighbourhoods(score.coordinates(len(design.rows)), float(min(size, len(design.rows))))
             self.neighbourhoods = Neighbourhoods(design.rows, cells, sets)
         first_columns = {column.feature: column for column in reversed(score.columns)}

@@ -17,7 +17,7 @@ from cpi_engine.pickles import public
 from cpi_engine.sampling.method import Method, Perturbation, Sampler, ScoredTree
 from cpi_engine.sampling.permutation import permute_within
 from cpi_engine.schema import Forest, split_counts
-from cpi_engine.score_models import CrossFitting, Design, describe_regressor, require_regressor, score_of
+from cpi_engine.score_models import Design, ScoreModels, describe_regressor, require_regressor, score_of
 
 # With fewer rows, cells of the full size would be too wide to hold the other features fixed.
 AMPLE_ROWS = 800
@@ -69,7 +69,7 @@ class Matched(Method):
         used = [at for at, unit in enumerate(units) if np.take(n_splits, unit.features).any()]
         size = max(self.cell_size * min(sample.n_rows / AMPLE_ROWS, 1) ** 0.5, 2)
         size /= 1 if sample.held_out else _out_of_bag_share(forest)
-        match = partial(_match, CrossFitting(design, self.score_model), float(size))
+        match = partial(_match, ScoreModels(design, self.score_model), float(size))
         labels = np.empty((len(used), sample.n_rows), np.uint32)
         r_squared = [np.nan] * len(units)
         for slot, matched in enumerate(workers.map(match, [units[at] for at in used], "score models")):
@@ -88,7 +88,7 @@ def _out_of_bag_share(forest: Forest) -> float:
     return 1 - float(np.mean([np.mean(np.asarray(tree.in_bag) > 0) for tree in forest.trees]))
 
 
-def _match(models: CrossFitting, size: float, unit: Unit) -> tuple[Ints, float]:
+def _match(models: ScoreModels, size: float, unit: Unit) -> tuple[Ints, float]:
     """Return each row's neighbourhood, and how well the other features predict the unit."""
     design = models.design
     score = score_of(models, unit.features)

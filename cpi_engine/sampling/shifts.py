@@ -4,14 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import is_two_valued
 from cpi_engine.kernels.donors import shifted_donors
 from cpi_engine.score_models import ColumnScore, Design, ValueFit
-
-# Both are empirical. A donor's residual is stretched or shrunk by at most the first factor. An observed value is near
-# a moved one within this share of a typical residual.
-MOST_RESCALING, NEAR = 2.0, 0.25
 
 
 class Shifted(NamedTuple):
@@ -39,7 +36,7 @@ class RankShift:
 
     def apply(self, rows: Ints, donors: Ints) -> Shifted:
         """Shift the donors' values. A missing one stays as it is."""
-        return Shifted(shifted_donors(self.by_row, self.rising, rows, donors, MOST_RESCALING))
+        return Shifted(shifted_donors(self.by_row, self.rising, rows, donors))
 
 
 class ValueShift:
@@ -54,7 +51,7 @@ class ValueShift:
         self.residual = (fit.values - fit.mean)[in_sample]
         self.spread = _spread(score)[in_sample]
         # The bound keeps rounding from making new values where the others determine the feature.
-        self.near = max(NEAR * np.nanmedian(np.abs(self.residual)), 1e-6 * np.nanstd(fit.values))
+        self.near = max(tuning.NEAR_VALUE * np.nanmedian(np.abs(self.residual)), 1e-6 * np.nanstd(fit.values))
         order = np.argsort(fit.values, kind="stable")[: np.count_nonzero(~np.isnan(fit.values))]
         self.rising = design.rows[order].astype(np.uint32)
         self.observed = fit.values[order]
@@ -64,7 +61,7 @@ class ValueShift:
 
     def apply(self, rows: Ints, donors: Ints) -> Shifted:
         """Shift the donors' values. A missing one stays as it is."""
-        ratio = (self.spread[rows, None] / self.spread[donors]).clip(1 / MOST_RESCALING, MOST_RESCALING)
+        ratio = self.spread[rows, None] / self.spread[donors]
         moved = self.mean[rows, None] + ratio * self.residual[donors]
         moved = moved.clip(self.observed[0], self.highest)
         nearest = np.searchsorted(self.borders, moved)

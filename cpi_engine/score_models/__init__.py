@@ -1,9 +1,12 @@
 """What the other features predict: of a feature, or of y."""
 
-from cpi_engine.score_models.cross_fitting import CrossFitting, OtherFeatures, centred_either_way
-from cpi_engine.score_models.design import MOST_COLUMNS, MOST_INDICATORS, N_FOLDS, Design, is_among
+from cpi_engine.score_models.cross_fitting import OtherFeatures, ScoreModels
+from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.grouping import associations, joined
+from cpi_engine.score_models.learner import learn
+from cpi_engine.score_models.ridge import Dropped, Ridge
 from cpi_engine.score_models.scores import ColumnScore, Score, level_summaries, score_of
+from cpi_engine.score_models.screen import screen
 from cpi_engine.score_models.stand_ins import ColumnDependence, column_dependence
 from cpi_engine.score_models.user_regressor import describe_regressor, require_regressor
 from cpi_engine.score_models.values import ValueFit

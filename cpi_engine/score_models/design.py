@@ -1,35 +1,18 @@
-"""The features as the score models see them: by rank, so that neither skew nor outliers matter."""
+"""The features as the score models see them: coded and binned once, by rank, so that skew does not matter."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import RowStructure, Sample, copies, design_effect, is_two_valued
+from cpi_engine import tuning
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import RowStructure, Sample, Split, copies, design_effect, is_two_valued
 
-N_FOLDS = 5
-# The limits below are empirical. The columns' cross-products cost time and memory as the square of their number.
-MOST_COLUMNS = 1000
-MOST_INDICATORS = 32
-# A category with more levels than that has indicators only for those with this many rows.
-FREQUENT = 100
-# Models are fitted on the first rows of the design only. More rows would hardly improve them.
-MOST_FITTED = 40_000
+# The fits hold at most this many cells of the coded columns.
+MAX_FITTED_CELLS = 1 << 24
+MIN_LEVEL_ROWS = 100
 LARGEST_VALUE = 1e100
-
-
-class Fold(NamedTuple):
-    """A fold lists rows by their index in the design's order.
-
-    The rows of `train` after the first `n_inner` can be held back to validate a fit.
-    """
-
-    train: Ints
-    n_inner: int
-    test: Ints
 
 
 class Design:
@@ -40,14 +23,19 @@ class Design:
     rows, index_of_row
         The sample's row behind each row of the design, and the other way round.
     features
-        The predictors: the first `MOST_COLUMNS` candidates.
+        The predictors: the first `MAX_COLUMNS` candidates.
     matrix, owner
         The coded columns, with shape (n_columns, n_rows), and the feature that each column codes.
     levels
         For each predictor whose values repeat, each row's level. A number may be a category in disguise.
-    folds, fold_of
-        The folds, and the one that tests each row.
-    parts, groupings
+    bins, n_bins
+        For the trees: each row's bin of each predictor, and how many it has. A predictor has a bin for each value, or
+        else `n_quantiles`, which grows as the root of the rows.
+    n_fitted, counts
+        Only the first so many rows train, and only those whose count is 1 and not 0.
+    folds, fold_of, trains
+        The folds, the one that tests each row, and whether each of the first rows trains each.
+    groupings
         As in `RowStructure`.
     is_ordered
         Whether the rows have times. The last grouping is then blocks of time.
@@ -56,16 +44,10 @@ class Design:
     def __init__(self, sample: Sample, structure: RowStructure, candidates: Ints) -> None:
         self._sample = sample
         self.rows = structure.shuffled
-        self.parts = structure.parts(N_FOLDS)[self.rows]
         self.groupings = [sets[self.rows] for sets in structure.groupings]
         self.is_ordered = structure.times is not None
-        self.index_of_row = design_index = np.argsort(self.rows)
-        self.folds = [self._fold(design_index[train], design_index[test]) for train, test in structure.splits(N_FOLDS)]
-        self.fold_of = np.empty(len(design_index), np.uint8)
-        for index, fold in enumerate(self.folds):
-            self.fold_of[fold.test] = index
-
-        candidates = candidates[:MOST_COLUMNS]
+        self.index_of_row = np.argsort(self.rows)
+        candidates = candidates[: tuning.MAX_COLUMNS]
         self.levels: dict[int, Ints] = {}
         for feature in candidates.tolist():
             codes, counts = sample.columns.distinct(feature)
@@ -74,9 +56,33 @@ class Design:
         blocks = self._blocks(candidates.tolist())
         self.features = np.sort(list(blocks))
         self.owner = np.repeat(self.features, [len(blocks[feature]) for feature in self.features])
-        self.matrix = np.empty((len(self.owner), len(design_index)), np.float32)
+        self.matrix = np.empty((len(self.owner), len(self.rows)), np.float32)
         for feature in self.features:
             self.matrix[self.owner == feature] = blocks.pop(feature)
+
+        self.n_fitted = min(len(self.rows), tuning.MAX_FITTED_ROWS, MAX_FITTED_CELLS // max(len(self.owner), 1))
+        self.counts = 1.0 * (sample.weight[self.rows] > 0)  # a row that does not count may hold anything
+        splits = structure.splits(tuning.N_FOLDS)
+        self.fold_of = np.empty(len(self.rows), np.uint8)
+        self.trains = np.zeros((len(splits), self.n_fitted), bool)
+        self.folds = []
+        for index, split in enumerate(splits):
+            train, test = (np.sort(self.index_of_row[rows]) for rows in split)
+            train = train[(train < self.n_fitted) & (self.counts[train] > 0)]
+            self.folds.append(Split(train, test))
+            self.fold_of[test] = index
+            self.trains[index, train] = True
+
+        self.n_quantiles = max(int(np.sqrt(self.n_fitted)), min(self.n_fitted // 4, tuning.MIN_BINS), 2)
+        self.bins = np.empty((len(self.rows), len(self.features)), np.uint16)
+        for position, feature in enumerate(self.features.tolist()):
+            self.bins[:, position] = self._binned(feature)
+        self.n_bins = self.bins.max(axis=0).astype(int) + 1
+
+    def out_of_fold(self, by_fold: Floats) -> Floats:
+        """Give each of the first rows the value of the fold that tests it."""
+        n_rows = by_fold.shape[1]
+        return by_fold[self.fold_of[:n_rows], np.arange(n_rows)]
 
     @cached_property
     def copies(self) -> Ints:
@@ -106,7 +112,9 @@ class Design:
         if self.is_nominal(feature):
             levels = self.by_frequency(feature)
             counts = np.bincount(levels)
-            n_shown = len(counts) if len(counts) <= MOST_INDICATORS else (counts[:MOST_INDICATORS] >= FREQUENT).sum()
+            n_shown = len(counts)
+            if n_shown > tuning.MAX_INDICATORS:  # the trees learn the smaller ones of so many levels
+                n_shown = int(np.sum(counts[: tuning.MAX_INDICATORS] >= MIN_LEVEL_ROWS))
             coded = (levels == np.arange(1 if len(counts) == 2 else n_shown)[:, None]).astype(np.float64)
         else:
             score = self.normal_scores(feature)
@@ -141,13 +149,26 @@ class Design:
         first_row = np.unique(codes[self.rows], return_index=True)[1]
         return np.argsort(np.lexsort((first_row, -counts)))[codes[self.rows]]
 
-    def design_effect(self, values: Floats, rows: Ints) -> float:
-        return design_effect(values, [sets[rows] for sets in self.groupings])
+    def design_effect(self, values: Floats) -> float:
+        """Return that of values in the first rows."""
+        return design_effect(values, [sets[: len(values)] for sets in self.groupings])
+
+    def _binned(self, feature: int) -> Ints:
+        """Number the bins. The last one holds a number's missing values, or a category's rarest levels."""
+        max_levels = 4 * self.n_quantiles
+        if self.is_nominal(feature):
+            return self.by_frequency(feature).clip(max=max_levels)
+        if feature in self.levels and self.levels[feature].max() < max_levels:
+            return self.levels[feature]
+        # Ranks alone would give the tails too few bins.
+        scores = self.normal_scores(feature)
+        places = (ndtr(scores) + (scores / 6 + 0.5).clip(0, 1)) / 2
+        return (np.nan_to_num(places, nan=1) * self.n_quantiles).astype(int)
 
     def _blocks(self, features: list[int]) -> dict[int, Floats]:
         """Code the features. The last categories get no indicators once there is no room, and keep their levels."""
         blocks = {}
-        room = MOST_COLUMNS - len(features)
+        room = tuning.MAX_COLUMNS - len(features)
         for feature in features:
             block = self.coded(feature).astype(np.float32)
             if self.is_nominal(feature) and feature in self.levels and len(block) - 1 > room:
@@ -155,14 +176,3 @@ class Design:
             blocks[feature] = block
             room -= len(block) - 1
         return blocks
-
-    def _fold(self, train: Ints, test: Ints) -> Fold:
-        train = train[train < MOST_FITTED]
-        train = train[self._sample.weight[self.rows[train]] > 0]  # a row that does not count may hold anything
-        held_back = self.parts[train] == self.parts[train[:1]]
-        return Fold(np.concatenate([train[~held_back], train[held_back]]), int((~held_back).sum()), test)
-
-
-def is_among(features: Ints, members: Sequence[int]) -> Bools:
-    """Return `np.isin(features, members)`, but faster for the usual single member."""
-    return features == members[0] if len(members) == 1 else np.isin(features, members)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.score_models.design import MOST_FITTED, Design
+from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.stand_ins import ColumnDependence
 
 # Both thresholds are empirical. The members of a group have this R² on average, which is a correlation of 0.7.
@@ -17,7 +17,7 @@ DETERMINED = 0.85
 
 def associations(design: Design, dependences: Mapping[int, ColumnDependence]) -> Floats:
     """Estimate, for each pair of the design's features, the R² that one alone reaches for the other."""
-    columns = design.matrix[:, :MOST_FITTED].astype(np.float64)
+    columns = design.matrix[:, : design.n_fitted].astype(np.float64)
     lengths = np.linalg.norm(columns, axis=1) + 1e-12
     owner_index = np.searchsorted(design.features, design.owner)
     n_features = len(design.features)

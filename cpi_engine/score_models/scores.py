@@ -5,21 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued, without_far_values
-from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold, OtherFeatures
-from cpi_engine.score_models.design import MOST_FITTED, Design
+from cpi_engine.score_models.cross_fitting import OtherFeatures, OutOfFold, ScoreModels
+from cpi_engine.score_models.design import Design
+from cpi_engine.score_models.screen import follows_a_feature
 from cpi_engine.score_models.values import ValueFit
 
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)  # for a normal distribution
-# The constants below are empirical. A model that explains less than this share has found nothing.
-LEAST_SHARE = 0.02
 # A category with more levels is predicted through a few summaries of them.
-MOST_LEVELS, N_SUMMARIES = 8, 5
-LEAST_Z = 3  # standard errors by which the rows of a level must agree in a summary, beyond chance
-# A model of a number's values is taken if it leaves at most this share of the error that the models of ranks leave.
-# One of their logarithms need only do as well, if the number has a long tail, since that is too thin for ranks.
-MOST_ERROR, MOST_ERROR_IN_LONG_TAIL = 0.9, 1.02
+MAX_LEVELS, N_SUMMARIES = 8, 5
+MIN_Z_SCORE = 3  # standard errors by which the rows of a level must agree in a summary, beyond chance
 EXACT = 1e-6  # smaller deviations, as a share of the values' spread, are rounding
 
 
@@ -34,7 +31,7 @@ class ColumnScore(NamedTuple):
     feature: int
     values: Floats
     mean: Floats | None
-    first_fold: FirstFold
+    by_ranks: OutOfFold
     spread: Floats | None = None
     shape: Floats | None = None
     value_fit: ValueFit | None = None
@@ -60,7 +57,7 @@ class Score(NamedTuple):
         return np.array(parts, np.float64).reshape(-1, n_rows)
 
 
-def score_of(models: CrossFitting, members: Sequence[int]) -> Score:
+def score_of(models: ScoreModels, members: Sequence[int]) -> Score:
     """Predict the features `members` from the others.
 
     A prediction that does no better than a constant would only add noise, and is dropped.
@@ -83,33 +80,33 @@ def _column_score(others: OtherFeatures, feature: int, target: Floats) -> tuple[
     """Return the score of one coded column, and its nonlinear share."""
     predicted = others.predict(target)
     if not is_two_valued(target) and (fit := _better_value_fit(others, feature, target, predicted.values)):
-        return _score_of_values(others, feature, target, predicted.first_fold, fit), 0.0
+        return _score_of_values(others, feature, target, predicted, fit), 0.0
     mean = predicted.values if _explained(target, target - predicted.values) > 0 else None
     deviation = np.abs(target if mean is None else target - mean)
     share = 0 if mean is None else _explained(target - predicted.linear, deviation)
-    if predicted.is_linear or is_two_valued(target):  # of two values, the mean says it all
-        return ColumnScore(feature, target, mean, predicted.first_fold), share
+    if is_two_valued(target):  # the mean says it all
+        return ColumnScore(feature, target, mean, predicted), share
     spread, spread_share = _predict_spread(others, deviation)
     shape, shape_share = None, 0.0
-    # The screen has found something, so if neither the mean nor the spread has it, it lies in the shape.
-    if max(share, spread_share) < LEAST_SHARE:
+    if max(share, spread_share) < tuning.MIN_SPREAD_SHARE:
         shape, shape_share = _predict_spread(others, np.abs(deviation - deviation.mean()))
-    return ColumnScore(feature, target, mean, predicted.first_fold, spread, shape), max(
-        share, spread_share, shape_share
-    )
+    return ColumnScore(feature, target, mean, predicted, spread, shape), max(share, spread_share, shape_share)
 
 
 def _better_value_fit(others: OtherFeatures, feature: int, target: Floats, by_ranks: Floats) -> ValueFit | None:
-    """Return the model of the feature's values that predicts the coded `target` best, if it beats the ranks' models."""
+    """Return the model of the feature's values that predicts the coded `target` best, if it beats the ranks' models.
+
+    One of the logarithms of a long tail need only do about as well, since such a tail is too thin for ranks.
+    """
     best, least = None, 1.0
-    for on_scale in others.value_models:
-        if fit := on_scale.fit(feature):
+    for scale, dropped in others.scales:
+        if fit := scale.fit(feature, dropped):
             first = slice(len(fit.mean))
             values, coded = fit.values[first], target[first]
             known = ~np.isnan(values)
             by_values = coding_of(values, coded)(fit.mean)
             share = 1 - _explained((coded - by_ranks[first])[known], (coded - by_values)[known])
-            share /= MOST_ERROR_IN_LONG_TAIL if fit.has_long_tail else MOST_ERROR
+            share /= 1 / tuning.MAX_VALUE_ERROR if fit.has_long_tail else tuning.MAX_VALUE_ERROR
             if share < least:
                 best, least = fit, share
     return best and best.completed()
@@ -129,22 +126,25 @@ def coding_of(values: Floats, coded: Floats) -> Callable[[Floats], Floats]:
 
 
 def _score_of_values(
-    others: OtherFeatures, feature: int, target: Floats, first_fold: FirstFold, fit: ValueFit
+    others: OtherFeatures, feature: int, target: Floats, by_ranks: OutOfFold, fit: ValueFit
 ) -> ColumnScore:
-    score = ColumnScore(feature, target, coding_of(fit.values, target)(fit.mean), first_fold, value_fit=fit)
+    score = ColumnScore(feature, target, coding_of(fit.values, target)(fit.mean), by_ranks, value_fit=fit)
     residuals = (fit.values - fit.mean) / np.nanstd(fit.values)
     near = without_far_values(np.nan_to_num(residuals))
     size = np.abs(near).mean()
     if size < EXACT:
         return score
-    if not np.isnan(residuals).any() and others.first_fold((near - near.mean()) / size).candidates is None:
-        return score._replace(has_like_residuals=True)
-    spread, share = _predict_spread(others, np.abs(near) / size)
-    return score._replace(spread=spread * size) if spread is not None and share >= LEAST_SHARE else score
+    spread, _ = _predict_spread(others, np.abs(near) / size)
+    if spread is not None:
+        return score._replace(spread=spread * size)
+    are_alike = not (np.isnan(residuals).any() or follows_a_feature(others.models.design, near, others.members))
+    return score._replace(has_like_residuals=are_alike)
 
 
 def _predict_spread(others: OtherFeatures, deviation: Floats) -> tuple[Floats | None, float]:
     """Predict absolute deviations, on the scale of a standard deviation. Also return the share that this explains."""
+    if not follows_a_feature(others.models.design, deviation, others.members):
+        return None, 0.0
     centred = deviation - deviation.mean()
     varying = others.predict(centred).values
     share = _explained(centred, centred - varying)
@@ -156,7 +156,7 @@ def _explained(before: Floats, after: Floats) -> float:
 
 
 def _targets(design: Design, feature: int, members: Sequence[int]) -> Floats:
-    if design.is_nominal(feature) and design.by_frequency(feature).max() >= MOST_LEVELS:
+    if design.is_nominal(feature) and design.by_frequency(feature).max() >= MAX_LEVELS:
         return level_summaries(design, feature, members)
     return design.coded(feature)
 
@@ -168,7 +168,7 @@ def level_summaries(design: Design, feature: int, members: Sequence[int]) -> Flo
     would seem to predict any category of small levels.
     """
     levels = design.by_frequency(feature)
-    others = design.matrix[~np.isin(design.owner, members), :MOST_FITTED]
+    others = design.matrix[~np.isin(design.owner, members), : design.n_fitted]
     fitted_levels = levels[: others.shape[1]]
     n_levels = levels.max() + 1
     counts = np.bincount(fitted_levels, minlength=n_levels)
@@ -184,7 +184,7 @@ def level_summaries(design: Design, feature: int, members: Sequence[int]) -> Flo
         means -= means.mean()
         # The best of many directions shows some agreement by chance: about a standard error for each.
         z = means[: len(fitted_levels)] @ values / (np.linalg.norm(means[: len(fitted_levels)]) * values.std() + 1e-9)
-        if means.std() > 1e-6 and z > LEAST_Z + np.sqrt(len(table)):
+        if means.std() > 1e-6 and z > MIN_Z_SCORE + np.sqrt(len(table)):
             summaries.append(
                 means / means.std() * (-1 if (means**3).sum() < 0 else 1)
             )  # a direction's sign is arbitrary

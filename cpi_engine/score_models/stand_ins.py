@@ -5,24 +5,22 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats
-from cpi_engine.data import is_two_valued
-from cpi_engine.kernels.terms import N_CURVES
-from cpi_engine.score_models.cross_fitting import CrossFitting, FirstFold, OtherFeatures
+from cpi_engine.score_models.cross_fitting import OtherFeatures, OutOfFold, ScoreModels
 from cpi_engine.score_models.design import Design
-from cpi_engine.score_models.levels import level_means
-from cpi_engine.score_models.nonlinear import MOST_SEARCHED_ROWS
-from cpi_engine.score_models.scores import MOST_LEVELS, SD_PER_MEAN_DEVIATION, ColumnScore, Score, coding_of, score_of
-from cpi_engine.score_models.screen import CandidatePredictors
-from cpi_engine.score_models.terms import Factor, select_terms, term_values
+from cpi_engine.score_models.products import best_products, product_values
+from cpi_engine.score_models.scores import SD_PER_MEAN_DEVIATION, ColumnScore, Score, coding_of, score_of
 from cpi_engine.score_models.values import ValueFit
 
-# All four are empirical.
+# All these are empirical.
 LEAST_R_SQUARED = 0.05  # below it, no stand-ins are sought
 LEAST_GAIN = 0.01  # the list ends once it is this close to its best R²
 MOST_STAND_INS = 5
-N_CANDIDATES = 4  # taken from the screen
+N_CANDIDATES = 4  # taken from the learner's predictors
+N_COSINES = 6  # of each candidate's rank
 # A column is arithmetic at this R². A term adds at least this share of what the largest does.
 EXACT_R_SQUARED, LEAST_TERM = 0.999, 1e-3
 
@@ -38,7 +36,7 @@ class ColumnDependence(NamedTuple):
     terms: tuple[int, ...] = ()
 
 
-def column_dependence(models: CrossFitting, feature: int, score: Score | None = None) -> ColumnDependence:
+def column_dependence(models: ScoreModels, feature: int, score: Score | None = None) -> ColumnDependence:
     """Return how well the other features predict a column, and which of them do it.
 
     Where they tell more of its spread than of its mean, as a square tells of x, the spread counts.
@@ -51,18 +49,18 @@ def column_dependence(models: CrossFitting, feature: int, score: Score | None = 
     score = score or score_of(models, [feature])
     if score.columns and score.columns[0].value_fit is not None:
         return _by_values(score.columns[0], score.columns[0].value_fit, score.r_squared)
-    r_squared, targets = score.r_squared, [(column.values, column.first_fold) for column in score.columns]
+    r_squared, targets = score.r_squared, [(column.values, column.by_ranks) for column in score.columns]
     for column in score.columns:
         if column.spread is not None:
             deviation = np.abs(column.values - (0 if column.mean is None else column.mean))
             share = 1 - np.var(deviation - column.spread / SD_PER_MEAN_DEVIATION) / deviation.var()
             if share > r_squared:
                 centred = deviation - deviation.mean()
-                r_squared, targets = share, [(centred, OtherFeatures(models, [feature]).first_fold(centred))]
+                r_squared, targets = share, [(centred, OtherFeatures(models, [feature]).predict(centred))]
     if not r_squared >= LEAST_R_SQUARED:
         return ColumnDependence(r_squared, [])
-    candidates = _candidates(design, [first_fold for _, first_fold in targets])
-    bases = [_Basis(design, candidates, target, first_fold.candidates) for target, first_fold in targets]
+    candidates = _candidates(design, [predicted for _, predicted in targets])
+    bases = [_Basis(design, candidates, target, not predicted.predictors.features) for target, predicted in targets]
     total = sum(basis.variance_left(()) for basis in bases)
 
     def reached_by(features: Collection[int]) -> float:
@@ -106,58 +104,56 @@ def _best_first(
     return [(other, float(value)) for (other, _), value in zip(path, rising, strict=True)][:n_kept]
 
 
-def _candidates(design: Design, first_folds: Sequence[FirstFold]) -> list[int]:
-    """Return the features with the largest coefficients, and those that the screen ranks highest."""
-    coefficients, screened = zip(*first_folds, strict=True)
-    weights = np.bincount(design.owner, np.sum(np.square(coefficients), axis=0))
+def _candidates(design: Design, predictions: Sequence[OutOfFold]) -> list[int]:
+    """Return the features with the largest coefficients, and those that the learner ranks highest."""
+    weights = np.bincount(design.owner, sum(predicted.coefficients**2 for predicted in predictions))
     votes = Counter[int]()
-    for predictors in filter(None, screened):
-        ranked = dict.fromkeys([*predictors.level_features, *design.owner[predictors.columns].tolist()])
-        votes.update({feature: N_CANDIDATES - rank for rank, feature in enumerate(list(ranked)[:N_CANDIDATES])})
+    for predicted in predictions:
+        best = predicted.predictors.features[:N_CANDIDATES]
+        votes.update({feature: N_CANDIDATES - rank for rank, feature in enumerate(best)})
     largest = [feature for feature in np.argsort(-weights)[: MOST_STAND_INS + 1].tolist() if weights[feature]]
-    return sorted({*largest, *(int(feature) for feature, _ in votes.most_common(N_CANDIDATES))})
+    return sorted({*largest, *(feature for feature, _ in votes.most_common(N_CANDIDATES))})
 
 
 class _Basis:
-    """A basis holds terms in the candidate features.
+    """A basis holds curves and products of the candidate features, and their cross-products with one target."""
 
-    It keeps their cross-products with one target on the first fold's training rows.
-    """
-
-    def __init__(
-        self, design: Design, candidates: Sequence[int], target: Floats, screened: CandidatePredictors | None
-    ) -> None:
-        fold = design.folds[0]
-        owners = []
-        columns = []
-        stride = -(-len(fold.train) // MOST_SEARCHED_ROWS)
-        rows = fold.train[::stride]
-        for feature in candidates:
-            levels_differ = screened is not None and feature in screened.level_features
-            if feature in design.levels and (design.is_nominal(feature) or levels_differ):
-                means = level_means(design, fold, feature, target[fold.train])[: len(fold.train)]
-                owners.append(feature)
-                columns.append(means[::stride] / (means.std() or 1))
-            for column in np.flatnonzero(design.owner == feature)[:MOST_LEVELS]:
-                owners.append(feature)
-                columns.append(design.matrix[column].take(rows))
-        table = np.array(columns, np.float32).reshape(-1, len(rows))
-        curves = [
-            (Factor(column, curve),)
-            for column, column_values in enumerate(table)
-            for curve in range(1 if screened is None or is_two_valued(column_values) else N_CURVES)
-        ]
-        terms = list(
-            dict.fromkeys([(), *curves, *(select_terms(table, target[rows], 1) if screened and owners else ())])
-        )
-        self.needs = [{owners[factor.column] for factor in term} for term in terms]
-        values = term_values(terms, table).astype(np.float64)
-        self.gram = values @ values.T
+    def __init__(self, design: Design, candidates: Sequence[int], target: Floats, is_linear: bool) -> None:
+        rows = slice(tuning.MAX_SCREENED_ROWS)
         self.target = target[rows]
-        self.cross = values @ self.target
-        self.gram[np.diag_indices(len(terms))] += 1e-6 * len(rows)
+        terms: list[tuple[set[int], Floats]] = [(set(), np.ones(len(self.target)))]
+        for feature in candidates:
+            curves = (
+                design.matrix[design.owner == feature, rows] if is_linear else _curves(design, feature, self.target)
+            )
+            terms += [({feature}, curve) for curve in curves]
+        additive = np.array([values for _, values in terms])
+        residuals = self.target - np.linalg.solve(_gram(additive), additive @ self.target) @ additive
+        for product in [] if is_linear else best_products(design, candidates, residuals, design.counts):
+            needs = {int(design.owner[factor.column]) for factor in product}
+            terms.append((needs, product_values(design, [product], len(self.target))[0]))
+        self.needs = [needs for needs, _ in terms]
+        table = np.array([values for _, values in terms])
+        self.gram, self.cross = _gram(table), table @ self.target
 
     def variance_left(self, features: Collection[int]) -> float:
         used = np.flatnonzero([needs.issubset(features) for needs in self.needs])
         explained = self.cross[used] @ np.linalg.solve(self.gram[used][:, used], self.cross[used])
         return float(self.target @ self.target - explained) / max(len(self.target) - len(used), 1) + 1e-12
+
+
+def _gram(table: Floats) -> Floats:
+    return table @ table.T + 1e-6 * table.shape[1] * np.eye(len(table))
+
+
+def _curves(design: Design, feature: int, target: Floats) -> list[Floats]:
+    """Return a feature's columns, a number's cosines, and for many levels the target's mean in their other rows."""
+    curves = list(design.matrix[design.owner == feature, : len(target)])
+    if curves and design.is_measured(feature):
+        curves += list(np.cos(np.pi * np.arange(1, N_COSINES + 1)[:, None] * ndtr(curves[0])))
+    if feature in design.levels and design.levels[feature].max() >= tuning.MAX_INDICATORS:
+        levels = design.levels[feature][: len(target)]
+        means = (np.bincount(levels, target)[levels] - target) / np.bincount(levels)[levels]
+        # Beside a level's indicator, that mean would give the row's own value away.
+        return [means] if design.is_nominal(feature) else [*curves, means]
+    return curves

@@ -1,52 +1,49 @@
 """The user's `score_model`: a scikit-learn regressor in place of the built-in models."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from cpi_engine.arrays import Floats
+from cpi_engine import tuning
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.errors import CPIError
-from cpi_engine.score_models.design import is_among
-from cpi_engine.score_models.levels import predictor_table
-from cpi_engine.score_models.protocol import FoldInputs
+from cpi_engine.score_models.design import Design
 
 
-class UserRegressor:
-    """This `ScoreModel` fits a clone of the regressor on all allowed columns, and on the level means that matter."""
+def predicted_by(regressor: Any, design: Design, target: Floats, members: Sequence[int]) -> Floats:
+    """Fit a clone in each fold, on the other features' columns and on the target's means by their many levels."""
+    from sklearn.base import clone
 
-    def __init__(self, regressor: Any) -> None:
-        from sklearn.base import clone
-
-        self._regressor = clone(regressor, safe=False)
-
-    def fit(self, inputs: FoldInputs, target: Floats) -> None:
-        columns = np.flatnonzero(~is_among(inputs.design.owner, inputs.excluded))
-        level_features = inputs.candidates.level_features if inputs.candidates else []
-        table = predictor_table(inputs.design, inputs.fold, columns, level_features, target).T.astype(np.float64)
-        train_table, self._test_table = table[: len(target)], table[len(target) :]
-        self._has_data = train_table.size > 0
-        if self._has_data:
-            with _reporting_failure():
-                self._regressor.fit(train_table, target)
-
-    def predict(self) -> Floats:
-        if not self._has_data:
-            return np.zeros(len(self._test_table))
-        with _reporting_failure():
-            predicted = np.ravel(self._regressor.predict(self._test_table))
-        if not np.isfinite(predicted).all():
-            raise CPIError("The score_model predicted NaN or infinity. Choose another, or leave it out.")
-        return predicted
+    columns = design.matrix[~np.isin(design.owner, members)]
+    many_levels = [
+        levels.astype(int)
+        for feature, levels in design.levels.items()
+        if feature not in members and design.is_nominal(feature) and levels.max() >= tuning.MAX_INDICATORS
+    ]
+    predicted = np.zeros(len(target))
+    for train, test in design.folds:
+        means = [_level_means(levels, target, train) for levels in many_levels]
+        table = np.vstack([columns, *means], dtype=np.float64).T
+        if table[train].size:
+            try:
+                fitted = clone(regressor, safe=False)
+                fitted.fit(table[train], target[train])
+                predicted[test] = np.ravel(fitted.predict(table[test]))
+            except ValueError as error:
+                raise CPIError(f"The score_model failed: {error}. Choose another, or leave it out.") from error
+    if not np.isfinite(predicted).all():
+        raise CPIError("The score_model predicted NaN or infinity. Choose another, or leave it out.")
+    return predicted
 
 
-@contextmanager
-def _reporting_failure() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise CPIError(f"The score_model failed: {error}. Choose another, or leave it out.") from error
+def _level_means(levels: Ints, target: Floats, train: Ints) -> Floats:
+    """Return the mean of each row's level among the training rows. Each half of these gets that of the other half."""
+    means = np.empty(len(target))
+    for known, asked in ((train, slice(None)), (train[::2], train[1::2]), (train[1::2], train[::2])):
+        sums, counts = (np.bincount(levels[known], values, levels.max() + 1) for values in (target[known], None))
+        means[asked] = (sums / (counts + 1))[levels[asked]]
+    return means
 
 
 def require_regressor(model: Any) -> None:

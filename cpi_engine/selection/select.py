@@ -171,7 +171,8 @@ def _units_to_keep(columns: list[Unit], units: Sequence[Unit], keep: Names | Non
 def _notes(full: Trial) -> list[Note]:
     """Keep what `explain` would say of the model and the rows, but not of its tests."""
     prepared = full.prepared
-    notes = [*prepared.notes, *notes_on(replace(prepared.problem, suspicions=()), full.baseline, [])]
+    problem = replace(prepared.problem, suspicions=())
+    notes = [*prepared.notes, *notes_on(problem, full.baseline, full.models.design, [])]
     is_suspect = any(suspicion.note.level == "warning" for suspicion in prepared.problem.suspicions)
     return [note for note in notes if note.code not in TESTS_ONLY] + [DEPENDENT_ROWS] * is_suspect
 

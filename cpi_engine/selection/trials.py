@@ -9,14 +9,14 @@ import numpy as np
 
 from cpi_engine.arrays import Bools, Ints
 from cpi_engine.data import RowLabels, Unit
-from cpi_engine.engine import perturb, predict_baseline
+from cpi_engine.engine import perturb, predict_baseline, score_models_of
 from cpi_engine.errors import DataMismatchError
 from cpi_engine.inference import Baseline
 from cpi_engine.measures.counted_rows import on_rows
 from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.problem import Prepared, prepare
 from cpi_engine.models import Model, with_only
-from cpi_engine.score_models import ColumnDependence, associations
+from cpi_engine.score_models import ColumnDependence, ScoreModels, associations
 
 # Both are empirical. Two features may stand in for each other from this R², and several together from the second.
 LEAST_ASSOCIATION, LEAST_PREDICTED = 0.25, 0.5
@@ -77,13 +77,17 @@ class Trial:
     def baseline(self) -> Baseline:
         return predict_baseline(self.prepared.problem)
 
+    @cached_property
+    def models(self) -> ScoreModels:
+        return score_models_of(self.prepared.problem, self.baseline)
+
     def worths(self) -> dict[str, Worth]:
         """Exchange each unit, as `explain` does. No test is needed to rank them."""
         problem, baseline = self.prepared.problem, self.baseline
         study = problem.study
         sizes = {unit.name: (0.0, False, False) for unit in study.units}
         dependences: dict[int, ColumnDependence] = {}
-        for batch in perturb(problem, baseline, study.units):
+        for batch in perturb(problem, baseline, self.models, study.units):
             for evidence in batch:
                 importance = baseline.mean(evidence.rise)
                 is_clear = baseline.mean(evidence.default_rise) > 2 * baseline.standard_error(evidence.default_rise)
@@ -100,7 +104,7 @@ class Trial:
 
     def _related(self, dependences: dict[int, ColumnDependence]) -> Bools:
         """Mark the pairs of units of which one may stand in for the other."""
-        study, design = self.prepared.problem.study, self.baseline.score_models.design
+        study, design = self.prepared.problem.study, self.models.design
         pairs = [design.features[np.argwhere(associations(design, dependences) >= LEAST_ASSOCIATION)]]
         for feature, dependence in dependences.items():
             if dependence.r_squared >= LEAST_PREDICTED:

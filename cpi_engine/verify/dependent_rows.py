@@ -10,18 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import RowStructure, Sample, excess_events, mid_ranks, row_structure
 from cpi_engine.notes import Note, warning
 from cpi_engine.text import listing
 
-# All these constants are empirical.
-MOST_ROWS, MOST_PREDICTORS, MOST_SEARCHED, MOST_MARKING = 20_000, 30, 200, 3
-FEWEST_SETS, N_BLOCKS, N_CURVES = 20, 20, 5
-# A sign must lie this many standard errors from 0, and explain at least this share of the residuals' variance.
-LEAST_Z, LEAST_SHARE = 3.5, 0.03
-# A feature is at risk if its values in rows that belong together have this correlation.
-LEAST_CORRELATION = 0.1
+# These limit the work.
+MAX_ROWS, MAX_PREDICTORS, MAX_SEARCHED, MAX_MARKING = 20_000, 30, 200, 3
+N_BLOCKS, N_CURVES = 20, 5
 SIZES = "The loss and the importances do not, and may be too good."
 
 
@@ -43,7 +40,7 @@ def suspicions_of(
     """List the signs of dependent rows. `duplicates` are no danger if they were `kept_apart` from the training rows."""
     # Copies would show every other sign as well.
     rows = np.arange(sample.n_rows) if duplicates is None else np.sort(np.unique(duplicates, return_index=True)[1])
-    suspicions = list(_signs(sample, names, seed, rows[:MOST_ROWS]))
+    suspicions = list(_signs(sample, names, seed, rows[:MAX_ROWS]))
     if duplicates is None or kept_apart:
         return suspicions
     note = warning(
@@ -56,9 +53,9 @@ def suspicions_of(
 
 
 def _signs(sample: Sample, names: Sequence[str], seed: int, rows: Ints) -> Iterator[Suspicion]:
-    if len(rows) < 3 * FEWEST_SETS:
+    if len(rows) < 3 * tuning.MIN_SETS:
         return
-    searched = range(min(len(sample.features), MOST_SEARCHED))
+    searched = range(min(len(sample.features), MAX_SEARCHED))
     ranks = np.nan_to_num([sample.columns.mid_ranks(feature)[rows] for feature in searched], nan=0)
     y = sample.y[0, rows]
     has_classes = sample.targets[0].classes is not None
@@ -77,7 +74,7 @@ def _signs(sample: Sample, names: Sequence[str], seed: int, rows: Ints) -> Itera
     marking = [feature for feature in searched if _marks_clusters(sample, feature, rows, ranks, residuals)]
     companions = {feature: _n_constant_along(ranks, ranks[feature]) for feature in marking}
     covered = np.zeros(len(names), bool)
-    for feature in sorted(marking, key=lambda feature: -companions[feature])[:MOST_MARKING]:
+    for feature in sorted(marking, key=lambda feature: -companions[feature])[:MAX_MARKING]:
         if not covered[feature]:
             suspicion = _of_clusters(sample, names, seed, feature, rows, companions[feature] > 0)
             covered |= suspicion.at_risk
@@ -102,7 +99,9 @@ def _of_clusters(
     sample: Sample, names: Sequence[str], seed: int, feature: int, rows: Ints, is_clear: bool
 ) -> Suspicion:
     """Suspect the rows that share a value of the feature. That `is_clear` if they share other columns too."""
-    sets = sample.columns.distinct(feature)[0]
+    sets, counts = sample.columns.distinct(feature)
+    # A value that very many rows hold, such as 0, names no patient or place. Its rows stay independent.
+    sets = np.where(counts[sets] > sample.n_rows / (tuning.MIN_SETS / 2), len(counts) + np.arange(len(sets)), sets)
     in_order = rows[np.argsort(sets[rows], kind="stable")]
     is_pair = np.diff(sets[in_order]) == 0
     at_risk = _alike(sample, in_order[:-1][is_pair], in_order[1:][is_pair])
@@ -124,7 +123,7 @@ def _of_clusters(
 
 def _alike(sample: Sample, rows: Ints, relatives: Ints) -> Bools:
     """Mark the features whose values in these pairs of rows go together."""
-    least = max(LEAST_CORRELATION, 3 / np.sqrt(len(rows)))
+    least = max(tuning.MIN_LIKENESS, 3 / np.sqrt(len(rows)))
     alike = np.zeros(len(sample.features), bool)
     for feature in range(len(alike)):
         ranks = np.nan_to_num(sample.columns.mid_ranks(feature), nan=0)
@@ -150,7 +149,7 @@ def _n_constant_along(ranks: Floats, marker: Floats) -> int:
 
 def signs_of_recognized_rows(sample: Sample, stand_ins: Sequence[tuple[int, int]]) -> Iterator[str]:
     """Warn if the stand-in in one of these pairs predicts its column only by telling which cluster a row is from."""
-    for column, stand_in in stand_ins[:MOST_SEARCHED] if sample.n_rows >= 3 * FEWEST_SETS else ():
+    for column, stand_in in stand_ins[:MAX_SEARCHED] if sample.n_rows >= 3 * tuning.MIN_SETS else ():
         # A square is a rough guide to its root, but that is no sign, since the other way round is smooth.
         is_curve = _has_sets(sample, column) and not _is_rough_guide(sample, column, stand_in)
         if not is_curve and _is_rough_guide(sample, stand_in, column):
@@ -162,7 +161,7 @@ def signs_of_recognized_rows(sample: Sample, stand_ins: Sequence[tuple[int, int]
 
 
 def _is_rough_guide(sample: Sample, feature: int, target: int) -> bool:
-    rows = np.arange(min(sample.n_rows, MOST_ROWS))
+    rows = np.arange(min(sample.n_rows, MAX_ROWS))
     ranks = np.nan_to_num([sample.columns.mid_ranks(column)[rows] for column in (target, feature)], nan=0)
     residuals = _residuals(ranks[1:], ranks[0])
     return bool(residuals.std() > 1e-9) and _marks_clusters(sample, feature, rows, ranks, residuals / residuals.std())
@@ -170,14 +169,14 @@ def _is_rough_guide(sample: Sample, feature: int, target: int) -> bool:
 
 def _has_sets(sample: Sample, feature: int) -> bool:
     """Tell whether the feature has many values, which repeat."""
-    return FEWEST_SETS <= len(sample.columns.distinct(feature)[1]) <= sample.n_rows / 1.5
+    return tuning.MIN_SETS <= len(sample.columns.distinct(feature)[1]) <= sample.n_rows / 1.5
 
 
 def _residuals(ranks: Floats, y: Floats) -> Floats:
     centred = ranks - ranks.mean(axis=1, keepdims=True)
     y = y - y.mean()
     strength = np.abs(centred @ y) / (np.linalg.norm(centred, axis=1) + 1e-12)
-    chosen = centred[np.argsort(-strength)[: min(MOST_PREDICTORS, len(y) // 10)]]
+    chosen = centred[np.argsort(-strength)[: min(MAX_PREDICTORS, len(y) // 10)]]
     return y - np.linalg.lstsq(chosen @ chosen.T, chosen @ y, rcond=1e-9)[0] @ chosen
 
 
@@ -196,15 +195,15 @@ def _marks_clusters(sample: Sample, feature: int, rows: Ints, ranks: Floats, res
         return False
     kind = sample.columns.distinct(feature)[0]
     _, first, sets, counts = np.unique(kind[rows], return_index=True, return_inverse=True, return_counts=True)
-    if np.count_nonzero(counts > 1) < FEWEST_SETS:
+    if np.count_nonzero(counts > 1) < tuning.MIN_SETS:
         return False
     means = np.bincount(sets, residuals) / counts
     within = ((residuals - means[sets]) ** 2).sum() / (len(sets) - len(counts)) + 1e-12
     curvature = np.diff(means, 2) ** 2
     chi_squares = np.minimum(curvature / (within * np.convolve(1 / counts, [1, 4, 1], "valid")), 9)
     # Overlapping differences have a variance of about 4 each, and the median of a χ² is 0.455.
-    is_rough = chi_squares.mean() > 1 + (LEAST_Z + 0.5) * np.sqrt(4 / len(chi_squares))
-    if not is_rough or np.median(curvature) / (6 * 0.455) < LEAST_SHARE:
+    is_rough = chi_squares.mean() > 1 + (tuning.MIN_SIGN_Z + 0.5) * np.sqrt(4 / len(chi_squares))
+    if not is_rough or np.median(curvature) / (6 * 0.455) < tuning.MIN_SIGN_SHARE:
         return False
     values = sample.columns.dense(feature)[rows[first]]
     is_label = sample.features[feature].is_categorical or bool((np.diff(values) == 1).mean() > 0.9)
@@ -219,7 +218,10 @@ def _follow_neighbours(residuals: Floats, sorted_by_a_column: bool) -> bool:
     if sorted_by_a_column:
         centres = np.bincount(blocks, np.arange(n_rows)) / np.bincount(blocks)
         residuals = residuals - np.interp(np.arange(n_rows), centres, means)
-    elif means.var() > LEAST_SHARE and chdtrc(N_BLOCKS - 1, means.var() * n_rows) < ndtr(-LEAST_Z) * 10:
+    elif (
+        means.var() > tuning.MIN_SIGN_SHARE
+        and chdtrc(N_BLOCKS - 1, means.var() * n_rows) < ndtr(-tuning.MIN_SIGN_Z) * 10
+    ):
         return True
     correlation = residuals[1:] @ residuals[:-1] / (residuals @ residuals)
-    return bool(correlation > max(LEAST_Z / np.sqrt(n_rows), 3 * LEAST_SHARE))
+    return bool(correlation > max(tuning.MIN_SIGN_Z / np.sqrt(n_rows), 3 * tuning.MIN_SIGN_SHARE))

@@ -3,14 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Sample
 
 MOST_HASHED, MOST_LEFT_OUT = 1000, 40
-# These constants are empirical. A row is rare if independent columns would give it at most this many repeats.
-MOST_EXPECTED = 0.05
-# Repeats of rare rows are copies once they are this share of the rows, and this many times as frequent as by chance.
-LEAST_SHARE, LEAST_EXCESS = 0.005, 5
 
 
 def duplicate_sets(sample: Sample) -> Ints | None:
@@ -26,9 +23,9 @@ def duplicate_sets(sample: Sample) -> Ints | None:
         entropies.append(-np.log(frequencies).mean())
     _, first, pattern, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     expected = sample.n_rows * np.exp(log_chance[first])
-    is_rare = expected < MOST_EXPECTED
+    is_rare = expected < tuning.MAX_EXPECTED_REPEATS
     is_copied = is_rare & (counts > 1)
-    if (counts[is_copied] - 1).sum() < max(LEAST_SHARE * sample.n_rows, 2):
+    if (counts[is_copied] - 1).sum() < max(tuning.MIN_COPIED_SHARE * sample.n_rows, 2):
         return None
 
     # Columns depend on each other, so chance is also judged by the rows that differ in a single column.
@@ -39,7 +36,7 @@ def duplicate_sets(sample: Sample) -> Ints | None:
         n_near = np.bincount(without)[without] - 1
         odds = frequencies[first] / (1 - frequencies[first]).clip(min=1 / sample.n_rows)
         by_chance.append((n_near * odds)[is_rare].sum())
-    if is_copied.sum() < LEAST_EXCESS * max(by_chance) / 2:  # both rows of a pair have counted it
+    if is_copied.sum() < tuning.MIN_COPIED_EXCESS * max(by_chance) / 2:  # both rows of a pair have counted it
         return None
     return np.unique(np.where(is_copied[pattern], first[pattern], np.arange(sample.n_rows)), return_inverse=True)[1]
 

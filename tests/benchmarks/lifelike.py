@@ -181,6 +181,8 @@ def summary(trials):
 
 
 if __name__ == "__main__":
+    from tests.benchmarks import lifelike as module  # by its name, so that the workers can import it
+
     half, *sizes = sys.argv[1:] or ["report"]
     runs = [case for n_rows in map(int, sizes or (2000, 25_000, 100_000)) for case in cases(half, n_rows)]
-    print(summary(Parallel(-1)(delayed(trial)(*case) for case in runs)))
+    print(summary(Parallel(-1)(delayed(module.trial)(*case) for case in runs)))

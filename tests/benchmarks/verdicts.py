@@ -17,8 +17,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 import cpi_engine as cpi
 from tests.benchmarks import designs
 
-# No constant was set on these designs.
-OTHERS = ("shape", "wave", "largest", "distance", "bent", "total", "quotient", "flag")
+COPIES = ("shape", "wave", "largest", "distance", "bent", "total", "quotient", "flag")
 SHARED = ["x3", "x4", "x5", "x1", "x2"]
 
 
@@ -60,7 +59,7 @@ def rates(n_sets, cases):
 
 
 def noisy_copies():
-    rates(60, [(design, {}, ["x8"], True) for design in (*OTHERS, "faint_three")])
+    rates(60, [(design, {}, ["x8"], True) for design in (*COPIES, "faint_three")])
 
 
 def large_tables():

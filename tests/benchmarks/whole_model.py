@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression
 import cpi_engine as cpi
 from tests.benchmarks import designs, peers
 
-COPIES = ("shape", "wave", "largest", "distance", "bent", "total", "quotient", "flag")  # no constant was set on these
+COPIES = ("shape", "wave", "largest", "distance", "bent", "total", "quotient", "flag")
 MODELS = {
     "linear": LinearRegression(),
     "forest": RandomForestRegressor(50, max_features=1 / 3, min_samples_leaf=3, random_state=0),

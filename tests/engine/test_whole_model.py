@@ -19,24 +19,27 @@ NUMBERS = ["importance", "ci_low", "ci_high", "marginal", "gain", "influence"]
 
 
 def donors_of(patch):
-    """Collects, for each feature, every row's donors: the conditional ones and then the free ones."""
+    """Collects, for each feature, every row's donors: the conditional ones, then the free ones, and moved values."""
     found, real = {}, exchange.Exchange._donors
 
     def spy(self, rows):
         donors, sources = real(self, rows)
         for tables in (each for each in donors.tables if len(each) == 1):  # the others are for families
             for feature, table in tables.items():
-                found.setdefault(feature, {}).update(zip(rows.tolist(), donors.rows[table], strict=True))
+                moved = donors.values.get(table, np.full(donors.rows[table].shape, np.nan))
+                draws = zip(donors.rows[table], moved, strict=True)
+                found.setdefault(feature, {}).update(zip(rows.tolist(), draws, strict=True))
         return donors, sources
 
     patch.setattr(exchange.Exchange, "_donors", spy)
     return found
 
 
-def slow_rises(forest, X, y, row, feature, donors, out_of_bag):
+def slow_rises(forest, X, y, row, feature, draws, out_of_bag):
     """The rise in the row's loss under each donor, tree by tree."""
+    donors, moved = draws
     table = np.tile(X[row], (len(donors) + 1, 1))
-    table[1:, feature] = X[donors, feature]
+    table[1:, feature] = np.where(np.isnan(moved), X[donors, feature], moved)
     trees = ~forest.in_bag[:, row] if out_of_bag else slice(None)
     predicted = forest.predict_trees(table)[trees].mean(axis=0)
     truth = y[row] if forest.classes is None else np.eye(forest.n_outputs)[y[row]]

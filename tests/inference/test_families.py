@@ -8,8 +8,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import cpi_engine as cpi
-from cpi_engine.data import Unit
-from cpi_engine.inference import Estimates, clusters_of, find_families
+from cpi_engine.inference import Estimates, FamilySearch, clusters_of
 from cpi_engine.plots.canvas import new_figure
 from tests.support import EXAMPLES, HOSTILE_NAMES, grow
 
@@ -64,26 +63,34 @@ def test_a_product_of_features_with_copies_is_found_by_the_gain_test():
 
 def test_the_search_goes_down_only_where_it_passes_and_spends_only_what_was_set_aside():
     related = np.kron([[1, 0.3], [0.3, 1]], np.ones((2, 2))) * 0.9
-    units, asked = [Unit(name, (index,)) for index, name in enumerate("abcd")], []
-    table = pd.DataFrame({"verdict": "used", "p_relied_on": 0.0, "family_share": [0.5, 0.5, 0.2, 0.2]})
+    asked, shares = [], [0.5, 0.5, 0.2, 0.2, *[0] * 6]
+    table = pd.DataFrame({"verdict": "used", "p_relied_on": 0.0, "family_share": shares}, list("abcdefghij"))
 
     def search(p_values, table=table):
-        def test(sets):
-            asked.extend(unit.features for unit in sets)
-            return [Estimates(p_need=p_values[unit.features]) for unit in sets]
-
+        """The p-values are those at the 95% of the level that all features together leave."""
         asked.clear()
-        return {
-            "".join(family.members): family.p_adjusted
-            for family in find_families(units, clusters_of(related), table, 10, test, 0.05)
-        }
+        searching = FamilySearch(table, clusters_of(related, np.arange(4)), 0.05)
+        while sets := list(map(tuple, searching.next_sets())):
+            asked.extend(sets)
+            searching.record([Estimates(p_need=0.95 * p_values.get(members, 1)) for members in sets])
+        return {"".join(family.members): family.p_adjusted for family in searching.families()}
 
-    assert search({(0, 1, 2, 3): 0.008}) == {} and asked == [(0, 1, 2, 3)]
+    assert search({(0, 1, 2, 3): 0.008}) == {} and asked == [(0, 1, 2, 3), tuple(range(10))]
     assert search({(0, 1, 2, 3): 0.0014, (0, 1): 0.006, (2, 3): 0.003}) == pytest.approx({"abcd": 0.01})
     assert search({(0, 1, 2, 3): 0.0014, (0, 1): 1e-9, (2, 3): 0.001}) == pytest.approx({"ab": 0.01, "cd": 0.025})
-    assert search({(2, 3): 1e-4}, table.assign(verdict=["needed", "used", "used", "used"])) == pytest.approx(
-        {"cd": 0.0025}
-    )
+    with_needed = table.assign(verdict=["needed", *["used"] * 9])
+    assert search({(2, 3): 1e-4}, with_needed) == pytest.approx({"cd": 1e-4 * 9 / 0.4})
+    assert search({}, with_needed) == {} and asked == [(2, 3)]
+
+
+@pytest.mark.filterwarnings("ignore:.*no better than a constant")
+def test_an_accurate_model_of_many_weak_features_needs_them_together():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 100))
+    result = cpi.explain(lambda rows: rows.sum(axis=1), X, X.sum(axis=1) + 14 * rng.normal(size=150), rows="held_out")
+    assert not needed(result) and list(map(len, result.families["members"])) == [100]
+    noise = cpi.explain(lambda rows: rows.sum(axis=1) / 100, X, rng.normal(size=150), rows="held_out")
+    assert noise.families.empty
 
 
 def test_families_show_everywhere_and_their_names_stay_text(tmp_path):

@@ -94,3 +94,12 @@ def test_a_selector_warns_of_the_rows_once(monkeypatch):
     with warnings.catch_warnings(record=True, action="always") as caught:
         RFE(cpi.ImportanceEstimator(Ridge(), cv=2), n_features_to_select=4).fit(X, y)
     assert sum("resemble each other" in str(each.message) for each in caught) == 1
+
+
+def test_the_rows_of_a_very_common_value_are_no_cluster():
+    """They would leave the tests a handful of independent sets, and so no power."""
+    X, y, *_ = designs.clustered(720, 0)
+    rows = np.random.default_rng(0).permutation(720)
+    X = X[["x1", "x3", "x6"]].assign(x3=X["x3"].mask(X.index < 360, 0)).iloc[rows]
+    (suspicion,) = suspicions_of(sample_of(X, y[rows]), list(X))
+    assert np.bincount(suspicion.structure.clusters).max() == 12

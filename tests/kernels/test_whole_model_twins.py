@@ -17,7 +17,6 @@ from cpi_engine.engine.whole_model.predictor import Donors
 from cpi_engine.kernels.binning import number_bins
 from cpi_engine.kernels.donors import shifted_donors
 from cpi_engine.kernels.products import combine_columns, cross_products
-from cpi_engine.kernels.terms import add_terms, find_best_steps
 from cpi_engine.kernels.whole_forest import MANY_VALUES
 from tests.support import random_forest, seeds
 
@@ -75,8 +74,8 @@ def test_a_shifted_donor_holds_the_rank_of_the_moved_residual(seed):
     by_row[::9, 0] = np.nan
     rising, rows = rng.permutation(500).astype(np.uint32), rng.integers(500, size=20)
     donors = rng.integers(500, size=(20, 6)).astype(np.uint32)
-    found = shifted_donors(by_row, rising, rows, donors, 2.0)
-    scores = by_row[rows, 1, None] + (by_row[rows, 2, None] / by_row[donors, 2]).clip(0.5, 2) * by_row[donors, 0]
+    found = shifted_donors(by_row, rising, rows, donors)
+    scores = by_row[rows, 1, None] + by_row[rows, 2, None] / by_row[donors, 2] * by_row[donors, 0]
     missing = np.isnan(scores)
     assert (found[missing] == donors[missing]).all()
     assert (abs(np.argsort(rising)[found] + 0.5 - 500 * ndtr(scores))[~missing] <= 0.501).all()
@@ -104,39 +103,3 @@ def test_each_column_has_a_bin_for_missing_values_and_one_for_each_distinct_cut(
     assert [edges[start:end].tolist() for start, end in pairwise(first)] == expected
     assert (used[column] == features).all() and (edges[bin_] == cuts).all()
     assert ((first[column] < bin_) & (bin_ < first[column + 1])).all()
-
-
-@given(seeds)
-def test_the_best_place_for_a_step(seed):
-    rng = np.random.default_rng(seed)
-    residuals, order = rng.normal(size=30).astype(np.float32), rng.random((3, 30)).argsort(axis=1)
-    weights, gains, places = rng.random((3, 29)), np.empty(3), np.empty(3, np.int64)
-    find_best_steps(residuals, order, weights, gains, places)
-    expected = residuals.astype(float)[order].cumsum(axis=1)[:, :-1] ** 2 * weights
-    assert gains == pytest.approx(expected.max(axis=1)) and (places == expected.argmax(axis=1)).all()
-
-
-@given(seeds)
-def test_terms_are_added_as_by_fitting_each_set_anew(seed):
-    rng = np.random.default_rng(seed)
-    tried = (rng.normal(size=(6, 200)) + rng.normal(size=200)).astype(np.float32)
-    y = (rng.normal(size=6) * (rng.random(6) < 0.6)) @ tried + rng.normal(size=200)
-
-    def fit(terms):
-        basis = np.linalg.qr(tried[terms].T.astype(float))[0]
-        return y - basis @ (y @ basis), (basis**2).sum(axis=1), basis
-
-    chosen, waiting = [], list(range(6))
-    while waiting:
-        before = fit(chosen)[0]
-        best = min(waiting, key=lambda term: np.sum(fit([*chosen, term])[0] ** 2))
-        after, leverage, basis = fit([*chosen, best])
-        gain = before @ before - after @ after
-        if gain < 4 * np.mean(before**2):
-            break
-        waiting.remove(best)
-        if gain >= 8 * np.sum((basis[:, -1] * after / (1 - leverage)) ** 2):
-            chosen.append(best)
-    residuals, basis, leverage = y.astype(np.float32), np.zeros((6, 200), np.float32), np.zeros(200, np.float32)
-    assert add_terms(tried, np.full(6, 8.0), basis, 0, residuals, leverage).tolist() == chosen
-    np.testing.assert_allclose([residuals, leverage], fit(chosen)[:2], atol=1e-4)

@@ -109,3 +109,15 @@ def test_the_ndcg_is_scikit_learns(seed):
     weights = [sample.weight[sets == query].mean() for query in range(3)]
     by_row = NDCG(sets).of_rows(sample, np.arange(40), scores[:, None, None])[:, 0]
     assert np.average(by_row, weights=sample.weight) == pytest.approx(1 - np.average(by_query, weights=weights))
+
+
+def test_scores_in_the_same_order_give_the_same_p_values():
+    rng = np.random.default_rng(2)
+    X = pd.DataFrame(rng.normal(size=(400, 3)), columns=list("abc"))
+    grade = pd.qcut(X["a"] + 0.5 * X["b"] + rng.normal(size=400), 4, labels=False)
+    keywords = {"loss": "ndcg", "clusters": np.arange(400) // 10, "rows": "held_out"}
+    plain = cpi.explain(lambda rows: rows["a"] + 0.5 * rows["b"], X, grade, **keywords)
+    raised = cpi.explain(lambda rows: np.exp(4 * (rows["a"] + 0.5 * rows["b"])), X, grade, **keywords)
+    columns = ["gain", "p_value", "verdict"]
+    assert raised.to_frame()[columns].equals(plain.to_frame()[columns]) and raised.info["missed"] == []
+    assert plain.to_frame()["verdict"].tolist() == ["needed", "needed", "unused"]

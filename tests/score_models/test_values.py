@@ -5,38 +5,37 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 
 import cpi_engine as cpi
-from cpi_engine.score_models.values import PENALTIES, Scale, ValueModels
+from cpi_engine.score_models import OtherFeatures
+from cpi_engine.score_models.ridge import PENALTIES
 from tests.score_models.test_cross_fitting import models_of
 from tests.support import seeds
 
 
-def ridge_out_of_fold(scale, feature, members, penalty):
-    columns, y = scale.matrix[~np.isin(scale.owner, members)], scale.matrix[feature]
-    predicted = np.empty(len(y))
-    for fold, train in enumerate(each.train for each in scale.design.folds):
-        known = columns[:, train]
-        coefficients = np.linalg.solve(known @ known.T + len(y) * penalty * np.eye(len(known)), known @ y[train])
-        scored = scale.design.fold_of == fold
-        predicted[scored] = coefficients @ columns[:, scored]
-    return predicted
+def fit_of(X, feature):
+    scale, dropped = OtherFeatures(models_of(X), [feature]).scales[0]
+    return scale.fit(feature, dropped)
 
 
 @settings(max_examples=10)
 @given(seeds)
-def test_the_shared_inverse_gives_the_best_ridge_fit(seed):
+def test_the_shared_decomposition_gives_each_fold_a_ridge_fit_of_its_own_rows(seed):
     rng = np.random.default_rng(seed)
-    shape = (120, 5) if seed % 2 else (40, 50)
-    X = pd.DataFrame(rng.normal(size=(shape[0], 2)) @ rng.uniform(0.5, 2, (2, shape[1])) + 0.1 * rng.normal(size=shape))
-    scale = Scale(models_of(X.add_prefix("x")).design, is_log=False)
-    members = [0, 3][: rng.integers(1, 3)]
-    fits = [ridge_out_of_fold(scale, 0, members, penalty) for penalty in PENALTIES]
-    best = min(fits, key=lambda fit: np.mean((fit - scale.matrix[0]) ** 2))
-    assert ValueModels(scale, members).fit(0).mean == pytest.approx(
-        scale.centres[0] + scale.spreads[0] * best, abs=1e-5
-    )
+    shape = (120, 30) if seed % 2 else (40, 50)
+    X = pd.DataFrame(rng.normal(size=(shape[0], 1)) + 0.5 * rng.normal(size=shape))
+    fit = fit_of(X.add_prefix("x"), 0)
+    scale = fit.scale
+    columns, y = scale.matrix[1:].T, scale.matrix[0]
+    for (train, test), found in zip(scale.design.folds, fit.coefficients[:, 1:], strict=True):
+        selected = np.zeros(len(found))
+        selected[found != 0] = np.linalg.lstsq(columns[train][:, found != 0], y[train], rcond=None)[0]
+        ridges = [
+            Ridge(len(y) * each, fit_intercept=False).fit(columns[train], y[train]).coef_ for each in PENALTIES[2:]
+        ]
+        assert min(abs(found - expected).max() for expected in (selected, *ridges)) < 1e-6
+        assert fit.mean[test] == pytest.approx(scale.centres[0] + scale.spreads[0] * columns[test] @ found)
 
 
 def spectra(seed, n_rows=500, n_bands=40):
@@ -103,11 +102,11 @@ def test_a_column_with_a_few_values_gets_no_fit_wherever_they_lie(elsewhere):
     for seed in range(8):
         X = pd.DataFrame(np.random.default_rng(seed).normal(size=(8000, 3)), columns=list("abc"))
         X.loc[5:, "c"] = elsewhere
-        assert ValueModels(Scale(models_of(X).design, is_log=False), [2]).fit(2) is None
+        assert fit_of(X, 2) is None
 
 
 def test_a_fit_that_was_chosen_on_the_first_rows_predicts_them_all():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(9000, 5)), columns=list("abcde"))
     X["total"] = X.sum(axis=1)
-    fit = ValueModels(Scale(models_of(X).design, is_log=False), [5]).fit(5).completed()
+    fit = fit_of(X, 5).completed()
     assert fit.mean == pytest.approx(fit.values, abs=1e-5)

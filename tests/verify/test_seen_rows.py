@@ -26,9 +26,10 @@ def test_rows_that_the_leaves_give_back_are_refused():
         cpi.explain(ensemble.RandomForestRegressor(10, random_state=0).fit(X, y), X, y, rows="held_out")
 
 
-def test_a_model_without_a_record_is_suspected_from_its_peaks():
+@pytest.mark.parametrize("leaf", [1, 2])
+def test_a_model_without_a_record_is_suspected_from_its_peaks(leaf):
     X, y = rows(1)
-    forest = ensemble.ExtraTreesRegressor(20, min_samples_leaf=2, random_state=0).fit(X, y)
+    forest = ensemble.ExtraTreesRegressor(20, min_samples_leaf=leaf, random_state=0).fit(X, y)
     with pytest.warns(UserWarning, match="fitted on these held-out rows"):
         assert needed(cpi.explain(lambda table: forest.predict(table), X, y, rows="held_out")) == {"a", "b"}
 

@@ -8,12 +8,11 @@ import pandas as pd
 
 from cpi_engine.data import Outcome, Target, row_structure
 from cpi_engine.engine.study import Study
-from cpi_engine.engine.whole_model.baseline import predict_baseline
-from cpi_engine.engine.whole_model.examine import examine
+from cpi_engine.engine.whole_model.baseline import predict_baseline, score_models_of
+from cpi_engine.engine.whole_model.examine import Examination
 from cpi_engine.engine.whole_model.predictor import ScoredRows
 from cpi_engine.engine.whole_model.problem import Problem, draw_counts
 from cpi_engine.engine.whole_model.through_trees import ThroughTrees, out_of_bag_rows
-from cpi_engine.inference import need_test
 from cpi_engine.losses import choose_model_loss
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.schema import Forest
@@ -42,6 +41,7 @@ def p_needed(forest: Forest, study: Study, suspicions: Sequence[Suspicion], work
         workers=replace(workers, in_caller=True),
     )
     baseline = predict_baseline(problem)
-    for estimates, evidence in examine(problem, baseline, need_test(baseline, suspicions), study.units):
+    examination = Examination(problem, baseline, score_models_of(problem, baseline))
+    for estimates, evidence in examination.of_read(study.units):
         p_values[evidence.unit.name] = estimates.p_value
     return p_values

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.data import Sample
 from cpi_engine.engine.whole_model.predictor import Predictor, ScoredRows, hosted
 from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.errors import DataMismatchError
 from cpi_engine.inference import Baseline
 from cpi_engine.losses import Loss, choose_model_loss
-from cpi_engine.score_models import MOST_COLUMNS, MOST_INDICATORS, CrossFitting, Design
+from cpi_engine.score_models import Design, ScoreModels
 
 BLOCK_ROWS = 2048
 
@@ -61,9 +61,7 @@ def predict_baseline(problem: Problem) -> Baseline:
     predictions = sample.with_offset(rows, own)
     loss, default_loss = _losses(problem, rows)
     losses = loss.of_rows(sample, rows, predictions[:, None])[:, 0]
-    design = Design(sample, problem.structure, _candidates(sample, rows, own[:, own.shape[1] // 2]))
-    score_models = CrossFitting(design, problem.score_model)
-    return Baseline(sample, problem.structure, loss, default_loss, score_models, rows, predictions, own, losses)
+    return Baseline(sample, problem.structure, loss, default_loss, rows, predictions, own, losses)
 
 
 def _losses(problem: Problem, rows: Ints) -> tuple[Loss, Loss]:
@@ -81,12 +79,13 @@ def _predict(predictors: Sequence[Predictor], fold_and_rows: tuple[int, Ints]) -
     return predictors[fold].predict(rows)
 
 
-def _candidates(sample: Sample, rows: Ints, predicted: Floats) -> Ints:
-    """List the features to condition on. If there may be no room for all, those most like the prediction come first."""
+def score_models_of(problem: Problem, baseline: Baseline) -> ScoreModels:
+    """Code and bin the table. If there may be no room for all features, those most like the prediction come first."""
+    sample = baseline.sample
     features = np.arange(len(sample.features))
-    if len(features) <= MOST_COLUMNS // MOST_INDICATORS:
-        return features
-    sums = np.bincount(rows, predicted - predicted.mean(), sample.n_rows)
-    by_row = sums / np.bincount(rows, minlength=sample.n_rows).clip(min=1)
-    ranks = (np.nan_to_num(sample.columns.mid_ranks(feature) - 0.5) for feature in features.tolist())
-    return np.argsort([-abs(rank @ by_row) / (np.linalg.norm(rank) or 1) for rank in ranks], kind="stable")
+    if len(features) > tuning.MAX_COLUMNS // tuning.MAX_INDICATORS:
+        predicted = baseline.without_offset[:, baseline.without_offset.shape[1] // 2]
+        by_row = baseline.by_row(predicted - predicted.mean())
+        ranks = (np.nan_to_num(sample.columns.mid_ranks(feature) - 0.5) for feature in features.tolist())
+        features = np.argsort([-abs(rank @ by_row) / (np.linalg.norm(rank) or 1) for rank in ranks], kind="stable")
+    return ScoreModels(Design(sample, problem.structure, features), problem.score_model)

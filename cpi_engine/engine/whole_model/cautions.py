@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.data import Sample, is_plain_number
 from cpi_engine.engine.cautions import other_scale, unscored_classes
 from cpi_engine.engine.whole_model.problem import Problem
@@ -11,14 +12,14 @@ from cpi_engine.engine.whole_model.through_predict import ThroughPredict
 from cpi_engine.engine.whole_model.through_trees import ThroughTrees
 from cpi_engine.inference import Baseline, variance_over_rows
 from cpi_engine.notes import Note, warning
-from cpi_engine.score_models import MOST_COLUMNS, MOST_INDICATORS, Design
+from cpi_engine.score_models import Design
 from cpi_engine.text import listing
 
 FEWEST_ROWS, FEWEST_CLUSTERS, FEWEST_BLOCKS, FEWEST_EVENTS = 50, 20, 10, 15
 UNVARYING = "each has one value in these rows, so nothing can be exchanged, and `unused` says nothing of the model."
 
 
-def notes_on(problem: Problem, baseline: Baseline, missed: list[str]) -> Iterator[Note]:
+def notes_on(problem: Problem, baseline: Baseline, design: Design, missed: list[str]) -> Iterator[Note]:
     sample = baseline.sample
     if missed:
         yield Note(
@@ -43,7 +44,7 @@ def notes_on(problem: Problem, baseline: Baseline, missed: list[str]) -> Iterato
             yield Note("constant_features", f"The model may read {listing(constant)}, but {UNVARYING}")
         if all(isinstance(fold.predictor, ThroughTrees) for fold in problem.folds):
             yield warning("constant_features", f"The trees split on {listing(constant)}, but {UNVARYING}")
-    yield from _limits_of_conditioning(sample, baseline.score_models.design)
+    yield from _limits_of_conditioning(sample, design)
 
 
 def _likely_cause(sample: Sample) -> str:
@@ -64,7 +65,9 @@ def constant_units(problem: Problem) -> list[str]:
 
 def _limits_of_conditioning(sample: Sample, design: Design) -> Iterator[Note]:
     for feature, levels in design.levels.items():
-        if design.is_nominal(feature) and (n_levels := int(levels.max()) + 1) > max(sample.n_rows / 5, MOST_INDICATORS):
+        if design.is_nominal(feature) and (n_levels := int(levels.max()) + 1) > max(
+            sample.n_rows / 5, tuning.MAX_INDICATORS
+        ):
             yield Note(
                 "many_levels",
                 f"{sample.names[feature]!r} has {n_levels} levels, with too few rows each to learn much of them. A "
@@ -95,7 +98,7 @@ def _too_few(baseline: Baseline) -> Iterator[Note]:
 def _y_among_features(sample: Sample) -> Iterator[Note]:
     if sample.n_rows < FEWEST_ROWS or sample.is_survival:
         return
-    for index, name in enumerate(sample.names[:MOST_COLUMNS]):
+    for index, name in enumerate(sample.names[: tuning.MAX_COLUMNS]):
         if any(np.array_equal(sample.columns.dense(index), y) for y in sample.y):
             yield warning(
                 "y_among_features",

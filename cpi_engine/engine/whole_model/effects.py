@@ -101,19 +101,21 @@ class Points:
         return Effects(holds, effects - n_rows @ typical / max(n_rows.sum(), 1), n_rows)
 
 
-def local_effects(problem: Problem, baseline: Baseline, features: Sequence[int]) -> dict[int, Effects]:
+def local_effects(problem: Problem, baseline: Baseline, design: Design, features: Sequence[int]) -> dict[int, Effects]:
     """Compute the accumulated local effects of each of these features that the model uses."""
     read = [feature for feature in features if problem.reads(Unit("", (feature,)))]
     size = max(MOST_CURVES // baseline.predictions.shape[1], 1)
     effects: dict[int, Effects] = {}
     for start in range(0, len(read), size):
-        effects |= _effects_of_batch(problem, baseline, read[start : start + size])
+        effects |= _effects_of_batch(problem, baseline, design, read[start : start + size])
     return effects
 
 
-def effects_by_levels(problem: Problem, baseline: Baseline, feature: int, levels: Ints) -> list[Effects]:
+def effects_by_levels(
+    problem: Problem, baseline: Baseline, design: Design, feature: int, levels: Ints
+) -> list[Effects]:
     """Compute a feature's effects within each of the rows' `levels`. A point that a level has no rows for is NaN."""
-    points = Points(baseline.score_models.design, baseline.sample, feature)
+    points = Points(design, baseline.sample, feature)
     rows, before, (moved,), weight = _moves(problem, baseline, {feature: points})
     by_level = []
     for level in range(levels.max() + 1):
@@ -125,10 +127,10 @@ def effects_by_levels(problem: Problem, baseline: Baseline, feature: int, levels
     return by_level
 
 
-def _effects_of_batch(problem: Problem, baseline: Baseline, features: Sequence[int]) -> dict[int, Effects]:
-    all_points = problem.workers.map(
-        partial(Points, baseline.score_models.design, baseline.sample), features, "quantiles"
-    )
+def _effects_of_batch(
+    problem: Problem, baseline: Baseline, design: Design, features: Sequence[int]
+) -> dict[int, Effects]:
+    all_points = problem.workers.map(partial(Points, design, baseline.sample), features, "quantiles")
     points = dict(zip(features, all_points, strict=True))
     rows, before, moved, weight = _moves(problem, baseline, points)
     return {feature: points[feature].accumulate(rows, before, moved[at], weight) for at, feature in enumerate(features)}

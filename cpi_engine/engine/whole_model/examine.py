@@ -1,4 +1,4 @@
-"""The last two steps of `explain` in turn, so that only one batch of evidence is held at a time."""
+"""The loop of `explain`: learn, perturb and infer for a list of units, and then again for families of them."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -7,54 +7,55 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.data import Unit
-from cpi_engine.engine.whole_model.perturb import perturb
+from cpi_engine.engine.whole_model.need import NeedTest
+from cpi_engine.engine.whole_model.perturb import Exchanged, perturb
 from cpi_engine.engine.whole_model.problem import Problem
-from cpi_engine.inference import Baseline, Estimates, Evidence, Family, NeedTest, clusters_of, estimate, find_families
-from cpi_engine.score_models import ColumnDependence, associations
+from cpi_engine.inference import Baseline, Estimates, Evidence, Family, FamilySearch, clusters_of, estimate
+from cpi_engine.score_models import ColumnDependence, ScoreModels, associations
 
 
-def examine(
-    problem: Problem, baseline: Baseline, test: NeedTest, units: Sequence[Unit]
-) -> Iterator[tuple[Estimates, Evidence]]:
-    """Yield the estimates and the evidence of each unit that some model reads."""
-    for batch in perturb(problem, baseline, units):
-        yield from zip(problem.workers.map(partial(_estimate, baseline, test), batch, "tests"), batch, strict=True)
-        batch.clear()  # before the next one takes its room
+class Examination:
+    """Holds what all units share. Only one batch of their evidence is held at a time."""
+
+    def __init__(self, problem: Problem, baseline: Baseline, models: ScoreModels) -> None:
+        self.problem, self.baseline, self.models = problem, baseline, models
+        self.test = NeedTest(baseline, models, problem.suspicions)
+
+    def of_read(self, units: Sequence[Unit]) -> Iterator[tuple[Estimates, Exchanged]]:
+        """Yield the estimates and the evidence of each unit that some model reads."""
+        for batch in perturb(self.problem, self.baseline, self.models, units):
+            estimates = self.problem.workers.map(partial(_estimate, self.test), batch, "tests")
+            yield from zip(estimates, batch, strict=True)
+            batch.clear()  # before the next one takes its room
+
+    def of_unread(self) -> dict[str, Estimates]:
+        """Test the units that no model reads, since these may hold what the model misses."""
+        problem = self.problem
+        # Of a very wide table, only the columns that are conditioned on are worth the time.
+        given = set(self.models.design.features.tolist())
+        units = [unit for unit in problem.study.units if not problem.reads(unit) and given & set(unit.features)]
+        needs = problem.workers.map(partial(self.test.run, evidence=None), units, "tests")
+        return {unit.name: estimate(self.baseline, need, None) for unit, need in zip(units, needs, strict=True)}
+
+    def families(self, table: pd.DataFrame, dependence: dict[int, ColumnDependence], alpha: float) -> list[Family]:
+        study, design = self.problem.study, self.models.design
+        unit_of_feature = study.unit_of_feature[design.features]
+        is_asked = unit_of_feature >= 0
+        positions, unit_index = np.unique(unit_of_feature[is_asked], return_inverse=True)
+        # Two groups are as related as their most related members.
+        pairs = np.zeros((len(positions), len(positions)))
+        of_features = associations(design, dependence)[np.ix_(is_asked, is_asked)]
+        np.maximum.at(pairs, np.ix_(unit_index, unit_index), of_features)
+
+        search = FamilySearch(table, clusters_of(pairs, positions), alpha)
+        while sets := search.next_sets():
+            features = [sorted(feature for member in each for feature in study.units[member].features) for each in sets]
+            units = [Unit(str(each), tuple(each)) for each in features]
+            by_name = {evidence.unit.name: estimates for estimates, evidence in self.of_read(units)}
+            search.record([by_name.get(unit.name, Estimates()) for unit in units])
+        return search.families()
 
 
-def _estimate(baseline: Baseline, test: NeedTest, evidence: Evidence) -> Estimates:
-    return estimate(baseline, test, evidence.unit, evidence)
-
-
-def examine_unread(problem: Problem, baseline: Baseline, test: NeedTest) -> dict[str, Estimates]:
-    """Test the units that no model reads, since these may hold what the model misses."""
-    # Of a very wide table, only the columns that are conditioned on are worth the time.
-    given = set(baseline.score_models.design.features.tolist())
-    units = [unit for unit in problem.study.units if not problem.reads(unit) and given & set(unit.features)]
-    results = problem.workers.map(partial(estimate, baseline, test, evidence=None), units, "tests")
-    return {unit.name: estimates for unit, estimates in zip(units, results, strict=True)}
-
-
-def families_of(
-    problem: Problem,
-    baseline: Baseline,
-    test: NeedTest,
-    table: pd.DataFrame,
-    dependence: dict[int, ColumnDependence],
-    alpha: float,
-) -> list[Family]:
-    design = baseline.score_models.design
-    unit_of_feature = problem.study.unit_of_feature[design.features]
-    is_asked = unit_of_feature >= 0
-    positions, unit_index = np.unique(unit_of_feature[is_asked], return_inverse=True)
-    # Two groups are as related as their most related members.
-    pairs = np.zeros((len(positions), len(positions)))
-    np.maximum.at(pairs, np.ix_(unit_index, unit_index), associations(design, dependence)[np.ix_(is_asked, is_asked)])
-
-    def test_sets(units: list[Unit]) -> list[Estimates]:
-        by_name = {evidence.unit.name: estimates for estimates, evidence in examine(problem, baseline, test, units)}
-        return [by_name.get(unit.name, Estimates()) for unit in units]
-
-    units = [problem.study.units[position] for position in positions]
-    n_open = int((table["verdict"] != "needed").sum())
-    return find_families(units, clusters_of(pairs), table.iloc[positions], n_open, test_sets, alpha)
+def _estimate(test: NeedTest, evidence: Evidence) -> Estimates:
+    moving = evidence if evidence.moves else None
+    return estimate(test.baseline, test.run(evidence.unit, moving), moving)

@@ -140,6 +140,8 @@ class _Unchanged:
 
     def _half_means(self, conditional: Floats, moved: Bools) -> Floats:
         """Return rows by responses by two. A row that has not `moved` keeps its prediction to the last digit."""
+        if self.baseline.sample.targets[0].score:  # scores that only give an order may lie on any scale
+            moved = moved | ~np.isclose(conditional, self.before[:, None], rtol=1e-6, atol=0).all(axis=(1, 2))
         means = np.empty((len(self.predicted), 2, len(moved)))
         for of_response, response, own in zip(means, self.baseline.responses, self.predicted, strict=True):
             changes = np.subtract(response.predicted(conditional).T, own, order="C")

@@ -21,15 +21,18 @@ from cpi_engine.engine.whole_model.predictor import Predictor, hosted
 from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.inference import Baseline
 from cpi_engine.sampling import ConditionalDonors
+from cpi_engine.score_models import ScoreModels
 
 Scale = Literal["prediction", "logarithm", "logit", "log hazard"]
 MOST_ROWS, BLOCK_ROWS, N_DRAWS = 1500, 512, 4
 SMALLEST = 1e-12
 
 
-def interaction_strengths(problem: Problem, baseline: Baseline, units: Sequence[Unit], scale: Scale) -> Floats:
+def interaction_strengths(
+    problem: Problem, baseline: Baseline, models: ScoreModels, units: Sequence[Unit], scale: Scale
+) -> Floats:
     """Return units by units: the share of the prediction's variance on this scale, above the diagonal."""
-    find_donors = partial(ConditionalDonors, baseline.score_models, n_donors=N_DRAWS)
+    find_donors = partial(ConditionalDonors, models, n_donors=N_DRAWS)
     conditional = list(problem.workers.map(find_donors, units, "score models"))
     chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MOST_ROWS, BLOCK_ROWS)
     on_scale = partial(_on_scale, scale, effect_outputs(baseline.sample.targets))

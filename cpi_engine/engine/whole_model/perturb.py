@@ -1,6 +1,7 @@
-"""The third step of `explain`: predictions under replaced values, a batch of units at a time."""
+"""The step `perturb` of `explain`: predictions under replaced values, a batch of units at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ from cpi_engine.engine.whole_model.rises import Rises, split_rises
 from cpi_engine.inference import Baseline, Draws, Evidence
 from cpi_engine.losses import Loss
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
+from cpi_engine.score_models import ColumnDependence, ScoreModels
 
 # How many numbers are held at once: for all rows of a batch of units, and while one block is predicted.
 BATCH_NUMBERS, BLOCK_NUMBERS = 1 << 25, 1 << 21
@@ -24,7 +26,16 @@ FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 256, 2048
 LEAST_MOVE = 1e-7
 
 
-def perturb(problem: Problem, baseline: Baseline, units: Sequence[Unit]) -> Iterator[list[Evidence]]:
+@dataclass(frozen=True)
+class Exchanged(Evidence):
+    """Adds a single column's stand-ins to its evidence. They come from the score models of its donors."""
+
+    dependence: ColumnDependence | None
+
+
+def perturb(
+    problem: Problem, baseline: Baseline, models: ScoreModels, units: Sequence[Unit]
+) -> Iterator[list[Exchanged]]:
     """Yield the evidence on the units that some model reads, in batches that fit the memory."""
     read = [unit for unit in units if problem.reads(unit)]
     n_predictions, n_outputs = baseline.predictions.shape
@@ -33,11 +44,11 @@ def perturb(problem: Problem, baseline: Baseline, units: Sequence[Unit]) -> Iter
     most_in_block = 2 * BLOCK_NUMBERS // (FEWEST_BLOCK_ROWS * n_draws * n_outputs)
     size = max(min(BATCH_NUMBERS // (n_predictions * n_kept), most_in_block), 1)
     for start in range(0, len(read), size):
-        yield _exchange(problem, baseline, read[start : start + size])
+        yield _exchange(problem, baseline, models, read[start : start + size])
 
 
-def _exchange(problem: Problem, baseline: Baseline, units: list[Unit]) -> list[Evidence]:
-    find_donors = partial(ConditionalDonors, baseline.score_models, n_donors=problem.draws.n_donors)
+def _exchange(problem: Problem, baseline: Baseline, models: ScoreModels, units: list[Unit]) -> list[Exchanged]:
+    find_donors = partial(ConditionalDonors, models, n_donors=problem.draws.n_donors)
     conditional = list(problem.workers.map(find_donors, units, "score models"))
     free = Neighbourhoods(problem.structure.shuffled)
     leaders = [_leaders(baseline, unit) for unit in units]
@@ -110,7 +121,7 @@ class _Total:
         self.excess_by_draw += weighted.sum(axis=1)
         np.add.at(self.excess_by_donor, donors.T.astype(np.intp, order="C").ravel(), weighted.ravel())
 
-    def evidence(self, unit: Unit, donors: ConditionalDonors) -> Evidence:
+    def evidence(self, unit: Unit, donors: ConditionalDonors) -> Exchanged:
         baseline, changes = self.baseline, self.changes
         assert changes is not None
         rise, default_rises = changes.rise, (changes.default_rise, changes.default_marginal_rise)
@@ -125,7 +136,7 @@ class _Total:
         total_weight = baseline.weight.sum()
         n_donors = len(self.excess_by_draw)
         self.excess_by_donor /= n_donors * np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
-        return Evidence(
+        return Exchanged(
             unit=unit,
             rise=baseline.by_row(rise),
             rise_as_donor=self.excess_by_donor,

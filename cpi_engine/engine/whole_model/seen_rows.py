@@ -9,17 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import RowStructure, Sample, mid_ranks
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor, ScoredRows, hosted
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.score_models import MOST_COLUMNS
 
 FEWEST_ROWS, MOST_ROWS, BLOCK_ROWS = 50, 1000, 250
-# These constants are empirical. A point close by has each number moved by about this share of the rows.
-STEP, N_PAIRS = 0.03, 4
-# The peaks must have this rank correlation with the residuals, beyond chance, and this share of their size.
-LEAST_CORRELATION, LEAST_Z, LEAST_SIZE = 0.3, 4.0, 0.1
+N_PAIRS = 4
 
 
 class Ranking(NamedTuple):
@@ -33,13 +30,18 @@ class Ranking(NamedTuple):
 def has_peaks_at_rows(fold: ScoredRows, sample: Sample, structure: RowStructure, workers: Workers) -> bool:
     rows = structure.shuffled[:MOST_ROWS]
     numbers = [index for index, feature in enumerate(sample.features) if not feature.is_categorical]
-    if len(rows) < FEWEST_ROWS or sample.is_survival or sample.targets[0].score or not 0 < len(numbers) <= MOST_COLUMNS:
+    if (
+        len(rows) < FEWEST_ROWS
+        or sample.is_survival
+        or sample.targets[0].score
+        or not 0 < len(numbers) <= tuning.MAX_COLUMNS
+    ):
         return False
     predicted = sample.with_offset(rows, fold.predictor.predict(rows))
     rankings = [_ranking(sample, structure, feature, rows) for feature in numbers]
     tables = [{feature: table for table, feature in enumerate(numbers)}]
     blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, len(rows), BLOCK_ROWS)]
-    tasks = list(product([_holders(rankings, STEP), _holders(rankings, 2 * STEP)], blocks))
+    tasks = list(product([_holders(rankings, tuning.PEAK_STEP), _holders(rankings, 2 * tuning.PEAK_STEP)], blocks))
 
     def peaks_in(predictor: Predictor, task: tuple[Ints, slice]) -> Floats:
         holders, block = task
@@ -51,7 +53,10 @@ def has_peaks_at_rows(fold: ScoredRows, sample: Sample, structure: RowStructure,
     near, far = np.split(np.concatenate(by_task), 2)
     # A smooth bend gives four times as much over twice the step, and so cancels.
     peaks = (4 * near - far) / 3
-    residuals = sample.outcome.by_output.T[rows] - predicted
+    y = sample.outcome.by_output.T[rows]
+    residuals = y - predicted
+    if np.abs(residuals).max() <= 1e-6 * y.std():  # a model that gives y back leaves nothing to go with its peaks
+        return bool(np.median(np.abs(peaks)) > tuning.MIN_PEAK_SIZE * y.std())
     return _go_together(peaks.ravel(), residuals.ravel(), len(rows))
 
 
@@ -79,8 +84,8 @@ def _holders_close_by(ranking: Ranking, step: float, generator: np.random.Genera
 
 
 def _go_together(peaks: Floats, residuals: Floats, n_rows: int) -> bool:
-    if not np.median(np.abs(peaks)) > LEAST_SIZE * np.median(np.abs(residuals)) > 0:
+    if not np.median(np.abs(peaks)) > tuning.MIN_PEAK_SIZE * np.median(np.abs(residuals)) > 0:
         return False
     ranks = np.array([mid_ranks(peaks), mid_ranks(residuals)]) - 0.5
     correlation = ranks[0] @ ranks[1] / (np.prod(np.linalg.norm(ranks, axis=1)) or 1)
-    return bool(correlation > max(LEAST_CORRELATION, LEAST_Z / np.sqrt(n_rows)))
+    return bool(correlation > tuning.MIN_SIGN_Z / np.sqrt(n_rows))

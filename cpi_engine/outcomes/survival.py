@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import priorities
-from cpi_engine.inference.outcomes.rates import Count
-from cpi_engine.inference.outcomes.response import Response, Scored
-
-N_KNOTS = 32
+from cpi_engine.outcomes.rates import Count
+from cpi_engine.outcomes.response import Response, Scored, normal_scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,14 +28,13 @@ class Hazard(Count):
 def survival_responses(scored: Scored) -> list[Response]:
     time, event = scored.sample.y
     target = scored.sample.targets[0]
-    # A score may be a hazard, its logarithm or a time. Normal scores make them all alike.
-    shares = (np.arange(N_KNOTS) + 0.5) / N_KNOTS
-    risks = priorities(target, scored.predictions)
-    knots, knot = np.unique([risks.min(), *np.quantile(risks, shares), risks.max()], return_inverse=True)
-    normal = np.bincount(knot, ndtri([shares[0] / 4, *shares, 1 - shares[0] / 4])) / np.bincount(knot)
-
-    def predicted(predictions: Floats) -> Floats:
-        return np.interp(priorities(target, predictions), knots, normal)
-
+    normal = normal_scores(priorities(target, scored.predictions))  # a score may be a hazard, its logarithm or a time
     slot = np.unique(time, return_inverse=True)[1]
-    return [Hazard(y=event, slot=slot, row_weight=scored.sample.weight, predicted=predicted)]
+    return [
+        Hazard(
+            y=event,
+            slot=slot,
+            row_weight=scored.sample.weight,
+            predicted=lambda predictions: normal(priorities(target, predictions)),
+        )
+    ]

@@ -1,6 +1,6 @@
-"""The directions in which the direct test looks, and the columns that it adjusts for. None has seen y.
+"""The directions in which the direct test looks, and the columns of its regression. None has seen y.
 
-All arrays are columns by rows, in the design's order.
+All arrays are columns by rows.
 """
 
 from collections.abc import Sequence
@@ -8,21 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpi_engine.arrays import Floats
+from cpi_engine import tuning
+from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Sample, is_two_valued, without_far_values
-from cpi_engine.inference.fixed_effects import has_many_levels
-from cpi_engine.score_models import MOST_INDICATORS, Design
-
-# These constants are empirical. A unit's directions share the level of its test in these proportions.
-VALUE_SHARE, RANK_SHARE, BEND_SHARE, MISSING_SHARE = 0.5, 0.35, 0.15, 0.15
-MOST_COMPONENTS = 8
+from cpi_engine.nuisances.fixed_effects import has_many_levels
+from cpi_engine.score_models import Design
 
 
-class Directions(NamedTuple):
-    """Holds `columns` that are tested together, and the `share` of the level that this test gets."""
+class Direction(NamedTuple):
+    """Holds `columns` that are tested together. A unit's directions share its level by their `weight`."""
 
     columns: Floats
-    share: float
+    weight: float
 
 
 class Coded(NamedTuple):
@@ -57,14 +54,18 @@ def standardized(columns: Floats) -> Floats:
     return columns
 
 
-def coded(sample: Sample, design: Design, feature: int) -> Coded:
-    nothing: Floats = np.empty((0, len(design.rows)))
-    if has_many_levels(design, feature):
-        most_frequent = design.by_frequency(feature) == np.arange(MOST_INDICATORS)[:, None]
-        return Coded(standardized(1.0 * most_frequent), nothing, nothing, nothing)
+def coded(sample: Sample, design: Design, feature: int, used: Ints) -> Coded:
+    """Code a feature in these rows of the design."""
+    rows = design.rows[used]
+    nothing: Floats = np.empty((0, len(rows)))
     if design.is_nominal(feature):
-        return Coded(standardized(design.coded(feature)), nothing, nothing, nothing)
-    values = sample.columns.dense(feature).take(design.rows)
+        levels = design.by_frequency(feature)[used]
+        if levels.max() < tuning.MAX_INDICATORS and not has_many_levels(design, feature):
+            return Coded(standardized(design.coded(feature)[:, used]), nothing, nothing, nothing)
+        # Of many levels, only the most frequent count, and none that a single row holds.
+        shown = np.flatnonzero(np.bincount(levels)[: tuning.MAX_INDICATORS] > 1)
+        return Coded(standardized(1.0 * (levels == shown[:, None])), nothing, nothing, nothing)
+    values = sample.columns.dense(feature).take(rows)
     is_finite = np.isfinite(values)
     finite, missing = values, nothing
     if not is_finite.all():
@@ -77,26 +78,22 @@ def coded(sample: Sample, design: Design, feature: int) -> Coded:
     # One wild value would turn the column into an indicator of its row.
     near = without_far_values(values)
     far = nothing if near is values else standardized((values - near)[None])
-    ranks = sample.columns.mid_ranks(feature).take(design.rows)
+    ranks = sample.columns.mid_ranks(feature).take(rows)
     ranks[np.isnan(ranks)] = 0.5
     return Coded(standardized(near[None]), far, missing, ranks[None])
 
 
-def directions_of(members: Sequence[Coded]) -> list[Directions]:
+def directions_of(members: Sequence[Coded]) -> list[Direction]:
     """Return a feature's value, rank, bend and missing values; or for a group, the first components of these."""
     if len(members) == 1:
         feature = members[0]
-        parts = [
-            (feature.values, VALUE_SHARE),
-            (standardized(feature.ranks), RANK_SHARE),
-            (feature.bend, BEND_SHARE),
-            (feature.missing, MISSING_SHARE),
-        ]
+        parts = [feature.values, standardized(feature.ranks), feature.bend, feature.missing]
     else:
         trends = _components([_trend(member) for member in members])
         others = _components([columns for member in members for columns in (member.bend, member.missing)])
-        parts = [(trends[:1], VALUE_SHARE), (trends, RANK_SHARE), (others, BEND_SHARE)]
-    return [Directions(columns, share) for columns, share in parts if len(columns)]
+        parts = [trends[:1], trends, others]
+    weighted = zip(parts, tuning.DIRECTION_WEIGHTS, strict=False)
+    return [Direction(columns, weight) for columns, weight in weighted if len(columns)]
 
 
 def _trend(feature: Coded) -> Floats:
@@ -106,5 +103,5 @@ def _trend(feature: Coded) -> Floats:
 def _components(parts: Sequence[Floats]) -> Floats:
     columns = np.vstack(parts)
     variances, vectors = np.linalg.eigh(columns @ columns.T)
-    largest = vectors[:, variances > 1e-9 * variances.max(initial=0)][:, ::-1][:, :MOST_COMPONENTS]
+    largest = vectors[:, variances > 1e-9 * variances.max(initial=0)][:, ::-1][:, : tuning.MAX_COMPONENTS]
     return standardized(largest.T @ columns)

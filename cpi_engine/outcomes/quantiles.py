@@ -6,7 +6,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data import without_far_values
-from cpi_engine.inference.outcomes.response import Response, Scored, output
+from cpi_engine.outcomes.response import Response, Scored, output
 
 # The step from below the quantile to above it is spread over this share of a typical gap, so that ties can be fitted.
 SMOOTHING = 0.05
@@ -20,9 +20,6 @@ class Quantile(Response):
 
     level: float
 
-    def link(self, predicted: Floats) -> Floats:
-        return predicted
-
     def residual(self, scores: Floats) -> Floats:
         """Return the level, less 1 for a y below the score."""
         return self.level - 0.5 + (self.y - scores) * self.step_weight(scores)
@@ -35,11 +32,6 @@ class Quantile(Response):
         """Return the curvature of a parabola that lies above the pinball loss (Hunter and Lange 2000)."""
         return 0.5 / np.abs(self.y - scores).clip(min=self._width(scores))
 
-    @property
-    def learnable(self) -> Floats:
-        near = without_far_values(self.y)
-        return near - near.mean() + np.quantile(self.y, self.level)
-
     def _width(self, scores: Floats) -> float:
         gaps = np.abs(self.y - scores)
         return SMOOTHING * max(float(np.median(gaps)), SMOOTHING * without_far_values(gaps).mean(), 1e-9)
@@ -49,10 +41,10 @@ def quantile_responses(scored: Scored) -> list[Response]:
     sample = scored.sample
     ys = sample.y if sample.offset is None else sample.offset.removed(sample.y)
     return [
-        Quantile(y=_standardized(y), level=target.quantile or 0.5, predicted=output(index), scale=1 / len(ys))
+        Quantile(y=_standardized(y, target.quantile or 0.5), level=target.quantile or 0.5, predicted=output(index))
         for index, (y, target) in enumerate(zip(ys, sample.targets, strict=True))
     ]
 
 
-def _standardized(y: Floats) -> Floats:
-    return (y - np.median(y)) / (without_far_values(y).std() or 1)
+def _standardized(y: Floats, level: float) -> Floats:
+    return (y - np.quantile(y, level)) / (without_far_values(y).std() or 1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cpi_engine.arrays import Floats
-from cpi_engine.inference.outcomes.response import Response, Scored
+from cpi_engine.outcomes.response import Response, Scored, floored
 
 # A rate is taken to be at least this share of the mean one, so that its logarithm is finite.
 LEAST_SHARE = 0.05
@@ -20,21 +20,16 @@ class Count(Response):
     def exposures(self, rates: Floats) -> Floats:
         """Return each row's exposure, which may follow from the rates of all rows."""
 
-    def link(self, predicted: Floats) -> Floats:
-        return np.log(predicted.clip(min=LEAST_SHARE * self.y.mean() + 1e-300))
-
     def residual(self, scores: Floats) -> Floats:
-        return self.y - self.weight(scores)
+        return self.y - self.step_weight(scores)
 
     def weight(self, scores: Floats) -> Floats:
         rates = np.exp(scores.clip(-HIGHEST_SCORE, HIGHEST_SCORE))
-        return (rates * self.exposures(rates)).clip(min=1e-9)
+        return (floored(rates) * self.exposures(rates)).clip(min=1e-9)
 
-    @property
-    def learnable(self) -> Floats:
-        """Return y less what its exposure alone predicts. Dividing by the exposure would blow up the short ones."""
-        mean = np.full(len(self.y), self.y.mean())
-        return mean + self.residual(self.link(mean))
+    def step_weight(self, scores: Floats) -> Floats:
+        rates = np.exp(scores.clip(-HIGHEST_SCORE, HIGHEST_SCORE))
+        return (rates * self.exposures(rates)).clip(min=1e-9)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Bools, Floats, Ints
-from cpi_engine.score_models import MOST_INDICATORS, Design
+from cpi_engine.score_models import Design
 
 # The levels' means of the residuals end below this share of the target's spread.
 TOLERANCE = 1e-10
@@ -20,7 +21,7 @@ def has_many_levels(design: Design, feature: int) -> bool:
     """Say whether a feature gets fixed effects. A category that gives nearly every row a level of its own does not."""
     if not (design.is_nominal(feature) and feature in design.levels):
         return False
-    return design.levels[feature].max() >= MOST_INDICATORS or feature not in design.owner
+    return design.levels[feature].max() >= tuning.MAX_INDICATORS or feature not in design.owner
 
 
 @dataclass(frozen=True)

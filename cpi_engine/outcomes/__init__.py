@@ -1,13 +1,13 @@
 """What each kind of outcome supplies to the tests. A new kind is one file here, and a line in `RESPONSES`."""
 
 from cpi_engine.data import Sample
-from cpi_engine.inference.outcomes.classes import class_responses
-from cpi_engine.inference.outcomes.numbers import number_responses
-from cpi_engine.inference.outcomes.quantiles import quantile_responses
-from cpi_engine.inference.outcomes.ranking import ranking_responses
-from cpi_engine.inference.outcomes.rates import rate_responses
-from cpi_engine.inference.outcomes.response import LeastSquares, Response, Scored
-from cpi_engine.inference.outcomes.survival import survival_responses
+from cpi_engine.outcomes.classes import class_responses
+from cpi_engine.outcomes.numbers import number_responses
+from cpi_engine.outcomes.quantiles import quantile_responses
+from cpi_engine.outcomes.ranking import ranking_responses
+from cpi_engine.outcomes.rates import rate_responses
+from cpi_engine.outcomes.response import Response, Scored
+from cpi_engine.outcomes.survival import survival_responses
 
 RESPONSES = {
     "regression": number_responses,
