@@ -47,6 +47,7 @@ MAX_DONOR_ROUNDS = 27  # time_in_curves: the same for donors and stand-ins
 MIN_SPREAD_SHARE = 0.02  # sizes: where the learner and the spread explain less, the shape is tried
 MAX_VALUE_ERROR = 0.9  # sizes: a model of a number's values may leave this share of the ranks' error
 MIN_SKEWNESS = 2.0  # sizes: of a long tail, whose logarithms are taken unless the ranks are that much better
+MAX_RESCALING = 2.0  # spectra: a donor's residual is stretched or shrunk by at most this factor
 NEAR_VALUE = 0.25  # sizes: an observed value stands for a moved one within this share of a typical residual
 SETS_PER_NEIGHBOURHOOD = 8  # sizes: clusters or blocks of time that a row's donors come from
 

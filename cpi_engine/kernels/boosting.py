@@ -151,10 +151,16 @@ def _split(
     """Part the parent's rows, and give the smaller side to the new leaf."""
     predictor, cut = np.int64(leaves[parent, PREDICTOR]), leaves[parent, CUT]
     mean = leaves[parent, SUM] / (leaves[parent, WEIGHT] + 1e-9)
-    for bin_ in range(np.int64(first_bins[predictor + 1] - first_bins[predictor])):
-        at = 2 * (first_bins[predictor] + bin_)
-        is_above = histograms[parent, at + 1] - mean * histograms[parent, at] > 1e-9
-        goes_right[bin_] = is_above if cut == BY_SIGNS else bin_ > cut
+    first, n_bins = 2 * first_bins[predictor], np.int64(first_bins[predictor + 1] - first_bins[predictor])
+    excess_above = 0.0
+    for bin_ in range(n_bins):
+        of_bin, bin_sum = histograms[parent, first + 2 * bin_], histograms[parent, first + 2 * bin_ + 1]
+        goes_right[bin_] = bin_sum - mean * of_bin > 1e-9 if cut == BY_SIGNS else bin_ > cut
+        excess_above += of_bin if goes_right[bin_] else -of_bin
+    for bin_ in range(n_bins if cut == BY_SIGNS else 0):
+        # A level without training rows joins the heavier side, whose mean lies nearer the parent's.
+        if histograms[parent, first + 2 * bin_] <= 1e-9:
+            goes_right[bin_] = excess_above > 1e-9
     start, end = np.int64(leaves[parent, START]), np.int64(leaves[parent, END])
     middle, n_right = start, 0
     for slot in range(np.uint64(start), np.uint64(end)):

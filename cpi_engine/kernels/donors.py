@@ -29,7 +29,7 @@ def space_donors(rows: Ints, starts: Ints, ends: Ints, firsts: Ints, lasts: Ints
             donors[index, draw] = rows[np.uint64(place - size * (place >= end))]
 
 
-def shifted_donors(by_row: Floats, rising: Ints, rows: Ints, donors: Ints) -> Ints:
+def shifted_donors(by_row: Floats, rising: Ints, rows: Ints, donors: Ints, max_rescaling: float) -> Ints:
     """Move each donor's residual to its row's mean and spread, and return the rows that hold the resulting values.
 
     `by_row` holds the residual, the mean and the spread of a normal score. `rising` lists the rows that have a value,
@@ -37,20 +37,21 @@ def shifted_donors(by_row: Floats, rising: Ints, rows: Ints, donors: Ints) -> In
     """
     shifted = np.empty(donors.size, np.uint32)
     scores = np.empty(donors.size, np.float32)
-    _shift(by_row, rising, rows, donors.ravel(), donors.shape[1], NORMAL_CDF, scores, shifted)
+    _shift(by_row, rising, rows, donors.ravel(), donors.shape[1], max_rescaling, NORMAL_CDF, scores, shifted)
     return shifted.reshape(donors.shape)
 
 
 @in_place
 def _shift(
-    by_row: Floats, rising: Ints, rows: Ints, donors: Ints, n_draws: int, cdf: Floats,
+    by_row: Floats, rising: Ints, rows: Ints, donors: Ints, n_draws: int, max_rescaling: float, cdf: Floats,
     scores: Floats, shifted: Ints,
 ) -> None:  # fmt: skip
     last = np.int32(len(rising) - 1)
     for index in range(len(rows)):
         mean, spread = by_row[rows[index], 1], by_row[rows[index], 2]
         for slot in range(np.uint64(index * n_draws), np.uint64((index + 1) * n_draws)):
-            scores[slot] = mean + spread / by_row[donors[slot], 2] * by_row[donors[slot], 0]
+            ratio = _clipped(np.float64(spread / by_row[donors[slot], 2]), 1 / max_rescaling, max_rescaling)
+            scores[slot] = mean + ratio * by_row[donors[slot], 0]
     # Short loops, so that the waits for memory overlap.
     for at in range(len(scores)):
         place = (_clipped(np.float64(scores[at]), -WIDEST_SCORE, WIDEST_SCORE) + WIDEST_SCORE) * KNOTS_PER_UNIT

@@ -36,7 +36,7 @@ class RankShift:
 
     def apply(self, rows: Ints, donors: Ints) -> Shifted:
         """Shift the donors' values. A missing one stays as it is."""
-        return Shifted(shifted_donors(self.by_row, self.rising, rows, donors))
+        return Shifted(shifted_donors(self.by_row, self.rising, rows, donors, tuning.MAX_RESCALING))
 
 
 class ValueShift:
@@ -62,6 +62,7 @@ class ValueShift:
     def apply(self, rows: Ints, donors: Ints) -> Shifted:
         """Shift the donors' values. A missing one stays as it is."""
         ratio = self.spread[rows, None] / self.spread[donors]
+        ratio = ratio.clip(1 / tuning.MAX_RESCALING, tuning.MAX_RESCALING)
         moved = self.mean[rows, None] + ratio * self.residual[donors]
         moved = moved.clip(self.observed[0], self.highest)
         nearest = np.searchsorted(self.borders, moved)

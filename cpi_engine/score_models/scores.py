@@ -98,7 +98,7 @@ def _better_value_fit(others: OtherFeatures, feature: int, target: Floats, by_ra
 
     One of the logarithms of a long tail need only do about as well, since such a tail is too thin for ranks.
     """
-    best, least = None, 1.0
+    best, least = None, np.inf
     for scale, dropped in others.scales:
         if fit := scale.fit(feature, dropped):
             first = slice(len(fit.mean))
@@ -106,8 +106,8 @@ def _better_value_fit(others: OtherFeatures, feature: int, target: Floats, by_ra
             known = ~np.isnan(values)
             by_values = coding_of(values, coded)(fit.mean)
             share = 1 - _explained((coded - by_ranks[first])[known], (coded - by_values)[known])
-            share /= 1 / tuning.MAX_VALUE_ERROR if fit.has_long_tail else tuning.MAX_VALUE_ERROR
-            if share < least:
+            bound = 1 / tuning.MAX_VALUE_ERROR if fit.has_long_tail else tuning.MAX_VALUE_ERROR
+            if share < min(least, bound):
                 best, least = fit, share
     return best and best.completed()
 

@@ -25,6 +25,7 @@ import cpi_engine as cpi
 from cpi_engine import tuning
 from tests.benchmarks import designs, lifelike
 from tests.benchmarks.common import correlated_blocks
+from tests.score_models import test_values
 from tests.support import EXAMPLES
 
 WITHOUT = {
@@ -64,6 +65,7 @@ WITHOUT = {
     "MIN_SPREAD_SHARE": -np.inf,
     "MAX_VALUE_ERROR": 1e-9,
     "MIN_SKEWNESS": np.inf,
+    "MAX_RESCALING": 1e9,
     "NEAR_VALUE": np.inf,
     "SETS_PER_NEIGHBOURHOOD": 0,
     "MIN_ASSOCIATION": 0,
@@ -278,6 +280,16 @@ def sizes(case):
     model = RandomForestRegressor(20, max_features=1 / 3, min_samples_leaf=3, random_state=0).fit(data.X, data.y)
     table = held_out(model, *getattr(designs, name)(3000, 9 + seed)[:2], features="x8").to_frame()
     return {name: 100 * abs(table["importance"]["x8"] / table["marginal"]["x8"])}
+
+
+@benchmark(*range(4))
+def spectra(seed):
+    """One of many collinear bands has noise of its own, with far tails and a spread that follows another band."""
+    X = test_values.spectra(seed)[1]
+    spread = 0.01 * X["band0"] / X["band0"].mean()
+    X["band10"] += spread * np.random.default_rng(seed).standard_t(5, len(X))
+    found = held_out(lambda rows: rows["band10"], X, X["band10"], features="band10").values.item()
+    return {"error": 100 * abs(found / (2 * (0.002**2 + 5 / 3 * np.mean(spread**2))) - 1)}
 
 
 @benchmark(*range(40))

@@ -25,6 +25,8 @@ def slow_leaves(table, weight, residuals, n_leaves):
             n_bins = column.max() + 1
             excess = np.bincount(column, leaf * weight * (residuals - np.average(residuals, weights=leaf * weight)))
             above = excess[column] > 1e-9
+            is_empty = np.bincount(column, leaf * weight)[column] == 0
+            above[is_empty] = weight[leaf & above].sum() > weight[leaf & ~above].sum()
             cost = 4 / np.pi * np.count_nonzero(np.bincount(column, leaf * weight)) * variance
             cuts = [(gain(column > cut), column > cut) for cut in range(n_bins - 1)]
             step = n_bins // 16 + 1
@@ -50,7 +52,8 @@ def slow_leaves(table, weight, residuals, n_leaves):
 def test_a_tree_splits_its_best_leaf_at_the_best_place_each_time(seed):
     rng = np.random.default_rng(seed)
     table = rng.integers(0, [1, 2, 6, 9, 40], (400, 5)).astype(np.uint16)
-    effects = rng.normal(size=9)[table[:, 3]] * rng.integers(3) + (table[:, 4] > 22)
+    table[-1, 3] = 9  # a level without training rows
+    effects = rng.normal(size=10)[table[:, 3]] * rng.integers(3) + (table[:, 4] > 22)
     weight, residuals = rng.uniform(0.5, 1.5, 400), effects + rng.normal(size=400)
     left = residuals.copy()
     TreeGrower(table, table.max(axis=0).astype(int) + 1, weight, 6, DAMPING).add_tree(350, left, 0.3)

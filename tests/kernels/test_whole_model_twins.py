@@ -74,8 +74,8 @@ def test_a_shifted_donor_holds_the_rank_of_the_moved_residual(seed):
     by_row[::9, 0] = np.nan
     rising, rows = rng.permutation(500).astype(np.uint32), rng.integers(500, size=20)
     donors = rng.integers(500, size=(20, 6)).astype(np.uint32)
-    found = shifted_donors(by_row, rising, rows, donors)
-    scores = by_row[rows, 1, None] + by_row[rows, 2, None] / by_row[donors, 2] * by_row[donors, 0]
+    found = shifted_donors(by_row, rising, rows, donors, 2.0)
+    scores = by_row[rows, 1, None] + (by_row[rows, 2, None] / by_row[donors, 2]).clip(0.5, 2) * by_row[donors, 0]
     missing = np.isnan(scores)
     assert (found[missing] == donors[missing]).all()
     assert (abs(np.argsort(rising)[found] + 0.5 - 500 * ndtr(scores))[~missing] <= 0.501).all()
