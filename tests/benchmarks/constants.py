@@ -277,8 +277,9 @@ def sizes(case):
         truth = np.mean((data.X["x3"].to_numpy() - redrawn) ** 2)
         found = held_out(lambda rows: rows["x3"], data.X, data.X["x3"], features="x3").values.item()
         return {name: 100 * abs(found / truth - 1)}
-    model = RandomForestRegressor(20, max_features=1 / 3, min_samples_leaf=3, random_state=0).fit(data.X, data.y)
-    table = held_out(model, *getattr(designs, name)(3000, 9 + seed)[:2], features="x8").to_frame()
+    X, y, *_ = getattr(designs, name)(6000, seed)
+    model = RandomForestRegressor(20, max_features=1 / 3, min_samples_leaf=3, random_state=0).fit(X[:3000], y[:3000])
+    table = held_out(model, X[3000:], y[3000:], features="x8").to_frame()
     return {name: 100 * abs(table["importance"]["x8"] / table["marginal"]["x8"])}
 
 
