@@ -67,7 +67,10 @@ def direct_test(residuals: Residuals) -> float:
     learned_r, learned_s = linear_r - r, linear_s - s
     # What y owes to the direction's own effect is no error of its fit.
     slope = covariance / rows.product(linear_s, linear_s)
-    allowance = _share_missed(rows) * max(rows.product(learned_r - slope * learned_s, learned_s), 0)
+    learned_r = learned_r - slope * learned_s
+    # Parts of what was learnt can cancel in the covariance, where their errors do not.
+    found = max(rows.product(learned_r, learned_s), rows.norm(learned_r) * rows.norm(learned_s) / 2)
+    allowance = _share_missed(rows) * found
     z = max(covariance - allowance, 0) / error
     return float(fdtrc(residuals.n_columns, freedom, z**2 / residuals.n_columns))
 
@@ -85,7 +88,7 @@ def gain_test(residuals: Residuals, own: OwnPart, nonlinear_share: float, held_o
     covariance = rows.product(r, s) - rows.product(own.noise, 1.0)
     # The donors have cleared s, and their learner explained this share of what a linear model leaves of the unit.
     learned_s = rows.norm(s) * np.sqrt(nonlinear_share / max(1 - nonlinear_share, 1e-9))
-    allowance = _share_missed(rows) * rows.norm(residuals.linear[0] - r) * learned_s
+    allowance = _share_missed(rows) * rows.norm(residuals.linear[0] - r) * learned_s / 2
     margin = tuning.MARGIN * own.slope * rows.product(s, s)
     least = min(covariance - allowance - margin, covariance / np.sqrt(1 if held_out else tuning.SHARED_TRAINING))
     return float(p_above_zero(least, error, freedom + 1))

@@ -44,7 +44,8 @@ def slow_direct(rows, final, linear, n_columns):
     (r, s), weight = final, rows.weight * rows.curvature
     of_y, of_direction = linear - final
     of_y = of_y - of_direction * np.sum(weight * r * s) / np.sum(weight * linear[1] ** 2)
-    allowance = min(10 / np.sqrt(len(r)), 0.25) * max(np.sum(weight * of_y * of_direction), 0)
+    bound = np.sqrt(np.sum(weight * of_y**2) * np.sum(weight * of_direction**2))
+    allowance = min(10 / np.sqrt(len(r)), 0.25) * max(np.sum(weight * of_y * of_direction), bound / 2)
     error, freedom = slow_error(rows, r, s)
     z = max(np.sum(weight * r * s) - allowance, 0) / error
     return stats.f.sf(z**2 / n_columns, n_columns, freedom)
@@ -54,7 +55,7 @@ def slow_gain(rows, final, of_y, slope, noise, nonlinear_share, held_out):
     (r, s), weight = final, rows.weight * rows.curvature
     covariance = np.sum(weight * (r * s - noise))
     of_direction = np.sum(weight * s**2) * nonlinear_share / (1 - nonlinear_share)
-    allowance = min(10 / np.sqrt(len(r)), 0.25) * np.sqrt(np.sum(weight * of_y**2) * of_direction)
+    allowance = min(10 / np.sqrt(len(r)), 0.25) * np.sqrt(np.sum(weight * of_y**2) * of_direction) / 2
     margin = 0.25 * slope * np.sum(weight * s**2)
     error, freedom = slow_error(rows, r, s)
     z_scores = (covariance - allowance - margin) / error, covariance / error / (1 if held_out else np.sqrt(2))
