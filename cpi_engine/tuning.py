@@ -1,7 +1,7 @@
 """The empirical constants behind a verdict, each with the benchmark that gets worse without it.
 
-`tests/benchmarks/constants.py` defines these benchmarks, and runs each with and without its constant. Grids, sizes of
-blocks, tolerances and the settings of a single outcome stand beside their code.
+`tests/benchmarks/constants.py` defines these benchmarks, and runs each with and without its constant. Grids, limits of
+work and tolerances stand beside their code.
 """
 
 # The shares of alpha. `inference/level.py` applies them.
@@ -11,7 +11,7 @@ MAX_FAMILY_SHARE = 0.6  # families: what a unit that the others determine sets a
 WHOLE_SHARE = 0.05  # families: for all units together
 
 # The test of need.
-ALLOWANCE = 10.0  # real_tables: over √n, the share of the covariance that the learner found which it may have missed
+ALLOWANCE = 25.0  # real_tables: over √n, the share of the covariance that the learner found which it may have missed
 MAX_ALLOWANCE = 0.25  # ozone: the most that this share can be
 MARGIN = 0.25  # real_tables: the least slope of y on the model's own part, as a share of that on its whole prediction
 MIN_TAKEN = 0.02  # misused: the model's own part must have this share of y's covariance with a direction
@@ -22,6 +22,11 @@ MAX_COMPONENTS = 8  # large_group: of a group's directions
 MIN_CURVATURE = 0.1  # sure_classes: a row's least weight in a fit of classes or rates, as a share of the mean
 GLM_PENALTY = 2.0  # classes: the ridge of such a fit, times 1 + columns² / rows, so that no classes are separated
 MAX_LEVERAGE = 0.8  # rare_levels: beyond it, a residual is not scaled up further
+MIN_RATE = 0.05  # zero_rates: a predicted rate counts as at least this share of the mean one
+SMOOTHING = 0.05  # quantiles: the step at a quantile is spread over this share of a typical gap, so that ties fit
+NEAREST_SHARE = 0.15  # quantiles: the share of the rows that shows the density of y at its quantile
+TIME_BLOCKS = 20  # drift: blocks of time, over which standard errors are taken
+TIME_GAP = 1 / 40  # near_times: the share of all rows that is left out of training on each side of a run of time
 BORDER_SHARE = 2.0  # drift: how much of the dependence the blocks of time miss across their borders
 SHARED_TRAINING = 2.0  # shared_rows: the factor on a variance where the rows train one another's models
 
@@ -32,6 +37,8 @@ MAX_FITTED_ROWS = 100_000  # time_of_many_rows: rows that train the score models
 MAX_SCREENED_ROWS = 4000  # time_of_many_rows: rows on which predictors, products and stand-ins are chosen
 SCREEN_LEVEL = 0.01  # time_in_lines: the level at which the screen calls the learner
 MAX_PREDICTORS = 32  # time_of_many_columns: features for the trees
+MAX_SELECTED = 30  # sparse: columns that a sparse linear fit may take
+MIN_LEVEL_ROWS = 100  # time_of_small_levels: of very many levels, only those with so many rows get an indicator
 N_FACTORS = 10  # learning: features whose products are tried
 N_CURVED = 3  # learning: numbers among them that also enter by cosines
 MAX_TURNS = 6  # learning: half turns of such a cosine
@@ -47,6 +54,9 @@ MAX_DONOR_ROUNDS = 27  # time_in_curves: the same for donors and stand-ins
 MIN_SPREAD_SHARE = 0.02  # sizes: where the learner and the spread explain less, the shape is tried
 MAX_VALUE_ERROR = 0.9  # sizes: a model of a number's values may leave this share of the ranks' error
 MIN_SKEWNESS = 2.0  # sizes: of a long tail, whose logarithms are taken unless the ranks are that much better
+MAX_LEVELS = 8  # categories: a category with more levels is predicted through a few summaries of them
+N_SUMMARIES = 5  # categories
+MIN_SUMMARY_Z = 3  # categories: standard errors by which the rows of a level must agree in a summary, beyond chance
 MAX_RESCALING = 2.0  # spectra: a donor's residual is stretched or shrunk by at most this factor
 NEAR_VALUE = 0.25  # sizes: an observed value stands for a moved one within this share of a typical residual
 SETS_PER_NEIGHBOURHOOD = 8  # sizes: clusters or blocks of time that a row's donors come from
@@ -54,6 +64,9 @@ SETS_PER_NEIGHBOURHOOD = 8  # sizes: clusters or blocks of time that a row's don
 # Families and verdicts.
 MIN_ASSOCIATION = 0.1  # time_of_nulls: the mean R² at which two clusters are still joined
 MAX_P_RELIED_ON = 0.25  # time_of_nulls: a cluster is tested only if some member's free exchange seems to raise the loss
+LARGE_CLUSTER = 10  # time_of_chains: a larger cluster is passed over if it is nearly all of its parent
+NEARLY_ALL = 0.8  # time_of_chains
+CLEARLY_LARGER = 3.0  # borderline: a unit is `missed` if its p-value is so many times that of the direct test
 MIN_REPLACED = 0.75  # replaceable: the share of the marginal rise that the other features must make up for
 MAX_LEFT = 0.25  # replaceable: the most that may be left, as a share of the model's advantage
 

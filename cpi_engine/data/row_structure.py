@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data.alignment import as_table
 from cpi_engine.data.dates import as_dates
@@ -18,10 +19,7 @@ from cpi_engine.data.ranks import mid_ranks
 from cpi_engine.data.sample import Sample, require_same_order
 from cpi_engine.errors import DataMismatchError
 
-TIME_BLOCKS = 20
 MOST_HASHED = 1000
-# The share of all rows that is left out of training on each side of a run of time.
-TIME_GAP = 1 / 40
 
 
 class Split(NamedTuple):
@@ -60,7 +58,7 @@ class RowStructure:
         """Each numbers sets of rows that may depend on one another: the clusters, and blocks of time."""
         found = [] if self.clusters is None else [self.clusters]
         if self.times is not None:
-            found.append(np.unique((self.times * TIME_BLOCKS).astype(int), return_inverse=True)[1])
+            found.append(np.unique((self.times * tuning.TIME_BLOCKS).astype(int), return_inverse=True)[1])
         return found
 
     def parts(self, n_parts: int) -> Ints:
@@ -78,7 +76,7 @@ class RowStructure:
             pairs = [(fold != each, fold == each) for each in range(n_folds)]
         if self.times is not None:
             at = self.times[rows] * n_folds
-            far = [np.abs(at - run - 0.5) > 0.5 + TIME_GAP * n_folds for run in range(n_folds)]
+            far = [np.abs(at - run - 0.5) > 0.5 + tuning.TIME_GAP * n_folds for run in range(n_folds)]
             pairs = [
                 (train & far[run], test & (at.astype(int) == run)) for train, test in pairs for run in range(n_folds)
             ]

@@ -56,6 +56,10 @@ class OwnPart(NamedTuple):
     slope: float
     noise: Floats
 
+    def covariance(self, residuals: Residuals) -> float:
+        """Return Σ w·r·s without that noise."""
+        return residuals.rows.product(*residuals.final) - residuals.rows.product(self.noise, 1.0)
+
 
 def direct_test(residuals: Residuals) -> float:
     """Return the two-sided p-value. Since the blend was chosen, z² is held against χ² for all its columns."""
@@ -85,7 +89,7 @@ def gain_test(residuals: Residuals, own: OwnPart, nonlinear_share: float, held_o
     if not error > 0:
         return 1.0
     rows, (r, s) = residuals.rows, residuals.final
-    covariance = rows.product(r, s) - rows.product(own.noise, 1.0)
+    covariance = own.covariance(residuals)
     # The donors have cleared s, and their learner explained this share of what a linear model leaves of the unit.
     learned_s = rows.norm(s) * np.sqrt(nonlinear_share / max(1 - nonlinear_share, 1e-9))
     allowance = _share_missed(rows) * rows.norm(residuals.linear[0] - r) * learned_s / 2
@@ -97,8 +101,7 @@ def gain_test(residuals: Residuals, own: OwnPart, nonlinear_share: float, held_o
 def gain(residuals: Residuals, own: OwnPart) -> float:
     """Return the share of r's variance that the model's own part s explains, with the sign of their covariance."""
     rows, (r, s) = residuals.rows, residuals.final
-    covariance = rows.product(r, s) - rows.product(own.noise, 1.0)
-    correlation = covariance / (rows.norm(r) * rows.norm(s) or 1)
+    correlation = own.covariance(residuals) / (rows.norm(r) * rows.norm(s) or 1)
     return correlation * abs(correlation)
 
 
@@ -121,7 +124,7 @@ def _standard_error(residuals: Residuals) -> tuple[float, float]:
     """
     rows, (r, s) = residuals.rows, residuals.final
     weight = rows.weight * rows.curvature
-    size = weight @ s**2
+    size = rows.product(s, s)
     if not size > 0:
         return 0.0, 1.0
     n_left = weight @ (1 - rows.leverage).clip(min=1e-9)
@@ -129,7 +132,7 @@ def _standard_error(residuals: Residuals) -> tuple[float, float]:
     of_model = dispersion * (rows.weight * weight) @ s**2
 
     # The sandwich is built from what s leaves of r, with each row left out of that fit (HC3).
-    left = weight * (r - s * (weight @ (r * s)) / size)
+    left = weight * (r - s * rows.product(r, s) / size)
     leverage = _leverage_along(rows, s)
     products = (
         left * s / (1 - weight * s**2 / size).clip(min=0.05) / np.sqrt(1 - leverage.clip(max=tuning.MAX_LEVERAGE))
@@ -146,7 +149,7 @@ def _leverage_along(rows: TestedRows, s: Floats) -> Floats:
     weight = rows.weight * rows.curvature
     leverage = own = rows.leverage - rows.query_leverage
     for sets, of_sets in zip(rows.groupings, rows.set_leverage, strict=True):
-        between = np.sum(np.bincount(sets, weight * s) ** 2 / np.bincount(sets, weight)) / (weight @ s**2)
+        between = np.sum(np.bincount(sets, weight * s) ** 2 / np.bincount(sets, weight)) / rows.product(s, s)
         leverage = np.maximum(leverage, own + between * (of_sets - own))
     return leverage
 

@@ -17,9 +17,6 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.inference.infer import Estimates
 from cpi_engine.inference.level import p_of_all, p_of_family
 
-# A large cluster that is nearly all of its parent is passed over, so that a long chain of them costs little.
-LARGE_CLUSTER, NEARLY_ALL = 10, 0.8
-
 
 class Cluster(NamedTuple):
     """Holds positions among the units, and the next clusters within."""
@@ -95,10 +92,11 @@ class FamilySearch:
 
 
 def _next_within(parent: Cluster) -> Iterator[Cluster]:
+    """Pass over a large cluster that is nearly all of its parent, so that a long chain of them costs little."""
     children = list(parent.children)
     while children:
         child = children.pop()
-        if len(child.members) > max(LARGE_CLUSTER, NEARLY_ALL * len(parent.members)):
+        if len(child.members) > max(tuning.LARGE_CLUSTER, tuning.NEARLY_ALL * len(parent.members)):
             children += child.children
         else:
             yield child

@@ -11,8 +11,6 @@ from cpi_engine.inference.sizes import importance_error, n_behind_error
 from cpi_engine.inference.standard_errors import inference_table, p_above_zero
 from cpi_engine.inference.verdicts import verdicts
 
-CLEARLY_LARGER = 3.0
-
 
 class Need(NamedTuple):
     """Holds what the tests found. `p_adds` is the direct test's, whether or not the model takes from the unit."""
@@ -84,7 +82,7 @@ def table_of(baseline: Baseline, estimates: dict[str, Estimates], alpha: float) 
     table["p_value"] = [of_unit.p_value for of_unit in estimates.values()]
     table["p_adjusted"] = holm(table["p_value"].to_numpy())
     # Where the two tests only just fall on either side of alpha, the model has missed nothing.
-    is_not_taken = (table["p_value"] > alpha) & (table["p_need"] > CLEARLY_LARGER * table["p_adds"])
+    is_not_taken = (table["p_value"] > alpha) & (table["p_need"] > tuning.CLEARLY_LARGER * table["p_adds"])
     table["missed"] = (holm(table["p_adds"].to_numpy()) < alpha) & is_not_taken
     return table.assign(verdict=verdicts(table, _advantage(baseline), alpha))
 

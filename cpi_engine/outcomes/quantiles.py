@@ -4,14 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats
 from cpi_engine.data import without_far_values
 from cpi_engine.outcomes.response import Response, Scored, output
-
-# The step from below the quantile to above it is spread over this share of a typical gap, so that ties can be fitted.
-SMOOTHING = 0.05
-# The density of y at its quantile is read from this share of the rows.
-NEAREST_SHARE = 0.15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +21,8 @@ class Quantile(Response):
         return self.level - 0.5 + (self.y - scores) * self.step_weight(scores)
 
     def weight(self, scores: Floats) -> Floats:
-        reach = np.quantile(np.abs(self.y - scores), NEAREST_SHARE)
-        return np.full(len(scores), NEAREST_SHARE / (2 * max(reach, self._width(scores))))
+        reach = np.quantile(np.abs(self.y - scores), tuning.NEAREST_SHARE)
+        return np.full(len(scores), tuning.NEAREST_SHARE / (2 * max(reach, self._width(scores))))
 
     def step_weight(self, scores: Floats) -> Floats:
         """Return the curvature of a parabola that lies above the pinball loss (Hunter and Lange 2000)."""
@@ -34,7 +30,7 @@ class Quantile(Response):
 
     def _width(self, scores: Floats) -> float:
         gaps = np.abs(self.y - scores)
-        return SMOOTHING * max(float(np.median(gaps)), SMOOTHING * without_far_values(gaps).mean(), 1e-9)
+        return tuning.SMOOTHING * max(float(np.median(gaps)), tuning.SMOOTHING * without_far_values(gaps).mean(), 1e-9)
 
 
 def quantile_responses(scored: Scored) -> list[Response]:

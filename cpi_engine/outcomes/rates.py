@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats
 from cpi_engine.outcomes.response import Response, Scored, floored
 
-# A rate is taken to be at least this share of the mean one, so that its logarithm is finite.
-LEAST_SHARE = 0.05
 HIGHEST_SCORE = 30
 
 
@@ -46,7 +45,7 @@ def rate_responses(scored: Scored) -> list[Response]:
     exposure = np.exp(sample.offset.values - sample.offset.values.max())
     exposure /= exposure.mean()
     y = sample.y[0]
-    least = LEAST_SHARE * np.abs(scored.predictions).mean() + 1e-300
+    least = tuning.MIN_RATE * np.abs(scored.predictions).mean() + 1e-300
     # In this unit an amount varies as a count does, so that the ridges of the fits suit it.
     unit = np.mean((y - y.mean() * exposure) ** 2) / y.mean() or 1
     return [Rate(y=y / unit, exposure=exposure, predicted=lambda rates: np.log(rates[..., 0].clip(min=least)))]

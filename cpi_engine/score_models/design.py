@@ -11,7 +11,6 @@ from cpi_engine.data import RowStructure, Sample, Split, copies, design_effect, 
 
 # The fits hold at most this many cells of the coded columns.
 MAX_FITTED_CELLS = 1 << 24
-MIN_LEVEL_ROWS = 100
 LARGEST_VALUE = 1e100
 
 
@@ -114,7 +113,7 @@ class Design:
             counts = np.bincount(levels)
             n_shown = len(counts)
             if n_shown > tuning.MAX_INDICATORS:  # the trees learn the smaller ones of so many levels
-                n_shown = int(np.sum(counts[: tuning.MAX_INDICATORS] >= MIN_LEVEL_ROWS))
+                n_shown = int(np.sum(counts[: tuning.MAX_INDICATORS] >= tuning.MIN_LEVEL_ROWS))
             coded = (levels == np.arange(1 if len(counts) == 2 else n_shown)[:, None]).astype(np.float64)
         else:
             score = self.normal_scores(feature)

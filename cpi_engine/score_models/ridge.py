@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.products import cross_products
 from cpi_engine.kernels.regression import forward_selection
@@ -12,7 +13,6 @@ from cpi_engine.score_models.design import Design
 
 # For each row. The first is only there to make exact relations solvable.
 PENALTIES = 10.0 ** np.array([-12, -9, -6, -4, -3, -2, -1, 0, 1])
-MAX_SELECTED = 30
 
 
 class Dropped(NamedTuple):
@@ -90,7 +90,9 @@ class LinearModels:
         cross = np.ascontiguousarray(cross_products(self.columns, known).T)
         squares = np.einsum("ij,ij->i", known, known)
         n_rows = self.n_rows / [self.design.design_effect(of_fold) for of_fold in known]
-        selected = forward_selection(self.grams, self.diagonals, cross, squares, n_rows, dropped.columns, MAX_SELECTED)
+        selected = forward_selection(
+            self.grams, self.diagonals, cross, squares, n_rows, dropped.columns, tuning.MAX_SELECTED
+        )
         along, explained = self.ridge.fit(cross, dropped)
         ridge_freedom = (self.ridge.values / (self.ridge.values + self.ridge.penalties)).sum(axis=2)
         # A selected column counts twice, and a ridge must win by more than chance.

@@ -14,9 +14,6 @@ from cpi_engine.score_models.screen import follows_a_feature
 from cpi_engine.score_models.values import ValueFit
 
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)  # for a normal distribution
-# A category with more levels is predicted through a few summaries of them.
-MAX_LEVELS, N_SUMMARIES = 8, 5
-MIN_Z_SCORE = 3  # standard errors by which the rows of a level must agree in a summary, beyond chance
 EXACT = 1e-6  # smaller deviations, as a share of the values' spread, are rounding
 
 
@@ -96,18 +93,20 @@ def _column_score(others: OtherFeatures, feature: int, target: Floats) -> tuple[
 def _better_value_fit(others: OtherFeatures, feature: int, target: Floats, by_ranks: Floats) -> ValueFit | None:
     """Return the model of the feature's values that predicts the coded `target` best, if it beats the ranks' models.
 
-    One of the logarithms of a long tail need only do about as well, since such a tail is too thin for ranks.
+    A long tail is too thin for ranks. So a model of its logarithms need only do about as well, on either scale.
     """
     best, least = None, np.inf
     for scale, dropped in others.scales:
         if fit := scale.fit(feature, dropped):
             first = slice(len(fit.mean))
-            values, coded = fit.values[first], target[first]
-            known = ~np.isnan(values)
-            by_values = coding_of(values, coded)(fit.mean)
-            share = 1 - _explained((coded - by_ranks[first])[known], (coded - by_values)[known])
-            bound = 1 / tuning.MAX_VALUE_ERROR if fit.has_long_tail else tuning.MAX_VALUE_ERROR
-            if share < min(least, bound):
+            known = ~np.isnan(fit.values[first])
+            values, mean, coded, ranked = (each[first][known] for each in (fit.values, fit.mean, target, by_ranks))
+            share = 1 - _explained(coded - ranked, coded - coding_of(values, coded)(mean))
+            is_better = share < tuning.MAX_VALUE_ERROR
+            if fit.has_long_tail:
+                in_logs = 1 - _explained(values - coding_of(coded, values)(ranked), values - mean)
+                is_better = min(share, in_logs) < 1 / tuning.MAX_VALUE_ERROR
+            if is_better and share < least:
                 best, least = fit, share
     return best and best.completed()
 
@@ -156,7 +155,7 @@ def _explained(before: Floats, after: Floats) -> float:
 
 
 def _targets(design: Design, feature: int, members: Sequence[int]) -> Floats:
-    if design.is_nominal(feature) and design.by_frequency(feature).max() >= MAX_LEVELS:
+    if design.is_nominal(feature) and design.by_frequency(feature).max() >= tuning.MAX_LEVELS:
         return level_summaries(design, feature, members)
     return design.coded(feature)
 
@@ -175,17 +174,15 @@ def level_summaries(design: Design, feature: int, members: Sequence[int]) -> Flo
     table = np.vstack([others, others**2 / 2])
     table -= table.mean(axis=1, keepdims=True)
     sums = np.array([np.bincount(fitted_levels, column, n_levels) for column in table]).reshape(-1, n_levels)
-    directions = np.linalg.svd(sums / np.sqrt(counts.clip(min=1)), full_matrices=False)[0].T[:N_SUMMARIES]
+    directions = np.linalg.svd(sums / np.sqrt(counts.clip(min=1)), full_matrices=False)[0].T[: tuning.N_SUMMARIES]
     summaries = []
     for values, totals in zip(directions @ table, directions @ sums, strict=True):
-        means = (totals[levels] - np.pad(values, (0, len(levels) - len(fitted_levels)))) / (counts[levels] - 1).clip(
-            min=1
-        )
+        own = np.pad(values, (0, len(levels) - len(fitted_levels)))
+        means = (totals[levels] - own) / (counts[levels] - 1).clip(min=1)
         means -= means.mean()
         # The best of many directions shows some agreement by chance: about a standard error for each.
         z = means[: len(fitted_levels)] @ values / (np.linalg.norm(means[: len(fitted_levels)]) * values.std() + 1e-9)
-        if means.std() > 1e-6 and z > MIN_Z_SCORE + np.sqrt(len(table)):
-            summaries.append(
-                means / means.std() * (-1 if (means**3).sum() < 0 else 1)
-            )  # a direction's sign is arbitrary
+        if means.std() > 1e-6 and z > tuning.MIN_SUMMARY_Z + np.sqrt(len(table)):
+            sign = -1 if (means**3).sum() < 0 else 1  # a direction's own is arbitrary
+            summaries.append(sign * means / means.std())
     return np.reshape(summaries, (-1, len(levels)))

@@ -18,7 +18,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, QuantileRegressor, Ridge
 from sklearn.svm import SVR
 
 import cpi_engine as cpi
@@ -44,6 +44,11 @@ WITHOUT = {
     "MIN_CURVATURE": 0,
     "GLM_PENALTY": 1e-6,
     "MAX_LEVERAGE": 1 - 1e-9,
+    "MIN_RATE": 0,
+    "SMOOTHING": 1e-6,
+    "NEAREST_SHARE": 0.005,
+    "TIME_BLOCKS": 500,
+    "TIME_GAP": 0,
     "BORDER_SHARE": 0,
     "SHARED_TRAINING": 1,
     "N_FOLDS": 2,
@@ -52,6 +57,8 @@ WITHOUT = {
     "MAX_SCREENED_ROWS": 10**9,
     "SCREEN_LEVEL": 1e9,
     "MAX_PREDICTORS": 1000,
+    "MAX_SELECTED": 0,
+    "MIN_LEVEL_ROWS": 0,
     "N_FACTORS": 1,
     "N_CURVED": 0,
     "MAX_TURNS": 2,
@@ -65,11 +72,17 @@ WITHOUT = {
     "MIN_SPREAD_SHARE": -np.inf,
     "MAX_VALUE_ERROR": 1e-9,
     "MIN_SKEWNESS": np.inf,
+    "MAX_LEVELS": 10**9,
+    "N_SUMMARIES": 1,
+    "MIN_SUMMARY_Z": -np.inf,
     "MAX_RESCALING": 1e9,
     "NEAR_VALUE": np.inf,
     "SETS_PER_NEIGHBOURHOOD": 0,
     "MIN_ASSOCIATION": 0,
     "MAX_P_RELIED_ON": 2,
+    "LARGE_CLUSTER": 10**9,
+    "NEARLY_ALL": 1,
+    "CLEARLY_LARGER": 0,
     "MIN_REPLACED": 0,
     "MAX_LEFT": np.inf,
     "MIN_SIGN_Z": 0,
@@ -194,6 +207,13 @@ def wide(seed):
     return {"found": 100 * len(needed(held_out(lambda rows: total(rows.iloc[:, :3]), X, y, features=[0, 1, 2]))) / 3}
 
 
+@benchmark(*range(6))
+def sparse(seed):
+    _, X = normal(100, 150, seed)
+    X["x0"] = X["x0"] / 3 + X["x1"] + X["x2"]
+    return {"variance left": 100 * (1 - cpi.dependence(X, features="x0").r_squared.item())}
+
+
 @benchmark(*range(60))
 def classes(seed):
     """Classes that a logistic regression can nearly separate, since the rows are few or the columns many."""
@@ -222,6 +242,40 @@ def rare_levels(seed):
     X = X.assign(**{name: pd.Categorical(rng.geometric(0.03, 300)) for name in ("shop", "item")})
     y = 0.3 * X["x0"] + rng.normal(size=300)
     return {"found": 100 * len(needed(held_out(lambda rows: rows["x0"], X, y, features="x0")))}
+
+
+@benchmark(*range(30))
+def zero_rates(seed):
+    """The rate follows a product, and the model predicts none at all for some rows."""
+    rng, X = normal(600, 3, seed)
+
+    def rate(rows):
+        return (1 + rows["x0"] * rows["x1"] / 3).clip(lower=0)
+
+    exposure = rng.uniform(0.5, 2, 600)
+    result = held_out(rate, X, rng.poisson(exposure * (rate(X) + 0.3)), exposure=exposure, features=[0, 1])
+    return {"found": 50 * len(needed(result))}
+
+
+@benchmark(*range(60))
+def quantiles(seed):
+    """y is a count with many ties, or a number. x1 is a near copy of x0, and x2 is weak."""
+    rng, X = normal(500, 3, seed)
+    X["x1"] = X["x0"] + X["x1"] / 2
+    y = X["x0"] + X["x2"] / 4 + rng.normal(size=500)
+    model = QuantileRegressor(quantile=0.8, alpha=0)
+    y = np.round(y / 2) if seed % 2 else y
+    passes = cpi.explain(model, X, y, cv=2, per_row=False).to_frame()["p_value"] < 0.05
+    return {"nulls passed": 100 * passes["x1"], "found": 100 * passes["x2"]}
+
+
+@benchmark(*range(12))
+def near_times(seed):
+    """All series drift, and none says anything of y. Only neighbours in time can make a model seem to know it."""
+    X = pd.DataFrame(np.random.default_rng(seed).normal(size=(400, 6))).ewm(alpha=0.05).mean().add_prefix("x")
+    y = X.pop("x5")
+    result = cpi.explain(ExtraTreesRegressor(10), X, y, cv=10, order=X.index, n_donors=4)
+    return {"loss, of y's variance": 100 * result.info["model_loss"] / y.var()}
 
 
 @benchmark(*range(150))
@@ -291,6 +345,32 @@ def spectra(seed):
     X["band10"] += spread * np.random.default_rng(seed).standard_t(5, len(X))
     found = held_out(lambda rows: rows["band10"], X, X["band10"], features="band10").values.item()
     return {"error": 100 * abs(found / (2 * (0.002**2 + 5 / 3 * np.mean(spread**2))) - 1)}
+
+
+@benchmark(*range(4))
+def categories(seed):
+    """Three numbers tell which of 30 levels a row has. Another category is noise, with two rows to a level."""
+    rng, X = normal(3000, 3, seed)
+    level, centres = rng.integers(30, size=3000), rng.normal(size=(30, 3))
+    X = (X / 5 + centres[level]).assign(shop=pd.Categorical(level), id=pd.Categorical(rng.integers(1500, size=3000)))
+
+    def model(rows):
+        return centres[rows["shop"].astype(int)].prod(axis=1)
+
+    start = time.process_time()
+    table = held_out(model, X, model(X), features="shop").to_frame()
+    seconds = time.process_time() - start
+    of_noise = cpi.dependence(X, features="id").r_squared.item()
+    leak = table["importance"].item() / table["marginal"].item()
+    return {"leak": 100 * leak, "R² of noise": 100 * of_noise, "seconds": seconds}
+
+
+@benchmark(*range(100))
+def borderline(seed):
+    """The model is the truth, so it has missed nothing."""
+    rng, X = normal(300, 1, seed)
+    result = held_out(lambda rows: rows["x0"] / 8, X, X["x0"] / 8 + rng.normal(size=300))
+    return {"said to be missed": 100 * len(result.info["missed"])}
 
 
 @benchmark(*range(40))
@@ -404,6 +484,22 @@ def time_of_many_levels(_):
     rng, X = normal(10_000, 3, 0)
     X["shop"] = pd.Categorical(rng.integers(900, size=10_000))
     return seconds_of(lambda rows: expit(rows["x0"]), X, X["x0"] + rng.logistic(size=10_000) > 0, features="x0")
+
+
+@benchmark(0)
+def time_of_small_levels(_):
+    rng, X = normal(2000, 10, 0)
+    X = X.assign(**{f"shop{index}": pd.Categorical(rng.integers(60, size=2000)) for index in range(20)})
+    return seconds_of(lambda rows: rows["x0"], X, X["x0"] + rng.normal(size=2000), features=list(range(10)))
+
+
+@benchmark(0)
+def time_of_chains(_):
+    """Ever noisier copies of one thing, so that each cluster has one member more than the last."""
+    rng, X = normal(1000, 80, 0)
+    shared = rng.normal(size=(1000, 1))
+    X = shared + X * np.linspace(0.05, 1, 80)
+    return seconds_of(lambda rows: total(rows) / 80, X, shared[:, 0] + 3 * rng.normal(size=1000))
 
 
 @benchmark(0)

@@ -45,7 +45,7 @@ def slow_direct(rows, final, linear, n_columns):
     of_y, of_direction = linear - final
     of_y = of_y - of_direction * np.sum(weight * r * s) / np.sum(weight * linear[1] ** 2)
     bound = np.sqrt(np.sum(weight * of_y**2) * np.sum(weight * of_direction**2))
-    allowance = min(10 / np.sqrt(len(r)), 0.25) * max(np.sum(weight * of_y * of_direction), bound / 2)
+    allowance = min(25 / np.sqrt(len(r)), 0.25) * max(np.sum(weight * of_y * of_direction), bound / 2)
     error, freedom = slow_error(rows, r, s)
     z = max(np.sum(weight * r * s) - allowance, 0) / error
     return stats.f.sf(z**2 / n_columns, n_columns, freedom)
@@ -55,7 +55,7 @@ def slow_gain(rows, final, of_y, slope, noise, nonlinear_share, held_out):
     (r, s), weight = final, rows.weight * rows.curvature
     covariance = np.sum(weight * (r * s - noise))
     of_direction = np.sum(weight * s**2) * nonlinear_share / (1 - nonlinear_share)
-    allowance = min(10 / np.sqrt(len(r)), 0.25) * np.sqrt(np.sum(weight * of_y**2) * of_direction) / 2
+    allowance = min(25 / np.sqrt(len(r)), 0.25) * np.sqrt(np.sum(weight * of_y**2) * of_direction) / 2
     margin = 0.25 * slope * np.sum(weight * s**2)
     error, freedom = slow_error(rows, r, s)
     z_scores = (covariance - allowance - margin) / error, covariance / error / (1 if held_out else np.sqrt(2))
@@ -66,7 +66,7 @@ def slow_gain(rows, final, of_y, slope, noise, nonlinear_share, held_out):
 @settings(max_examples=200)
 def test_both_statistics_are_their_twins(seed):
     rng = np.random.default_rng(seed)
-    n_rows = 2700 if seed % 5 == 0 else 90
+    n_rows = 10_800 if seed % 10 == 0 else 90
     s, noise, learned = rng.normal(size=(3, n_rows))
     final = np.array([rng.uniform(-3, 8) / np.sqrt(n_rows) * s + noise * (1 + rng.integers(2) * abs(s)), s])
     linear = final + rng.uniform(-0.3, 0.8, (2, 1)) * (learned + rng.normal(size=(2, n_rows)))

@@ -60,6 +60,15 @@ def test_a_band_among_collinear_ones_gets_twice_its_variance_given_them(seed):
     assert result.values["band10"] == pytest.approx(2 * 300**2 * left.var() * n_rows / (n_rows - n_bands), rel=0.25)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_long_tail_is_modelled_in_logarithms_where_these_are_better_on_their_own_scale():
+    X = spectra(2)[1]
+    spread = 0.01 * X["band0"] / X["band0"].mean()
+    X["band10"] += spread * np.random.default_rng(2).standard_t(5, len(X))
+    result = cpi.explain(lambda rows: rows["band10"], X, X["band10"], rows="held_out", features=["band10"])
+    assert result.values["band10"] == pytest.approx(2 * (0.002**2 + 5 / 3 * np.mean(spread**2)), rel=0.6)
+
+
 @pytest.mark.parametrize("relation", ["difference", "total", "ratio"])
 def test_a_column_that_others_give_exactly_adds_nothing(relation):
     rng = np.random.default_rng(1)
