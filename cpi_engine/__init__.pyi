@@ -1,8 +1,6 @@
 from .audit.compare import compare as compare
-from .audit.comparison import Comparison as Comparison
 from .audit.proxies import proxies as proxies
 from .audit.report import report as report
-from .audit.sweep import Sweep as Sweep
 from .audit.sweep import threshold_sweep as threshold_sweep
 from .data.feature import Feature as Feature
 from .data.outcome import Outcome as Outcome
@@ -27,12 +25,14 @@ from .models.loading import load_forest as load_forest
 from .models.objective import Objective as Objective
 from .models.opening import open_model as open_model
 from .models.source import Source as Source
+from .results import load_result as load_result
+from .results.comparison import Comparison as Comparison
 from .results.dependence import Dependence as Dependence
 from .results.explanation import Explanation as Explanation
 from .results.importance import Importance as Importance
-from .results.loading import load_result as load_result
 from .results.proxies import Proxies as Proxies
 from .results.selection import Selection as Selection
+from .results.sweep import Sweep as Sweep
 from .sampling.grid import Grid as Grid
 from .sampling.marginal import Marginal as Marginal
 from .sampling.matched import Matched as Matched

@@ -9,11 +9,18 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from cpi_engine.data import Groups, RowLabels, Unit, arrange_units, as_table, is_auto, unit_positions
+from cpi_engine.data import RowLabels, Unit, arrange_units, as_table, is_auto, unit_positions
 from cpi_engine.errors import CPIError, InBagError
-from cpi_engine.losses import LossChoice, loss_for_decisions
+from cpi_engine.keywords import (
+    BY_ROW,
+    KeywordParameters,
+    Options,
+    keywords_of,
+    takes,
+    with_defaults,
+)
+from cpi_engine.losses import loss_for_decisions
 from cpi_engine.measures.dependence import automatic_groups
-from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.explanation import explanation_of
 from cpi_engine.measures.importance import importance
 from cpi_engine.measures.problem import prepare
@@ -27,6 +34,7 @@ from cpi_engine.schema import Forest
 
 # A selector fits many times on the same rows, so these warnings are raised once. Each result still lists them.
 ABOUT_ROWS = ("dependent_rows", "duplicate_rows", "few_rows")
+PARAMETERS = [name for name in keywords_of("select") if name not in BY_ROW]
 _told: set[str] = set()
 
 
@@ -53,7 +61,7 @@ def _bagged_forest(model: Model) -> Forest | None:
 
 
 @public
-class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class ImportanceEstimator(KeywordParameters, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """An estimator whose `feature_importances_` are conditional, for `SelectFromModel` and `RFECV`.
 
     Parameters
@@ -61,13 +69,14 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
     estimator
         Any estimator. A copy of it is fitted. A forest that leaves rows out of its trees' bags is scored on those by
         `importance`, and any other by `explain` with five folds.
-    method, loss, n_jobs
+    method, loss
         As for `importance`, except that classes are scored by Brier by default.
     groups
         ``{name: [columns]}`` or ``"auto"``. Each member gets its group's value, so that all are kept or dropped
         together.
-    cv
-        As for `explain`. With it, a forest goes through `explain` too.
+    **keywords
+        The others of `select` that have no value for each row. With one that `importance` lacks, such as `cv`, a forest
+        goes through `explain` too.
 
     Attributes
     ----------
@@ -86,18 +95,10 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
     >>> wrapped = cpi.ImportanceEstimator(ensemble.RandomForestRegressor(30, max_depth=3, random_state=0))
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        method: str | Method = "matched",
-        *,
-        loss: LossChoice | None = None,
-        n_jobs: int | None = None,
-        groups: Groups | None = None,
-        cv: Any = None,
-    ) -> None:
-        self.estimator, self.method, self.loss, self.n_jobs = estimator, method, loss, n_jobs
-        self.groups, self.cv = groups, cv
+    @takes(PARAMETERS)
+    def __init__(self, estimator: Any, method: str | Method = "matched", **keywords: Any) -> None:
+        self.estimator, self.method = estimator, method
+        super().__init__(with_defaults(ImportanceEstimator.__init__, keywords))
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> "ImportanceEstimator":
         """Fit the estimator with `fit_params`. A `sample_weight` among them weights the importance too.
@@ -112,20 +113,23 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
         fitted = unfitted_copy(self.estimator).fit(X, y, **fit_params)
         if as_table(X).shape[0] == 1:
             raise InBagError("With 1 sample, no row can be out of bag. Fit on more rows.")
-        model = resolve(Source(fitted, fit_weight=weight), X, y, "oob" if self.cv is None else "cv")
-        forest = _bagged_forest(model) if self.cv is None else None
-        names, groups = model.names, self.groups
+        defaults = with_defaults(ImportanceEstimator.__init__, {})
+        given = {name: value for name, default in defaults.items() if (value := getattr(self, name)) is not default}
+        suits_trees = given.keys() <= set(keywords_of("importance"))
+        model = resolve(Source(fitted, fit_weight=weight), X, y, "oob" if suits_trees else "cv")
+        forest = _bagged_forest(model) if suits_trees else None
+        names, groups = model.names, given.get("groups")
         if is_auto(groups):
-            groups = automatic_groups(model.table, names, model.inputs, Workers(self.n_jobs))
-        options: dict[str, Any] = {"groups": groups, "sample_weight": weight, "n_jobs": self.n_jobs}
+            groups = automatic_groups(model.table, names, model.inputs, Workers(given.get("n_jobs")))
+        keywords: dict[str, Any] = given | {"groups": groups, "sample_weight": weight}
         result: Importance | Explanation
         if forest is None:
-            settings = ExplainOptions(cv=5 if self.cv is None else self.cv, loss=self.loss, **options)
-            model = model if self.cv is not None else resolve(model.source, X, y, "cv")
-            result, notes, *_ = explanation_of(prepare(model, y, RowLabels(), settings))
+            keywords.setdefault("cv", 5)
+            model = resolve(model.source, X, y, "cv") if suits_trees else model
+            result, notes, *_ = explanation_of(prepare(model, y, RowLabels(), Options(**keywords)))
             raise_warnings(note for note in notes if note.code not in ABOUT_ROWS or _is_news(note.code))
         else:
-            result = importance(forest, X, y, method, loss=self.loss or loss_for_decisions(forest.targets), **options)
+            result = importance(forest, X, y, method, **{"loss": loss_for_decisions(forest.targets)} | keywords)
         units = arrange_units([Unit(name, (at,)) for at, name in enumerate(names)], groups, None)[0]
         if list(result.values.index) != [unit.name for unit in units]:
             raise CPIError("The pipeline mixes columns, so they have no importance of their own. Pass cv=5.")
@@ -159,9 +163,6 @@ class ImportanceEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mi
 
     def __sklearn_tags__(self) -> Any:
         return copy.deepcopy(self.estimator.__sklearn_tags__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"groups": None, "cv": None} | state)  # older pickles lack these
 
     # The next two serve scikit-learn before 1.6.
     def _more_tags(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ Class = TypeVar("Class", bound=type)
 
 # Pickles of release 0.1 name these, and they have moved.
 FORMER_MODULES = {
+    "audit": ("comparison",),
     "conditioning": ("grid", "marginal", "matched", "party"),
     "measures": ("cautions", "inference", "result"),
     "plugins": ("hooks",),

@@ -12,8 +12,9 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 import cpi_engine as cpi
 from cpi_engine.cli.inputs import Table
 from cpi_engine.cli.options import DataFlags
+from cpi_engine.data import row_labels
 from cpi_engine.engine import perturb, predict_baseline, score_models_of
-from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.keywords import Options
 from cpi_engine.measures.problem import prepare
 from cpi_engine.models import open_model, resolve
 
@@ -53,7 +54,7 @@ def reference_case(name, root=REFERENCE):
 def exported_case(folder, data="forest-data.csv"):
     """A forest from R, X and y, as the command reads them."""
     forest = cpi.load_forest(folder / "forest.json")
-    table = Table(folder / data, DataFlags(), [forest], [])
+    table = Table(folder / data, DataFlags(), [forest])
     return forest, table.X, table.y
 
 
@@ -148,8 +149,8 @@ def grow(backend, X, y, n_trees=30, depth=6, leaf=5, features=1.0, seed=0):
 
 def evidence_of(model, X, y, **keywords):
     """The first three steps of `explain`: the baseline, and the evidence by feature."""
-    options = ExplainOptions(**keywords)
-    labels = options.labels(X, y)
+    options = Options(**keywords)
+    labels = row_labels(X, y, **options.labels)
     problem = prepare(resolve(open_model(model), X, y, options.scored_rows, labels.columns), y, labels, options).problem
     baseline = predict_baseline(problem)
     batches = perturb(problem, baseline, score_models_of(problem, baseline), problem.study.units)

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from cpi_engine.arrays import Ints
-from cpi_engine.audit.comparison import Comparison
 from cpi_engine.audit.facts import facts, loss_column, model_facts
 from cpi_engine.audit.losses import paired_losses
 from cpi_engine.audit.measured import Measured, of_explanation, of_trees, of_units
 from cpi_engine.audit.model_set import Explained, ModelSet, load_models
-from cpi_engine.audit.options import AuditOptions
 from cpi_engine.audit.shares import Shares, disagreements_of
 from cpi_engine.data import Sample, Unit, arrange_units
 from cpi_engine.engine import NotedImportance
 from cpi_engine.errors import CPIError
+from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.notes import Note, raise_warnings, texts, warning
+from cpi_engine.results import Comparison
 from cpi_engine.sampling import GridMethod, Matched, Method, choose_method
 from cpi_engine.text import listing
 
@@ -41,12 +41,13 @@ class _Scored(NamedTuple):
     notes: dict[str, list[Note]]
 
 
-def compare(models: Mapping[str, Any], X: Any, y: Any, method: str | Method = "matched", **options: Any) -> Comparison:
+@takes(keywords_of("explain", "importance"))
+def compare(models: Mapping[str, Any], X: Any, y: Any, method: str | Method = "matched", **keywords: Any) -> Comparison:
     """Explain several models with the same rows and loss, and find where they rely on different things.
 
     The first model is the one that the others' losses are held against.
 
-    `models` maps names to anything that `explain` takes, and `options` are its keywords. X holds the columns of all
+    `models` maps names to anything that `explain` takes, with its keywords. X holds the columns of all
     the models. If all are bagged forests, and there is no `cv`, `clusters` or `order`, their values are those of
     `importance` with `method`, and its keywords apply too. Classes are scored by Brier unless `loss` says otherwise.
 
@@ -59,21 +60,17 @@ def compare(models: Mapping[str, Any], X: Any, y: Any, method: str | Method = "m
     >>> cpi.compare({"one": model, "same": model}, X, y).disagreements.empty
     True
     """
-    return noted_comparison(models, X, y, method, options).result
-
-
-def noted_comparison(
-    models: Mapping[str, Any], X: Any, y: Any, method: str | Method, options: Mapping[str, Any]
-) -> NotedComparison:
-    """Do the work of `compare`, and keep the notes with their levels."""
     if not isinstance(models, Mapping) or len(models) < 2:
         raise CPIError('Pass two or more models by name, as in {"sklearn": one, "xgboost": other}.')
     chosen = choose_method(method)
-    model_set = load_models(models, X, y, AuditOptions.from_keywords(options))
+    model_set = load_models(models, X, y, Options.of(compare, keywords))
     methods = compared_by(chosen) if model_set.are_all_forests else []
     compared = comparison_of(model_set, model_set.explain(), methods, model_set.run(methods) if methods else [])
     raise_warnings(compared.notes)
-    return compared
+    if not model_set.options.per_row:  # the noise of a disagreement has needed them until now
+        for result in (*compared.result.results.values(), *compared.result.explanations.values()):
+            result.per_row = None
+    return compared.result
 
 
 def compared_by(method: Method) -> list[Method]:
@@ -107,11 +104,9 @@ def comparison_of(
         verdicts=verdicts.where(verdicts.notna(), None),
         explanations=explanations,
         values=values,
-        ranks=values.rank(ascending=False, method="min").astype(int),
-        shares=shares.shares,
         agreement=scored.together.agreement(),
         sets=model_set.sets,
-        losses=paired_losses(list(model_set.models), baselines, float(model_set.options.whole.alpha)),
+        losses=paired_losses(list(model_set.models), baselines, float(model_set.options.alpha)),
         disagreements=disagreements,
         forests=forests,
         notes=[*texts(notes, "note"), *texts(notes, "warning")],

@@ -3,16 +3,20 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from cpi_engine.audit.comparison import CAUSES, NO_DISAGREEMENT, Comparison, lacking, pairs_of
 from cpi_engine.inference import VERDICTS, Interval
 from cpi_engine.results import (
+    CAUSES,
+    NO_DISAGREEMENT,
+    Comparison,
     Explanation,
     Importance,
     decisions,
     describe_quantity,
     differing_features,
     is_collapsed,
+    lacking,
     leading,
+    pairs_of,
     plain_number,
     replacements,
     scored_rows,

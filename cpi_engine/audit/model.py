@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from cpi_engine.audit.options import AuditOptions
 from cpi_engine.data import RowLabels, as_table, has_names
 from cpi_engine.errors import CPIError, MissingColumnsError
+from cpi_engine.keywords import Options
 from cpi_engine.measures.offsets import y_of_fit
 from cpi_engine.models import Model, Source, held_against_own_prediction, resolve
 from cpi_engine.notes import Note
@@ -45,7 +45,7 @@ def blaming(name: str | None) -> Iterator[None]:
         raise
 
 
-def load_audited(source: Source, X: Any, y: Any, labels: RowLabels, options: AuditOptions) -> AuditedModel:
+def load_audited(source: Source, X: Any, y: Any, labels: RowLabels, options: Options) -> AuditedModel:
     model, origins = _resolve_with_dummies(source, X, y, labels, options)
     given = list(model.table.columns) if has_names(model.table) else model.names
     columns: dict[str, list[str]] = {}
@@ -59,23 +59,29 @@ def load_audited(source: Source, X: Any, y: Any, labels: RowLabels, options: Aud
         or forest.is_boosted
         or forest.targets[0].quantile
         or model.objective.targets
-        or not options.suit_single_trees
+        or not _suit_single_trees(options)
     ):
         return AuditedModel(model, None, columns, notes)
-    if not options.per_tree.held_out and forest.in_bag is None:
+    if not options.held_out and forest.in_bag is None:
         return AuditedModel(model, None, columns, notes)
     forest = held_against_own_prediction(forest, source.model, model.X, **source.arguments)
     return AuditedModel(model, forest, columns, notes)
 
 
+def _suit_single_trees(options: Options) -> bool:
+    """Tell whether `importance` could score the same rows, and take them to be what `explain` does."""
+    of_whole_model = options.cv, options.clusters, options.order, options.exposure, options.offset
+    return all(keyword is None for keyword in of_whole_model) and not (options.cutoff and options.loss == "error_rate")
+
+
 def _resolve_with_dummies(
-    source: Source, X: Any, y: Any, labels: RowLabels, options: AuditOptions
+    source: Source, X: Any, y: Any, labels: RowLabels, options: Options
 ) -> tuple[Model, dict[str, str]]:
     """Resolve the model, with the columns of `pandas.get_dummies` if X lacks some. Also return where each comes from.
 
     Most of scikit-learn takes no categories, so its users make such dummies.
     """
-    rows = options.whole.scored_rows
+    rows = options.scored_rows
     y = y_of_fit(y, labels, rows)
     try:
         return resolve(source, X, y, rows, labels.columns), {}

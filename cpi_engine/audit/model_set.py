@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from cpi_engine.audit.model import AuditedModel, blaming, load_audited
-from cpi_engine.audit.options import AuditOptions
 from cpi_engine.audit.proxies import protected_columns
 from cpi_engine.audit.sets import Columns, hidden_groups, sets_of
 from cpi_engine.data import (
@@ -21,14 +20,16 @@ from cpi_engine.data import (
     has_names,
     meaning,
     name_finder,
+    row_labels,
 )
 from cpi_engine.engine import NotedImportance, TreeLoop
 from cpi_engine.errors import CPIError, DataMismatchError
+from cpi_engine.keywords import Options
 from cpi_engine.losses import LOSSES, choose_model_loss, loss_for_decisions, targets_of_loss
 from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.explanation import NotedExplanation, explanation_of
 from cpi_engine.measures.problem import Prepared, prepare
-from cpi_engine.measures.tree_loop import prepare_trees
+from cpi_engine.measures.tree_loop import prepare_trees, seed_of_draws
 from cpi_engine.models import open_model
 from cpi_engine.notes import Note
 from cpi_engine.parallel.workers import Workers
@@ -56,7 +57,7 @@ class ModelSet:
     models: dict[str, AuditedModel]
     y: Any
     labels: RowLabels
-    options: AuditOptions
+    options: Options
     features: list[str]
     members: dict[str, list[str]]
     loops: dict[str, TreeLoop]
@@ -88,7 +89,7 @@ class ModelSet:
         for name, audited in self.models.items():
             try:
                 with self.about(name):
-                    options = replace(self.options.whole, **self.units_in(audited))
+                    options = replace(self.options, per_row=True, **self.units_in(audited))
                     prepared = prepare(audited.model, self.y, self.labels, options)
                     explained.results[name] = explanation_of(prepared)
                     explained.prepared[name] = prepared
@@ -107,7 +108,7 @@ class ModelSet:
         }
         columns = {column for own in members.values() for column in own}
         models = {name: audited for name, audited in self.models.items() if audited.columns.keys() & columns}
-        options = replace(self.options, whole=replace(self.options.whole, features=list(members)))
+        options = replace(self.options, features=list(members))
         joint = replace(self, models=models, options=options, features=list(members), members=members)
         forests = {name: self.loops[name].forest for name in models if self.are_all_forests}
         return replace(joint, loops=_loops(joint, forests))
@@ -122,22 +123,22 @@ class ModelSet:
         if not features:
             raise CPIError(f"It has none of the features {listing(self.features)}. Ask for at least one of its own.")
         groups = {name: columns for name, columns in own_columns.items() if columns not in ([], [name])}
-        return {"groups": groups, "features": None if self.options.whole.features is None else features}
+        return {"groups": groups, "features": None if self.options.features is None else features}
 
 
-def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions, protected: Any = None) -> ModelSet:
+def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: Options, protected: Any = None) -> ModelSet:
     if len(set(map(str, given))) < len(given):
         raise CPIError(f"The models' names must differ as text, but are {listing(given)}.")
     if X is None or y is None:
         raise CPIError("Both X and y are needed.")
-    protected, labels = protected_columns(X, protected, options.whole.labels(X, y))
+    protected, labels = protected_columns(X, protected, row_labels(X, y, **options.labels))
     models = {}
     for name, model in given.items():
         with blaming(str(name) if len(given) > 1 else None):
             models[str(name)] = load_audited(open_model(model), X, y, labels, options)
     forests = {name: audited.forest for name, audited in models.items() if audited.forest}
     _require_one_task({name: forest.targets for name, forest in forests.items()})
-    _require_one_target(forests, options.per_tree.held_out)
+    _require_one_target(forests, options.held_out)
 
     table = as_table(X)
     if not has_names(table):
@@ -146,13 +147,13 @@ def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: AuditOptions,
     columns = list(inputs)
     if has_names(table):
         table = table.rename(columns=str).loc[:, lambda named: ~named.columns.duplicated()].filter(columns)
-    workers = Workers(options.whole.n_jobs, options.whole.progress, in_caller=True)
-    all_units, units, _ = units_of(table, columns, list(inputs.values()), workers, labels, options.whole)
+    workers = Workers(options.n_jobs, options.progress, in_caller=True)
+    all_units, units, _ = units_of(table, columns, list(inputs.values()), workers, labels, options)
     members = {unit.name: [columns[index] for index in unit.features] for unit in all_units}
     sets = {}
     if len(models) > 1:
         readers = [tuple(name in audited.columns for audited in models.values()) for name in columns]
-        groups = hidden_groups(Columns(table, columns, list(inputs.values())), readers, labels, options.whole, workers)
+        groups = hidden_groups(Columns(table, columns, list(inputs.values())), readers, labels, options, workers)
         sets = sets_of({unit.name: members[unit.name] for unit in units}, groups)
     model_set = ModelSet(models, y, labels, options, [unit.name for unit in units], members, {}, sets, protected)
     return replace(model_set, loops=_loops(model_set, forests))
@@ -170,11 +171,11 @@ def _shared_inputs(models: Mapping[str, AuditedModel]) -> dict[str, Feature]:
 
 
 def _loops(model_set: ModelSet, forests: Mapping[str, Forest]) -> dict[str, TreeLoop]:
-    options = model_set.options.per_tree
+    options = model_set.options
     if not forests or not _suits_single_trees(options.loss, next(iter(forests.values())).targets):
         return {}
     # One seed for all, so that a forest equals itself under drawn permutations too.
-    options = replace(options, per_row=True, random_state=options.draw_seed())
+    options = replace(options, per_row=True, random_state=seed_of_draws(options))
     loops = {}
     for name, forest in forests.items():
         audited = model_set.models[name]

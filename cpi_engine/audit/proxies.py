@@ -1,7 +1,7 @@
 """Does a model treat the levels of a protected column differently, and through which features?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,15 @@ from cpi_engine.data import (
     described_sample,
     is_plain_number,
     levels_of,
+    row_labels,
     row_structure,
     values_by_row,
 )
 from cpi_engine.engine import ScoredRows, effect_outputs, predictions_under_free_exchange, versions
 from cpi_engine.errors import CPIError
 from cpi_engine.inference import Means, gaps_of, outcomes_by_level
+from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.measures.curves import output_names
-from cpi_engine.measures.explain_options import ExplainOptions
-from cpi_engine.measures.options import RandomState
 from cpi_engine.measures.predictors import on_new_rows, stand_in_y
 from cpi_engine.models import Asked, Model, open_model, prediction_of, resolve, select_output_for_loss, with_cutoff
 from cpi_engine.notes import Note, raise_warnings, texts, warning
@@ -41,19 +41,12 @@ from cpi_engine.verify import duplicate_sets
 MOST_NUMBERS, MOST_LABELS = 10, 20
 
 
+@takes(keywords_of("proxies"))
 def proxies(
     model: Any,
     X: Any,
     protected: Any,
-    *,
-    cutoff: float | None = None,
-    clusters: Any = None,
-    order: Any = None,
-    sample_weight: Any = None,
-    alpha: float = 0.05,
-    random_state: RandomState = None,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
+    **keywords: Any,
 ) -> Proxies:
     """Do a model's inputs give away a protected column, and do its predictions differ by that column?
 
@@ -66,8 +59,9 @@ def proxies(
         than new ones would.
     protected
         The name of one of X's columns, or several. A named Series with a value for each row will do too.
-    cutoff, clusters, order, sample_weight, alpha, random_state, n_jobs, progress
-        As for `explain`. For a model of rates, pass the exposure as `sample_weight`.
+    **keywords
+        Those of `explain` that need no y, such as `cutoff`, `clusters` and `alpha`. For a model of rates, pass the
+        exposure as `sample_weight`.
 
     Examples
     --------
@@ -78,11 +72,9 @@ def proxies(
     >>> cpi.proxies(model, X, "sex").predictability["ci_low"].round(1).tolist()
     [0.7]
     """
-    options = ExplainOptions(
-        rows="held_out", cutoff=cutoff, clusters=clusters, order=order, sample_weight=sample_weight, alpha=alpha,
-        random_state=random_state, n_jobs=n_jobs, progress=progress,
-    )  # fmt: skip
-    columns, labels = protected_columns(X, protected, options.labels(X, None))
+    options = replace(Options.of(proxies, keywords), rows="held_out")
+    cutoff = options.cutoff
+    columns, labels = protected_columns(X, protected, row_labels(X, None, **options.labels))
     if not columns:
         raise CPIError("Name at least one protected column.")
     resolved = resolve(open_model(model), X, None, "held_out", labels.columns)
@@ -93,7 +85,7 @@ def proxies(
         prediction = select_output_for_loss(prediction, "brier", reads_labels=False, reads_only_order=False)
     y = stand_in_y(prediction.targets, resolved.table.shape[0])
     sample = described_sample(
-        resolved.table, resolved.names, prediction.targets, y, sample_weight, True, resolved.inputs
+        resolved.table, resolved.names, prediction.targets, y, options.sample_weight, True, resolved.inputs
     )
     fold = on_new_rows(prediction, y, np.flatnonzero(sample.weight), check=False)
     structure = row_structure(sample, options.seed, labels.clusters, labels.order)
@@ -126,7 +118,7 @@ class Predicted:
     structure: RowStructure
     folds: Sequence[ScoredRows]
     units: Sequence[Unit]
-    options: ExplainOptions
+    options: Options
 
 
 def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Sequence[Note] = ()) -> Proxies:

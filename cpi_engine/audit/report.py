@@ -9,29 +9,31 @@ from typing import Any
 
 from cpi_engine.audit.accuracy import accuracy_of
 from cpi_engine.audit.compare import PerTree, compared_by, comparison_of
-from cpi_engine.audit.comparison import CAUSES
 from cpi_engine.audit.findings import Statement, about_agreement, about_model, about_segments_and_pairs
 from cpi_engine.audit.fingerprint import fingerprint, model_fingerprint
 from cpi_engine.audit.model_set import Explained, ModelSet, load_models
-from cpi_engine.audit.options import AuditOptions
 from cpi_engine.audit.pictures import picture
 from cpi_engine.audit.protected import about_proxies, report_proxies
 from cpi_engine.audit.sections import explanation_section, forest_section, losses_table, proxies_section
-from cpi_engine.audit.sweep import THRESHOLDS, Sweep
+from cpi_engine.audit.sweep import THRESHOLDS
 from cpi_engine.engine import versions
 from cpi_engine.errors import CPIError, import_extra
 from cpi_engine.files import PathLike, replacing, require_writable
 from cpi_engine.inference import VERDICTS
+from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.results import (
+    CAUSES,
     CAVEAT,
     STATUS_MEANINGS,
     Dependence,
     Importance,
-    dependence_table,
+    Sweep,
     describe_loss,
     describe_method,
     format_cell,
+    main_table,
+    sweep_of,
 )
 from cpi_engine.sampling import Grid, Marginal, Matched, Method, choose_method
 
@@ -39,6 +41,7 @@ from cpi_engine.sampling import Grid, Marginal, Matched, Method, choose_method
 FIRST_TOPICS = ("Needed", "Needed together", "Missed")
 
 
+@takes(keywords_of("explain", "importance"))
 def report(
     model: Any,
     X: Any,
@@ -47,11 +50,11 @@ def report(
     *,
     protected: Any = None,
     method: str | Method = "matched",
-    **options: Any,
+    **keywords: Any,
 ) -> Path:
     """Write an audit of one model, or of a dict of them by name, as a self-contained HTML file, and return its path.
 
-    A model is anything that `explain` takes, and `options` are its keywords. `protected` names columns of X as for
+    A model is anything that `explain` takes, with its keywords. `protected` names columns of X as for
     `proxies`. Without it, the report mentions a proxy that it finds for any column of X that no model was given, but
     never says that there is none.
 
@@ -78,7 +81,7 @@ def report(
         )
     require_writable(Path(path), *(Path(each) for each in models.values() if isinstance(each, str | Path)))
     chosen = choose_method(method)
-    model_set = load_models(models, X, y, AuditOptions.from_keywords(options), protected)
+    model_set = load_models(models, X, y, Options.of(report, keywords), protected)
     by_method, sweeps = _per_tree(model_set, {each.name: each for each in (Marginal(), Grid(), Matched(), chosen)})
     explained = model_set.explain()
     methods = compared_by(chosen) if model_set.are_all_forests else []
@@ -164,13 +167,13 @@ def _per_tree(model_set: ModelSet, methods: dict[str, Method]) -> tuple[dict[str
     results = model_set.run([*methods.values(), *grids])
     swept = dict(zip(THRESHOLDS, results[len(methods) :], strict=True))
     sweeps = {
-        name: Sweep({threshold: each[name].result for threshold, each in swept.items()}) for name in model_set.loops
+        name: sweep_of({threshold: each[name].result for threshold, each in swept.items()}) for name in model_set.loops
     }
     return dict(zip(methods, results, strict=False)), sweeps
 
 
 def _dependence(found: Dependence) -> dict[str, Any]:
-    table = dependence_table(found)
+    table = main_table(found)
     return {"picture": picture(found.plot), "table": table[table["stand_ins"] != ""], "groups": found.groups}
 
 

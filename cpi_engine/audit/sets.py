@@ -8,8 +8,8 @@ import numpy as np
 
 from cpi_engine.data import Feature, RowLabels, columns_at, own_table
 from cpi_engine.engine import dependence_in_table, group_name, merged
+from cpi_engine.keywords import Options
 from cpi_engine.measures.dependence import described_table
-from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence, pairs_of_columns
 
@@ -24,7 +24,7 @@ class Columns(NamedTuple):
 
 
 def hidden_groups(
-    columns: Columns, readers: Sequence[tuple[bool, ...]], labels: RowLabels, options: ExplainOptions, workers: Workers
+    columns: Columns, readers: Sequence[tuple[bool, ...]], labels: RowLabels, options: Options, workers: Workers
 ) -> list[list[str]]:
     """Find groups among the columns that the same models read, and near copies among all. `readers` is by column.
 

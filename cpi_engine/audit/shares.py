@@ -12,11 +12,11 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.audit.measured import Measured
 from cpi_engine.data import Sample
 from cpi_engine.inference import variance_over_rows, variance_over_trees
+from cpi_engine.results import DISAGREEMENT_COLUMNS, shares_of
 
 # The least gap between two shares that matters; and the least share of a feature that one model lacks.
 LEAST_GAP, LEAST_MISSING_SHARE = 0.05, 0.01
 FALSE_ALARMS = 0.01
-COLUMNS = ["feature", "model_a", "model_b", "share_a", "share_b", "difference", "noise", "cause"]
 
 
 class Shares:
@@ -31,7 +31,7 @@ class Shares:
         known = pd.DataFrame({name: each.values.reindex(index) for name, each in measured.items()})
         self.lacks, self.values = known.isna(), known.fillna(0.0).rename_axis(columns="model")
         self.totals = self.values.clip(lower=0).sum()
-        self.shares = self.values.clip(lower=0) / self.totals.where(self.totals > 0)
+        self.shares = shares_of(self.values)
 
     def agreement(self) -> pd.DataFrame:
         """Return models by models, with NaN for a model in which nothing has a value above 0."""
@@ -51,7 +51,7 @@ class Shares:
             for name in gap.index[differs]:
                 cause = "missing" if missing[name] else "inputs" if missing.any() else self.cause
                 found.append((name, a, b, self.shares[a][name], self.shares[b][name], gap[name], noise[name], cause))
-        return ordered(pd.DataFrame(found, columns=COLUMNS))
+        return ordered(pd.DataFrame(found, columns=DISAGREEMENT_COLUMNS))
 
     def _standard_error(self, a: str, b: str) -> pd.Series:
         """Return that of the gap between two models' shares. Rows are paired, since both score the same; trees not."""

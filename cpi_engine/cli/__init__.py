@@ -7,15 +7,16 @@ import sys
 import warnings
 
 from cpi_engine.cli.commands import app
-from cpi_engine.cli.messages import BAD_INPUT, say, show_warning
+from cpi_engine.cli.messages import BAD_INPUT, WARNED, say, show_warning
 from cpi_engine.errors import CPIError
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    WARNED.clear()
     with warnings.catch_warnings():
-        warnings.showwarning = show_warning()
+        warnings.showwarning = show_warning
         try:
             app(prog_name="cpi")
         except CPIError as error:

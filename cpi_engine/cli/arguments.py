@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from cpi_engine.cli.inputs import Table
-from cpi_engine.cli.options import ExplainFlags, MethodFlags, RowFlags, ScoringFlags
+from cpi_engine.cli.options import KeywordFlags, MethodFlags
 from cpi_engine.data import UNKNOWN, name_finder
 from cpi_engine.errors import CPIError
+from cpi_engine.keywords import Groups
 from cpi_engine.sampling import Method, Noising, choose_method
 from cpi_engine.text import unknown_choice
 
@@ -44,40 +45,28 @@ def refuse_flags(method: str, flags: Mapping[str, Any], but: Container[str]) -> 
             raise CPIError(f"--{key.replace('_', '-')} does not apply to --method {method}. Leave it out.")
 
 
-def scoring_arguments(flags: ScoringFlags, table: Table) -> dict[str, Any]:
-    return _row_arguments(flags, table) | {"scale": flags.scale, "n_repeats": flags.n_repeats}
+def keywords_given(flags: KeywordFlags, table: Table) -> dict[str, Any]:
+    """Most flags are their keyword's value. The others name columns, or are spelt in their own way."""
+    keywords = dict(flags.given)
+    for keyword, (flag, name) in flags.columns.items():
+        del keywords[flag]
+        keywords[keyword] = table.column(name, f"--{flag}")
+    if keywords.pop("held_out", False):
+        keywords["rows"] = "held_out"
+    if "features" in keywords:
+        keywords["features"] = names_given(keywords["features"], table.frame) or None
+    if groups := _groups(keywords.pop("group", []), keywords.pop("auto_groups", False), table):
+        keywords["groups"] = groups
+    return keywords
 
 
-def explain_arguments(rows: RowFlags, flags: ExplainFlags, table: Table) -> dict[str, Any]:
-    columns = {
-        name: table.column(getattr(flags, name), f"--{name}")
-        for name in ("clusters", "order", "exposure", "offset", "by")
-    }
-    return _row_arguments(rows, table) | {
-        name: value for name, value in (vars(flags) | columns).items() if value is not None
-    }
-
-
-def audit_arguments(scoring: ScoringFlags, flags: ExplainFlags, table: Table) -> dict[str, Any]:
-    return scoring_arguments(scoring, table) | explain_arguments(scoring, flags, table)
-
-
-def _row_arguments(flags: RowFlags, table: Table) -> dict[str, Any]:
-    groups = dict(_group(given, table) for given in flags.group or [])
-    if len(groups) < len(flags.group or []):
+def _groups(given: Sequence[str], are_automatic: bool, table: Table) -> Groups:
+    groups = dict(_group(each, table) for each in given)
+    if len(groups) < len(given):
         raise CPIError("Two groups have the same name. List all of a group's columns at once, as --group NAME=A,B.")
-    if groups and flags.auto_groups:
+    if groups and are_automatic:
         raise CPIError("Pass --group or --auto-groups, and not both.")
-    return {
-        **({"rows": "held_out"} if flags.held_out else {}),
-        "loss": flags.loss,
-        "features": names_given(flags.features, table.frame) or None,
-        "groups": "auto" if flags.auto_groups else groups,
-        "sample_weight": table.column(flags.weight, "--weight"),
-        "random_state": flags.random_state,
-        "n_jobs": flags.n_jobs,
-        "progress": flags.progress,
-    }
+    return "auto" if are_automatic else groups
 
 
 def _names(given: str, frame: pd.DataFrame) -> list[str]:

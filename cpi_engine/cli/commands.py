@@ -1,41 +1,45 @@
 """The commands. Each imports the engine when it runs, so that --help is quick."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import cpi_engine as cpi
-from cpi_engine.cli import audits, proxies, select
 from cpi_engine.cli.messages import CHECK_FAILED, announcing_compilation, say
 from cpi_engine.cli.options import (
-    CLUSTERS_HELP,
-    ORDER_HELP,
     Command,
     Commands,
     DataFile,
     DataFlags,
-    ExplainFlags,
     FileFlags,
+    KeywordFlags,
     MethodFlags,
+    MethodName,
     ModelFile,
+    ModelFiles,
     ModelFlags,
     OptionalMethodName,
-    OutputFile,
-    OutputFormat,
-    PlotFile,
-    RowFlags,
-    ScoringFlags,
+    OutputFlags,
+    PerRow,
+    Protected,
+    SharedData,
+    flags_of,
     with_flag_groups,
 )
-from cpi_engine.cli.outputs import Format, as_csv, as_json, emit, require_plottable, save_plot
 from cpi_engine.errors import CPIError
 from cpi_engine.files import require_writable
+from cpi_engine.keywords import require_level
 from cpi_engine.text import printable
 
 app = Typer(cls=Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    return app.command(cls=Command)(with_flag_groups(function))
 
 
 def _print_version(asked: bool) -> None:
@@ -51,183 +55,296 @@ def _root(
     """Which features does a model need, when features are correlated?"""
 
 
-@app.command(cls=Command)
-@with_flag_groups
+@command
 def explain(
     model_file: ModelFile,
     data_file: DataFile,
     data: DataFlags,
     loading: ModelFlags,
-    rows: RowFlags,
-    flags: ExplainFlags,
-    per_row: Annotated[bool, Option("--per-row", help="Keep each row's contribution, for --format json.")] = False,
-    form: OutputFormat = Format.table,
-    output: OutputFile = None,
-    plot: PlotFile = None,
+    flags: Annotated[KeywordFlags, flags_of("explain")],
+    writing: OutputFlags,
+    per_row: PerRow = False,
     plot_kind: Annotated[
         str, Option(metavar="KIND", help="bar, dot, marginal, effects, dependence, segments or interactions.")
     ] = "bar",
 ) -> None:
     """Say which features any model's prediction needs. DATA is a bagged forest's training data, or else say --held-out
     or --cv."""
-    from cpi_engine.cli.arguments import explain_arguments
+    from cpi_engine.cli.arguments import keywords_given
     from cpi_engine.cli.inputs import Model, Table
-    from cpi_engine.results import EXPLANATION_KINDS, explanation_json, page_of, require_kind
+    from cpi_engine.cli.outputs import Outputs
+    from cpi_engine.results import EXPLANATION_KINDS, require_kind
 
-    require_writable(output, model_file, data_file, loading.in_bag)
-    require_plottable(plot, output, model_file, data_file, loading.in_bag)
+    outputs = Outputs(writing, model_file, data_file, loading.in_bag)
     require_kind(plot_kind, EXPLANATION_KINDS)
-    if (plot_kind == "segments" and not flags.by) or (plot_kind == "interactions" and not flags.interactions):
-        raise CPIError("--plot-kind segments needs --by, and --plot-kind interactions needs --interactions.")
+    if (needed := {"segments": "by", "interactions": "interactions"}.get(plot_kind)) and not flags.given.get(needed):
+        raise CPIError(f"--plot-kind {plot_kind} needs --{needed}.")
     model = Model(model_file, loading, any_kind=True)
-    table = Table(
-        data_file,
-        data,
-        model.expected,
-        [rows.weight, loading.fit_weight, *flags.other_columns],
-        clusters=flags.clusters,
-    )
+    table = Table(data_file, data, model.expected, flags, loading.fit_weight)
     with announcing_compilation():
-        result = cpi.explain(
-            model.source(table), table.X, table.y, per_row=per_row, **explain_arguments(rows, flags, table)
-        )
-    save_plot(partial(result.plot, plot_kind), plot)
-    if form is Format.table:
-        # Warnings have gone to stderr. A file keeps them too.
-        emit(page_of(result, warnings=output is not None).text() + "\n", output)
-    else:
-        emit(as_csv(result.to_frame()) if form is Format.csv else explanation_json(result), output)
+        result = cpi.explain(model.source(table), table.X, table.y, per_row=per_row, **keywords_given(flags, table))
+    outputs.write(result, partial(result.plot, plot_kind))
 
 
-@app.command(cls=Command)
-@with_flag_groups
+@command
 def importance(
     model_file: ModelFile,
     data_file: DataFile,
     data: DataFlags,
     loading: ModelFlags,
     settings: MethodFlags,
-    scoring: ScoringFlags,
+    flags: Annotated[KeywordFlags, flags_of("importance")],
+    writing: OutputFlags,
     method: OptionalMethodName = None,
     inference: Annotated[bool, Option("--inference", help="Add intervals and p-values.")] = False,
     alpha: Annotated[float, Option(help="The intervals' level is 1 - alpha.")] = 0.05,
-    per_row: Annotated[bool, Option("--per-row", help="Keep each row's contribution, for --format json.")] = False,
-    form: OutputFormat = Format.table,
-    output: OutputFile = None,
-    plot: PlotFile = None,
+    per_row: PerRow = False,
     plot_kind: Annotated[str, Option(metavar="KIND", help="bar, dot, box, rank or conditioning.")] = "bar",
 ) -> None:
     """Compute the published importance of a forest's single trees. DATA is the training data in its original order."""
-    from cpi_engine.cli.arguments import configured_method, refuse_flags, scoring_arguments
+    from cpi_engine.cli.arguments import configured_method, keywords_given, refuse_flags
     from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.outputs import Outputs
     from cpi_engine.engine import MEASURES
-    from cpi_engine.inference import require_level
-    from cpi_engine.results import as_text, importance_json, require_kind
+    from cpi_engine.results import IMPORTANCE_KINDS, by_label, importance_page, require_kind, structure_outputs
 
-    require_writable(output, model_file, data_file, loading.in_bag)
-    require_plottable(plot, output, model_file, data_file, loading.in_bag)
-    require_kind(plot_kind)
+    outputs = Outputs(writing, model_file, data_file, loading.in_bag)
+    require_kind(plot_kind, IMPORTANCE_KINDS)
     require_level(alpha)
     if method is None and any(value is not None for value in vars(settings).values()):
         method = "grid"
     if method and (measure := method.replace("-", "_")) in ("structure", *MEASURES):
-        unused = {"inference": inference, "per_row": per_row, "plot": plot, **vars(settings), **vars(scoring)}
+        unused = {"inference": inference, "per_row": per_row, "plot": writing.plot, **vars(settings), **flags.given}
         refuse_flags(method, unused, but=("features", "group", "n_jobs", "progress"))
         model = Model.of_separate_trees(model_file, loading)
-        table = Table(data_file, data, model.known, [loading.fit_weight])
-        emit(_structure(model.trained_on(table), table, scoring, measure, form), output)
+        table = Table(data_file, data, model.known, flags, loading.fit_weight)
+        units = {name: keywords_given(flags, table).get(name) for name in ("features", "groups")}
+        with announcing_compilation():
+            measures = cpi.structure_importance(model.trained_on(table), table.X, table.y, **units)
+        outputs.write_one_of(*structure_outputs(measures, "mdi" if measure == "structure" else measure))
         return
     chosen = None if method is None else configured_method(method, settings)
     model = Model.of_separate_trees(model_file, loading)
-    table = Table(data_file, data, model.known, [scoring.weight, loading.fit_weight])
+    table = Table(data_file, data, model.known, flags, loading.fit_weight)
     with announcing_compilation():
-        forest = model.for_rows(table, scoring.held_out)
-        arguments = scoring_arguments(scoring, table)
-        result = cpi.importance(forest, table.X, table.y, chosen, per_row=per_row or inference, **arguments)
-    ranked, tests = result.to_frame(), result.inference(alpha) if inference else None
-    if tests is not None:
-        ranked = (
-            ranked[["importance"]]
-            .join(tests.drop(columns="importance"))
-            .join(ranked.drop(columns=tests, errors="ignore"))
-        )
-    save_plot(partial(result.plot, plot_kind), plot)
-    if form is Format.table:
-        # Warnings have gone to stderr. A file keeps them too.
-        emit(as_text(ranked, result.info | ({} if output else {"warnings": []})) + "\n", output)
-    else:
-        emit(as_csv(ranked) if form is Format.csv else importance_json(result, tests), output)
+        forest, keywords = model.for_rows(table, flags), keywords_given(flags, table)
+        result = cpi.importance(forest, table.X, table.y, chosen, per_row=per_row or inference, **keywords)
+    ranked, content = result.to_frame(), result.__getstate__()
+    if inference:
+        tests = result.inference(alpha)
+        others = ranked.drop(columns=tests, errors="ignore")
+        ranked = ranked[["importance"]].join(tests.drop(columns="importance")).join(others)
+        content["inference"] = by_label(tests)  # for other readers, since a loaded result computes its own
+    outputs.draw(partial(result.plot, plot_kind))
+    outputs.write_one_of(importance_page(ranked, result.info), ranked, content)
 
 
-@app.command(cls=Command)
-@with_flag_groups
+@command
 def dependence(
     data_file: DataFile,
     data: FileFlags,
-    features: Annotated[
-        list[str] | None, Option("--features", "--feature", metavar="A,B", help="Only for these columns.")
-    ] = None,
+    flags: Annotated[KeywordFlags, flags_of("dependence")],
+    writing: OutputFlags,
     without: Annotated[
         list[str] | None, Option(metavar="A,B", help="Columns to leave out, such as y or an identifier.")
     ] = None,
-    clusters: Annotated[str | None, Option(metavar="COLUMN", help=CLUSTERS_HELP)] = None,
-    order: Annotated[str | None, Option(metavar="COLUMN", help=ORDER_HELP)] = None,
-    form: OutputFormat = Format.table,
-    output: OutputFile = None,
-    plot: PlotFile = None,
 ) -> None:
     """Say how well the other columns predict each, which ones do, and which form groups. It needs no model."""
     from cpi_engine.cli.arguments import columns_named
     from cpi_engine.cli.inputs import whole_table
-    from cpi_engine.results import dependence_json, dependence_table
+    from cpi_engine.cli.outputs import Outputs
 
-    require_writable(output, data_file)
-    require_plottable(plot, output, data_file)
+    outputs = Outputs(writing, data_file)
     table = whole_table(data_file, data)
-    keys: dict[str, Any] = {
-        name: columns_named([given], table)[0] for name, given in (("clusters", clusters), ("order", order)) if given
-    }
-    table = table.drop(columns=[each for each in columns_named(without, table) if each not in keys.values()])
+    labels = {keyword: columns_named([name], table)[0] for keyword, (_, name) in flags.columns.items()}
+    table = table.drop(columns=[each for each in columns_named(without, table) if each not in labels.values()])
+    features = columns_named(flags.given.get("features"), table) or None
     with announcing_compilation():
-        found = cpi.dependence(table, features=columns_named(features, table) or None, **keys)
-    save_plot(found.plot, plot)
-    if form is Format.json:
-        emit(dependence_json(found), output)
-    else:
-        emit(as_csv(dependence_table(found)) if form is Format.csv else f"{found}\n", output)
+        result = cpi.dependence(table, **flags.given | labels | {"features": features})
+    outputs.write(result, result.plot)
 
 
-def _structure(forest: Any, table: Any, scoring: ScoringFlags, measure: str, form: Format) -> str:
-    from cpi_engine.cli.arguments import scoring_arguments
-    from cpi_engine.results import Page
+@command
+def select(
+    model_file: Annotated[
+        Path, Argument(metavar="MODEL", help="An estimator's pickle or skops file, or CatBoost's.", show_default=False)
+    ],
+    data_file: DataFile,
+    data: DataFlags,
+    loading: Annotated[ModelFlags, ["trust"]],
+    flags: Annotated[KeywordFlags, flags_of("select")],
+    writing: OutputFlags,
+    tolerance: Annotated[
+        float, Option(metavar="SHARE", help="How much of the model's advantage over a constant may be lost.")
+    ] = 0.01,
+    keep: Annotated[list[str] | None, Option(metavar="A,B", help="Columns that must stay; may be repeated.")] = None,
+) -> None:
+    """Say which features can be dropped, all together, and what that costs on new rows."""
+    from cpi_engine.cli.arguments import keywords_given, names_given
+    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.outputs import Outputs
+    from cpi_engine.selection.select import require_refittable
 
-    asked, measure = scoring_arguments(scoring, table), "mdi" if measure == "structure" else measure
+    outputs = Outputs(writing, model_file, data_file)
+    model = Model(model_file, loading, any_kind=True)
+    require_refittable(model.opened.model)
+    table = Table(data_file, data, model.expected, flags)
+    kept, keywords = names_given(keep, table.frame), keywords_given(flags, table)
     with announcing_compilation():
-        found = cpi.structure_importance(forest, table.X, table.y, features=asked["features"], groups=asked["groups"])
-    values = found[measure].sort_values(ascending=measure == "minimal_depth", kind="stable").rename("importance")
-    if form is Format.table:
-        notes = ["A lower minimal_depth is more important."]
-        return (
-            Page(
-                f"Importance from the trees' splits, in the order of {measure}", {"": found.loc[values.index]}, notes
-            ).text()
-            + "\n"
-        )
-    return (
-        as_csv(values.to_frame().join(found))
-        if form is Format.csv
-        else as_json("cpi-structure", values=values, measures=found)
-    )
+        result = cpi.select(model.opened, table.X, table.y, tolerance=tolerance, keep=kept, **keywords)
+    outputs.write(result, result.plot)
 
 
-app.command(cls=Command)(with_flag_groups(select.select, without=select.FLAGS_OF_OTHERS))
-app.command(cls=Command)(with_flag_groups(proxies.proxies, without=proxies.FLAGS_OF_OTHERS))
-for command in (audits.sweep, audits.compare, audits.report):
-    app.command(cls=Command)(with_flag_groups(command))
+@command
+def proxies(
+    model_file: ModelFile,
+    data_file: DataFile,
+    data: FileFlags,
+    loading: Annotated[ModelFlags, ["trust", "adapter", "option"]],
+    flags: Annotated[KeywordFlags, flags_of("proxies")],
+    writing: OutputFlags,
+    protected: Protected = None,
+    plot_kind: Annotated[str, Option(metavar="KIND", help="outcomes or carriers.")] = "outcomes",
+) -> None:
+    """Say whether a model's inputs give away protected columns, and how its predictions differ by them."""
+    from cpi_engine.cli.arguments import keywords_given, protected_in
+    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.outputs import Outputs
+    from cpi_engine.results import PROXIES_KINDS, require_kind
+
+    outputs = Outputs(writing, model_file, data_file)
+    require_kind(plot_kind, PROXIES_KINDS)
+    if not protected:
+        raise CPIError("Name the protected columns, as in --protected sex,age.")
+    model = Model(model_file, loading, any_kind=True)
+    table = Table(data_file, data, model.expected, flags, complete=False)
+    keywords = keywords_given(flags, table)
+    with announcing_compilation():
+        result = cpi.proxies(model.source(table), table.X, protected_in(protected, table), **keywords)
+    outputs.write(result, partial(result.plot, plot_kind))
 
 
-@app.command(cls=Command)
-@with_flag_groups
+@command
+def sweep(
+    model_file: ModelFile,
+    data_file: DataFile,
+    data: DataFlags,
+    loading: ModelFlags,
+    settings: MethodFlags,
+    flags: Annotated[KeywordFlags, flags_of("importance")],
+    writing: OutputFlags,
+    method: MethodName = "grid",
+    thresholds: Annotated[
+        str | None, Option(metavar="A,B", help="Default: five, from 1 to 0.8.", rich_help_panel="Method")
+    ] = None,
+) -> None:
+    """Compute the grid's importance from marginal (threshold 1) to partial."""
+    from cpi_engine.audit.sweep import THRESHOLDS
+    from cpi_engine.cli.arguments import configured_method, keywords_given
+    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.outputs import Outputs
+
+    outputs = Outputs(writing, model_file, data_file, loading.in_bag)
+    if settings.threshold is not None:
+        raise CPIError("A sweep takes several thresholds. Use --thresholds, as in --thresholds 1,0.95,0.8.")
+    try:
+        levels = THRESHOLDS if thresholds is None else [float(each) for each in thresholds.split(",")]
+    except ValueError:
+        raise CPIError(f"--thresholds takes numbers with commas, such as 1,0.95,0.8, not {thresholds!r}.") from None
+    chosen, model = configured_method(method, settings), Model.of_separate_trees(model_file, loading)
+    table = Table(data_file, data, model.known, flags, loading.fit_weight)
+    with announcing_compilation():
+        forest, keywords = model.for_rows(table, flags), keywords_given(flags, table)
+        result = cpi.threshold_sweep(forest, table.X, table.y, levels, method=chosen, **keywords)
+    outputs.write(result, result.plot)
+
+
+@command
+def compare(
+    model_files: ModelFiles,
+    data_file: SharedData,
+    data: DataFlags,
+    loading: ModelFlags,
+    settings: MethodFlags,
+    flags: Annotated[KeywordFlags, flags_of("explain", "importance")],
+    writing: OutputFlags,
+    method: MethodName = "matched",
+    min_agreement: Annotated[
+        float | None, Option(metavar="SHARE", help="Exit with 1 if two models agree less than this, from 0 to 1.")
+    ] = None,
+    max_loss_increase: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Exit with 1 if a model's loss lies more than this share above the first's."),
+    ] = None,
+    per_row: PerRow = False,
+) -> None:
+    """Compare several models' importance on the same rows, and say where and why they differ."""
+    from cpi_engine.cli.arguments import configured_method, keywords_given
+    from cpi_engine.cli.inputs import named_paths, open_models
+    from cpi_engine.cli.outputs import Outputs
+
+    paths, chosen = named_paths(model_files), configured_method(method, settings)
+    outputs = Outputs(writing, *paths.values(), data_file, loading.in_bag)
+    if min_agreement is not None and not 0 <= min_agreement <= 1:
+        raise CPIError(f"--min-agreement must be from 0 to 1, such as 0.8, not {min_agreement:g}.")
+    if max_loss_increase is not None and not abs(max_loss_increase) <= 1:
+        raise CPIError(f"--max-loss-increase must be a share up to 1, such as 0.05, not {max_loss_increase:g}.")
+    if len(paths) < 2:
+        raise CPIError("A comparison needs two or more models. For one, use cpi explain or cpi report.")
+    sources, table = open_models(paths, loading, data_file, data, flags)
+    with announcing_compilation():
+        result = cpi.compare(sources, table.X, table.y, chosen, per_row=per_row, **keywords_given(flags, table))
+    outputs.write(result, result.plot)
+    failures = [*_agreeing_less(result, min_agreement), *_losing_more(result, max_loss_increase)]
+    for failure in failures:
+        say(f"Failed: {failure}")
+    if failures:
+        raise Exit(CHECK_FAILED)
+
+
+def _agreeing_less(comparison: "cpi.Comparison", least: float | None) -> Iterator[str]:
+    from cpi_engine.results import pairs_of
+
+    for a, b, value in pairs_of(comparison):
+        if least is not None and not value >= least:
+            yield f"{a!r} and {b!r} agree {value:.3f}, and --min-agreement asks for {least:g}."
+
+
+def _losing_more(comparison: "cpi.Comparison", most: float | None) -> Iterator[str]:
+    losses = comparison.losses
+    first = losses.index[0]
+    for name, increase in (losses["difference"][1:] / max(abs(losses["loss"][first]), 1e-300)).items():
+        if most is not None and not increase <= most:
+            gap = f"lies {increase:.1%} above" if increase == increase else "cannot be held against"
+            yield f"the loss of {name!r} {gap} that of {first!r}, and --max-loss-increase allows {most:.1%}."
+
+
+@command
+def report(
+    model_files: ModelFiles,
+    data_file: SharedData,
+    data: DataFlags,
+    loading: ModelFlags,
+    settings: MethodFlags,
+    flags: Annotated[KeywordFlags, flags_of("explain", "importance")],
+    protected: Protected = None,
+    method: MethodName = "matched",
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")] = Path("report.html"),
+) -> None:
+    """Write an audit of one or more models as a self-contained HTML file."""
+    from cpi_engine.cli.arguments import configured_method, keywords_given, protected_in
+    from cpi_engine.cli.inputs import named_paths, open_models
+
+    paths, chosen = named_paths(model_files), configured_method(method, settings)
+    require_writable(output, *paths.values(), data_file, loading.in_bag)
+    sources, table = open_models(paths, loading, data_file, data, flags, every_column=True)
+    columns, keywords = protected_in(protected, table), keywords_given(flags, table)
+    with announcing_compilation():
+        cpi.report(sources, table.X, table.y, output, protected=columns, method=chosen, **keywords)
+    say(f"Wrote {output}.")
+
+
+@command
 def convert(
     model_file: ModelFile,
     output: Annotated[Path, Argument(metavar="OUT", help="The forest file to write.", show_default=False)],
@@ -243,7 +360,7 @@ def convert(
     if data_file is None:
         forest = model.alone()
     else:
-        table = Table(data_file, data, model.known, [loading.fit_weight])
+        table = Table(data_file, data, model.known, fit_weight=loading.fit_weight)
         with announcing_compilation():
             forest = model.checked_against(table)
     names = (data.target or []) * (len(forest.targets) if forest.targets[0].quantile else 1)
@@ -262,8 +379,7 @@ def convert(
     say(f"Wrote {output}: {len(forest.trees)} {trees}.")
 
 
-@app.command(cls=Command)
-@with_flag_groups
+@command
 def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: ModelFlags) -> None:
     """Compare our leaves and predictions with the library's own on DATA, the training data, and verify any bags."""
     from cpi_engine.cli.inputs import Model, Table
@@ -271,7 +387,7 @@ def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: 
     from cpi_engine.results import wrap
 
     model = Model(model_file, loading)
-    table = Table(data_file, data, model.known, [loading.fit_weight])
+    table = Table(data_file, data, model.known, fit_weight=loading.fit_weight)
     with announcing_compilation():
         findings = inspect_model(model.source(table), table.X, table.y)
     for finding in findings:
@@ -280,7 +396,7 @@ def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: 
         raise Exit(CHECK_FAILED)
 
 
-@app.command(cls=Command)
+@command
 def adapters() -> None:
     """List the installed adapters, and any plugin that failed to load."""
     from cpi_engine.models import registry

@@ -1,6 +1,8 @@
-"""The model file and the table file."""
+"""The model files and the table file."""
 
+import dataclasses
 import json
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cpi_engine.cli.options import DataFlags, FileFlags, ModelFlags
+from cpi_engine.audit.model import blaming
+from cpi_engine.cli.options import DataFlags, FileFlags, KeywordFlags, ModelFlags
 from cpi_engine.cli.tables.reading import read_table
 from cpi_engine.cli.tables.sheets import Dialect
 from cpi_engine.data import UNKNOWN, Feature, Label, Target, Transform, as_dates, holds_dates, name_finder
@@ -75,10 +78,10 @@ class Model:
             raise CPIError("--fit-weight is a column of the training data, which is not in use here. Leave it out.")
         return self.known[0] if self.known else load_forest(self.opened)
 
-    def for_rows(self, table: "Table", held_out: bool) -> Forest | Source:
+    def for_rows(self, table: "Table", keywords: KeywordFlags) -> Forest | Source:
         """The source goes along where it can tell more: a live model its own prediction, and a file its bags."""
         is_live = not isinstance(self.opened.model, Path | Forest)
-        if held_out:
+        if keywords.given.get("held_out"):
             forest = self.alone()
             return self.source(table) if is_live or forest.trees[0].in_bag is None else forest
         return self.source(table) if is_live else self.trained_on(table)
@@ -109,16 +112,18 @@ class Table:
         path: Path,
         flags: FileFlags,
         forests: Sequence[Forest | Expected],
-        weights: Sequence[str | None],
+        keywords: KeywordFlags | None = None,
+        fit_weight: str | None = None,
         complete: bool = True,
-        clusters: str | None = None,
     ) -> None:
-        """`weights` names columns of numbers that are no features. `forests` are `complete` unless some model will
-        load only with the data. There is a y only if the `flags` can name one."""
+        """The columns of `keywords` and `fit_weight` are no features. `forests` are `complete` unless some model
+        will load only with the data. There is a y only if the `flags` can name one."""
         self.path = path
         named = [feature for forest in forests for feature in forest.inputs if feature.name is not None]
         targets = _outcome_columns(flags, forests) if isinstance(flags, DataFlags) else []
-        others = [name for name in (*weights, clusters) if name is not None]
+        keywords = keywords or KeywordFlags()
+        clusters = keywords.given.get("clusters")
+        others = [*(name for _, name in keywords.columns.values()), *filter(None, [fit_weight])]
         expected: dict[str, Sequence[Label] | None] = dict.fromkeys([*targets, *others])
         expected |= {feature.name: feature.categories for feature in named if feature.name is not None}
         for forest in forests[::-1]:
@@ -210,3 +215,38 @@ def _key_and_value(option: str) -> tuple[str, Any]:
     with suppress(ValueError):
         return key, json.loads(value)
     return key, value
+
+
+def named_paths(arguments: list[str]) -> dict[str, Path]:
+    """A model goes by the name that it was given, or by the shortest part of its path that no other has."""
+    choices = []
+    for position, argument in enumerate(arguments, 1):
+        name, equals, rest = argument.partition("=")
+        if equals and name and not Path(argument).exists():
+            choices.append((Path(rest), [name]))
+        else:
+            path = Path(argument)
+            choices.append((path, [path.stem, path.name, argument, f"{path.stem} ({position})"]))
+    counts = Counter(name for _, names in choices for name in set(names))
+    paths = {next((name for name in names if counts[name] == 1), names[0]): path for path, names in choices}
+    if len(paths) < len(arguments):
+        raise CPIError("Two models have the same name. Give each its own, as NAME=PATH.")
+    return paths
+
+
+def open_models(
+    paths: dict[str, Path],
+    flags: ModelFlags,
+    data_file: Path,
+    data: DataFlags,
+    keywords: KeywordFlags,
+    every_column: bool = False,
+) -> tuple[dict[str, Source], Table]:
+    options = options_by_model(paths, flags)
+    models = {}
+    for name, path in paths.items():
+        with blaming(name if len(paths) > 1 else None):
+            models[name] = Model(path, dataclasses.replace(flags, option=options[name]), any_kind=True)
+    known = [forest for model in models.values() for forest in model.expected]
+    table = Table(data_file, data, known, keywords, flags.fit_weight, len(known) == len(models) and not every_column)
+    return {name: model.source(table) for name, model in models.items()}, table

@@ -1,23 +1,26 @@
 """What the command says on stderr."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 from cpi_engine.text import printable
 
 CHECK_FAILED, BAD_INPUT = 1, 2
+WARNED: set[str] = set()
 
 
 def say(message: str) -> None:
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
 
 
-def show_warning() -> Callable[..., None]:
-    """A stand-in for `warnings.showwarning` that says each warning once, without a source line."""
-    once = cache(say)
-    return lambda message, *_: once(f"Warning: {message}")
+def show_warning(message: object, *_: Any, **__: Any) -> None:
+    """Stand in for `warnings.showwarning`, and say each warning once, without a source line."""
+    if str(message) not in WARNED:
+        WARNED.add(str(message))
+        say(f"Warning: {message}")
 
 
 @contextmanager

@@ -3,18 +3,25 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Container
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from typer import Argument, Option
 from typer.core import TyperCommand, TyperGroup
 
-from cpi_engine.cli.outputs import Format
+from cpi_engine.keywords import BY_ROW, KEYWORDS, keywords_of
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model or a forest file.", show_default=False)]
 DataFile = Annotated[Path, Argument(metavar="DATA", help="A CSV, Parquet or Excel table.", show_default=False)]
+ModelFiles = Annotated[
+    list[str], Argument(metavar="MODEL...", help="Saved models, each as PATH or NAME=PATH.", show_default=False)
+]
+SharedData = Annotated[
+    Path, Option("--data", metavar="DATA", help="A table with the columns of all the models.", show_default=False)
+]
 METHODS_HELP = "grid (published), matched (holds for deep trees and many rows), party, marginal or noising."
 MethodName = Annotated[str, Option(metavar="NAME", help=METHODS_HELP, rich_help_panel="Method")]
 OptionalMethodName = Annotated[
@@ -26,15 +33,16 @@ OptionalMethodName = Annotated[
         rich_help_panel="Method",
     ),
 ]
-OutputFormat = Annotated[Format, Option("--format", case_sensitive=False, help="How to write the result.")]
-OutputFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
-PlotFile = Annotated[Path | None, Option(metavar="FILE", help="Also draw the result, as PNG, SVG or PDF.")]
+PerRow = Annotated[bool, Option("--per-row", help="Keep each row's contribution, for --format json.")]
 Protected = Annotated[
     list[str] | None, Option(metavar="A,B", help="Protected columns, such as sex; may be repeated.", show_default=False)
 ]
 
-CLUSTERS_HELP = "Labels rows that belong together, as a patient's or a query's do."
-ORDER_HELP = "Each row's time, if near rows resemble each other."
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
 
 
 def _flag(panel: str) -> Callable[..., Any]:
@@ -90,64 +98,43 @@ class MethodFlags:
 
 
 @dataclass(frozen=True)
-class RowFlags:
-    """What every scoring command takes."""
-
-    held_out: Annotated[bool, _scoring("The rows are ones that the model never saw.", "--held-out")] = False
-    loss: Annotated[
-        str | None,
-        _scoring(
-            "squared_error or absolute_error; error_rate, brier, log_loss or auc. For a whole model also "
-            "poisson, gamma, tweedie:POWER, pinball:LEVELS, concordance, ndcg, and scikit-learn's scorers, such as f1.",
-            metavar="NAME",
-        ),
+class OutputFlags:
+    form: Annotated[
+        Format | None,
+        Option("--format", case_sensitive=False, help="Default: by the ending of --output, and otherwise table."),
     ] = None
-    features: Annotated[
-        list[str] | None,
-        _scoring("Compute only these; may be repeated.", "--features", "--feature", metavar="A,B"),
-    ] = None
-    group: Annotated[list[str] | None, _scoring("Columns that move as one; may be repeated.", metavar="NAME=A,B")] = (
-        None
-    )
-    auto_groups: Annotated[bool, _scoring("Group the columns that stand in for each other.", "--auto-groups")] = False
-    weight: Annotated[str | None, _scoring("Weights each row's loss.", metavar="COLUMN")] = None
-    random_state: Annotated[int | None, _scoring("Fixes what is drawn.", "--random-state", "--seed")] = None
-    n_jobs: Annotated[int | None, _scoring("Threads; -1 for all cores. Default: 1.", "--n-jobs", "--jobs")] = None
-    progress: Annotated[bool | None, _scoring("A bar on stderr. Default: for long work in a terminal.")] = None
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")] = None
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Also draw the result, as PNG, SVG or PDF.")] = None
 
 
-@dataclass(frozen=True)
-class ScoringFlags(RowFlags):
-    scale: Annotated[bool, _scoring("Divide by the loss of the best constant.", "--scale")] = False
-    n_repeats: Annotated[
-        int | None,
-        _scoring("Draw this many permutations. Default: the exact mean of all.", "--n-repeats", "--repeats"),
-    ] = None
+def _keyword_flags(keywords: Iterable[str]) -> Iterator[inspect.Parameter]:
+    for keyword in keywords:
+        for flag in KEYWORDS[keyword].metadata["flags"]:
+            name = flag.name or keyword
+            spelt = name.replace("_", "-")
+            spellings = [f"--{spelt}/--no-{spelt}" if flag.type == bool | None else f"--{spelt}", flag.alias]
+            option = _scoring(flag.help, *filter(None, spellings), metavar=flag.metavar)
+            annotation = Annotated[flag.type | None, option]  # type: ignore[name-defined]
+            yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-@dataclass(frozen=True)
-class ExplainFlags:
-    cv: Annotated[
-        int | None, _scoring("Fit copies of the model in K folds, and score each on the rest.", metavar="K")
-    ] = None
-    clusters: Annotated[str | None, _scoring(CLUSTERS_HELP, metavar="COLUMN")] = None
-    order: Annotated[str | None, _scoring(ORDER_HELP, metavar="COLUMN")] = None
-    exposure: Annotated[str | None, _scoring("The expected y is the model's rate times this.", metavar="COLUMN")] = None
-    offset: Annotated[str | None, _scoring("Added to the model's raw score, as base_margin is.", metavar="COLUMN")] = (
-        None
-    )
-    cutoff: Annotated[
-        float | None, _scoring("Decide for the last class above this. Default: the model's own decisions.", metavar="P")
-    ] = None
-    by: Annotated[str | None, _scoring("Also give the importance in each of its segments.", metavar="COLUMN")] = None
-    interactions: Annotated[int | None, _scoring("Also find this many pairs that interact most.", metavar="N")] = None
-    alpha: Annotated[float | None, _scoring("The level of the verdicts. Default: 0.05.")] = None
-    n_donors: Annotated[int | None, _scoring("How many other values each row is given. Default: 16 or 6.")] = None
+class KeywordFlags:
+    """Holds those flags of the library's keywords that were `given`."""
+
+    __signature__ = inspect.Signature(list(_keyword_flags(KEYWORDS)))
+
+    def __init__(self, **flags: Any) -> None:
+        self.given = {name: value for name, value in flags.items() if value is not None}
 
     @property
-    def other_columns(self) -> list[str | None]:
-        """List the columns that are no features, but for the clusters, which are read as text."""
-        return [self.order, self.exposure, self.offset, self.by]
+    def columns(self) -> dict[str, tuple[str, str]]:
+        """Return, by keyword, each flag that names a column, and that name."""
+        flags = {keyword: flag.name for keyword in BY_ROW for flag in _keyword_flags([keyword])}
+        return {keyword: (flag, self.given[flag]) for keyword, flag in flags.items() if flag in self.given}
+
+
+def flags_of(*calls: str) -> list[str]:
+    return [flag.name for flag in _keyword_flags(keywords_of(*calls))]
 
 
 class _PlainFlags:
@@ -169,24 +156,25 @@ class Commands(_PlainFlags, TyperGroup):
     pass
 
 
-def with_flag_groups(command: Callable[..., None], without: Container[str] = ()) -> Callable[..., None]:
-    """Let typer see the fields of each dataclass parameter as flags of the command, but for those `without`."""
-    parameters = inspect.signature(command).parameters
-    groups: dict[str, Any] = {
-        name: each.annotation for name, each in parameters.items() if dataclasses.is_dataclass(each.annotation)
-    }
-    flat = [each for name, each in parameters.items() if name not in groups]
-    flat += [field for group in groups.values() for field in inspect.signature(group).parameters.values()]
-    flat = [each for each in flat if each.name not in without]
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let typer see the flags of each parameter that is a group. ``Annotated[group, names]`` takes only some."""
+    flat: list[inspect.Parameter] = []
+    groups: dict[str, tuple[Any, list[str]]] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        group, *some = get_args(hint) if get_origin(hint := parameter.annotation) is Annotated else [hint]
+        if group is KeywordFlags or (isinstance(group, type) and dataclasses.is_dataclass(group)):
+            flags = inspect.signature(group).parameters
+            groups[name] = group, some[0] if some else list(flags)
+            flat += [flags[flag] for flag in groups[name][1]]
+        else:
+            flat.append(parameter)
 
     @functools.wraps(command)
     def run(**flags: Any) -> None:
-        for name, group in groups.items():
-            fields = inspect.signature(group).parameters
-            flags[name] = group(**{field: flags.pop(field) for field in fields if field not in without})
+        for name, (group, own) in groups.items():
+            flags[name] = group(**{flag: flags.pop(flag) for flag in own})
         command(**flags)
 
-    signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
-    vars(run)["__signature__"] = signature
+    vars(run)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
     run.__annotations__ = {each.name: each.annotation for each in flat}
     return run

@@ -47,4 +47,4 @@ from cpi_engine.data.tables import (
 )
 from cpi_engine.data.target import Target, decisions, is_plain_number, priorities
 from cpi_engine.data.transform import Transform
-from cpi_engine.data.units import Groups, Names, Unit, arrange_units, input_units, is_auto, listed, unit_positions
+from cpi_engine.data.units import Unit, arrange_units, input_units, is_auto, listed, unit_positions

@@ -1,9 +1,9 @@
 """What gets a value: each input column, or a group of them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from cpi_engine.data.pipeline_inputs import dependence_on_inputs
 from cpi_engine.data.sample import Sample
 from cpi_engine.data.transform import Transform
 from cpi_engine.errors import CPIError
+from cpi_engine.keywords import Groups, Names
 from cpi_engine.text import listing, unknown_choice
-
-Names = str | int | Iterable[str | int]
-Groups = Mapping[str, Names] | Literal["auto"]
 
 
 class Unit(NamedTuple):

@@ -11,11 +11,5 @@ from cpi_engine.inference.means import Interval, Means
 from cpi_engine.inference.parity import auc_interval, gaps_of, outcomes_by_level, r_squared_interval
 from cpi_engine.inference.segments import SEGMENT_COLUMNS, BySegment, Segments
 from cpi_engine.inference.sizes import importance_error
-from cpi_engine.inference.standard_errors import (
-    RowError,
-    inference_table,
-    require_level,
-    variance_over_rows,
-    variance_over_trees,
-)
+from cpi_engine.inference.standard_errors import RowError, inference_table, variance_over_rows, variance_over_trees
 from cpi_engine.inference.verdicts import VERDICTS

@@ -1,7 +1,6 @@
 """Standard errors over rows, clusters, blocks of time or trees, and the intervals and tests that follow."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ from scipy.special import stdtr, stdtrit
 
 from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.errors import CPIError
 from cpi_engine.inference.level import holm
+from cpi_engine.keywords import require_level
 
 # With fewer degrees of freedom, Student's quantiles overflow.
 MIN_FREEDOM = 0.05
@@ -76,8 +75,3 @@ def inference_table(values: pd.Series, error: RowError, alpha: float) -> pd.Data
     p_value = p_above_zero(values, standard_error, n_independent)
     table = pd.DataFrame({"ci_low": values - margin, "ci_high": values + margin})
     return table.assign(p_value=p_value, p_adjusted=holm(p_value))
-
-
-def require_level(alpha: object) -> None:
-    if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
-        raise CPIError(f"alpha must be a number between 0 and 1, such as 0.05, not {alpha!r}.")

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from cpi_engine.data import Target
 from cpi_engine.errors import CPIError
+from cpi_engine.keywords import LossChoice
 from cpi_engine.losses.auc import AUC
 from cpi_engine.losses.classification import Brier, ErrorRate, LogLoss, UserClassLoss
-from cpi_engine.losses.loss import ONLY_EXPLAIN, Loss, UserLoss, function_name
+from cpi_engine.losses.loss import ONLY_EXPLAIN, Loss, function_name
 from cpi_engine.losses.metric import is_scorer
 from cpi_engine.losses.regression import Distance, UserNumberLoss
 from cpi_engine.losses.survival import IntegratedBrier
 from cpi_engine.text import unknown_choice
 
-LossChoice = str | UserLoss
 # The first of each is the default.
 LOSSES: dict[str, tuple[Loss, ...]] = {
     "regression": (Distance("squared_error", squared=True), Distance("absolute_error", squared=False)),

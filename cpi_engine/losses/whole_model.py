@@ -8,7 +8,8 @@ import numpy as np
 
 from cpi_engine.data import Target, described_sample
 from cpi_engine.errors import CPIError
-from cpi_engine.losses.choice import LOSSES, LossChoice, choose_loss, loss_for_decisions
+from cpi_engine.keywords import LossChoice
+from cpi_engine.losses.choice import LOSSES, choose_loss, loss_for_decisions
 from cpi_engine.losses.deviances import Deviance
 from cpi_engine.losses.loss import Loss, function_name
 from cpi_engine.losses.metric import from_function, from_scorer, is_scorer

@@ -10,12 +10,12 @@ import numpy as np
 from cpi_engine.arrays import Ints
 from cpi_engine.data import RowLabels, Split, own_table, require_same_order, row_weights, rows_of
 from cpi_engine.errors import DataMismatchError
+from cpi_engine.keywords import Options
 from cpi_engine.measures.cross_validation import splits_of_splitter
-from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.models import Model
 
 
-def counted_rows(model: Model, y: Any, options: ExplainOptions) -> Ints | None:
+def counted_rows(model: Model, y: Any, options: Options) -> Ints | None:
     """List the rows whose weight is above 0, or return None if that is all of them."""
     require_same_order(model.X, y, "y")
     require_same_order(model.X, options.sample_weight, "sample_weight", y)
@@ -30,8 +30,8 @@ def splits_within(rows: Ints, splits: Sequence[Split]) -> list[Split]:
 
 
 def on_rows(
-    rows: Ints, model: Model, y: Any, labels: RowLabels, options: ExplainOptions
-) -> tuple[Model, Any, RowLabels, ExplainOptions]:
+    rows: Ints, model: Model, y: Any, labels: RowLabels, options: Options
+) -> tuple[Model, Any, RowLabels, Options]:
     """Return all that the call was given, as if there were only these rows."""
     n_rows = model.table.shape[0]
 

@@ -8,7 +8,6 @@ import numpy as np
 from cpi_engine import tuning
 from cpi_engine.data import (
     Feature,
-    Names,
     RowLabels,
     RowStructure,
     Sample,
@@ -26,22 +25,16 @@ from cpi_engine.data import (
 )
 from cpi_engine.engine import dependence_in_table
 from cpi_engine.errors import CPIError, DataMismatchError, warn
-from cpi_engine.measures.explain_options import ExplainOptions
-from cpi_engine.measures.options import RandomState
+from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence
 from cpi_engine.verify import signs_of_recognized_rows
 
 
+@takes(keywords_of("dependence"))
 def dependence(
     X: Any,
-    *,
-    features: Names | None = None,
-    clusters: Any = None,
-    order: Any = None,
-    random_state: RandomState = None,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
+    **keywords: Any,
 ) -> Dependence:
     """How well the other columns predict each, which of them do, and which columns form groups.
 
@@ -58,16 +51,18 @@ def dependence(
     >>> found.stand_ins.query("feature == 's1'")["stand_in"].tolist()
     ['s2', 's5', 's3']
     """
-    labels = row_labels(X, clusters=clusters, order=order)
+    options = Options.of(dependence, keywords)
+    labels = row_labels(X, **options.labels)
     table = as_table(X)
     if labels.columns:
         table = table.drop(columns=list(labels.columns.values()))
     table, names = align(table, columns_of(table))
     if min(table.shape) < 1 or table.shape[0] < tuning.N_FOLDS:
         raise DataMismatchError(f"X needs a column and at least {tuning.N_FOLDS} rows, but has shape {table.shape}.")
-    units = arrange_units([Unit(name, (index,)) for index, name in enumerate(names)], None, features)[1]
-    sample, structure = described_table(table, names, (), labels, ExplainOptions(random_state=random_state))
-    result = dependence_in_table(sample, structure, [unit.features[0] for unit in units], Workers(n_jobs, progress))
+    units = arrange_units([Unit(name, (index,)) for index, name in enumerate(names)], None, options.features)[1]
+    sample, structure = described_table(table, names, (), labels, options)
+    workers = Workers(options.n_jobs, options.progress)
+    result = dependence_in_table(sample, structure, [unit.features[0] for unit in units], workers)
     if not structure.groupings:
         position = {name: index for index, name in enumerate(names)}
         pairs = [(position[pair.feature], position[pair.stand_in]) for pair in result.stand_ins.itertuples()]
@@ -82,7 +77,7 @@ def units_of(
     inputs: Sequence[Feature],
     workers: Workers,
     labels: RowLabels,
-    options: ExplainOptions,
+    options: Options,
 ) -> tuple[list[Unit], list[Unit], frozenset[str]]:
     """Return all units once the groups are made, those that were asked for, and the names of the groups."""
     _require_not_withheld(names, labels, options)
@@ -94,7 +89,7 @@ def units_of(
     return *arrange_units(columns, groups, options.features, by_member=True), frozenset(groups)
 
 
-def _require_not_withheld(names: Sequence[str], labels: RowLabels, options: ExplainOptions) -> None:
+def _require_not_withheld(names: Sequence[str], labels: RowLabels, options: Options) -> None:
     groups = options.groups if isinstance(options.groups, Mapping) else {}
     for keyword, name in labels.columns.items():
         is_withheld = name not in names and name not in groups
@@ -111,16 +106,16 @@ def automatic_groups(
     inputs: Sequence[Feature],
     workers: Workers,
     labels: RowLabels | None = None,
-    options: ExplainOptions | None = None,
+    options: Options | None = None,
 ) -> dict[str, list[str]]:
     """Find the groups of ``groups="auto"`` for every call. They are those of `dependence`, so y plays no part."""
-    options = options or ExplainOptions()
+    options = options or Options()
     sample, structure = described_table(table, names, inputs, labels or RowLabels(), options)
     return dependence_in_table(sample, structure, range(len(names)), workers, options.score_model).groups
 
 
 def described_table(
-    table: Any, names: Sequence[str], inputs: Sequence[Feature], labels: RowLabels, options: ExplainOptions
+    table: Any, names: Sequence[str], inputs: Sequence[Feature], labels: RowLabels, options: Options
 ) -> tuple[Sample, RowStructure]:
     sample = described_sample(table, list(names), [Target()], np.zeros(table.shape[0]), None, True, inputs)
     return sample, row_structure(sample, options.seed, labels.clusters, labels.order)

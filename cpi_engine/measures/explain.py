@@ -1,45 +1,24 @@
 """Conditional importance of a whole model, with verdicts."""
 
-from typing import Any, Literal
+from typing import Any
 
-from cpi_engine.data import Groups, Names
+from cpi_engine.data import row_labels
 from cpi_engine.errors import CPIError
-from cpi_engine.losses import LossChoice
-from cpi_engine.measures.explain_options import ExplainOptions
+from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.measures.explanation import explanation_of
 from cpi_engine.measures.offsets import y_of_fit
-from cpi_engine.measures.options import RandomState
 from cpi_engine.measures.problem import prepare
 from cpi_engine.models import open_model, resolve
 from cpi_engine.notes import raise_warnings
 from cpi_engine.results import Explanation
 
 
+@takes(keywords_of("explain"))
 def explain(
     model: Any,
     X: Any = None,
     y: Any = None,
-    *,
-    rows: Literal["oob", "held_out"] | None = None,
-    cv: Any = None,
-    clusters: Any = None,
-    order: Any = None,
-    exposure: Any = None,
-    offset: Any = None,
-    cutoff: float | None = None,
-    by: Any = None,
-    interactions: int = 0,
-    loss: LossChoice | None = None,
-    groups: Groups | None = None,
-    features: Names | None = None,
-    sample_weight: Any = None,
-    alpha: float = 0.05,
-    score_model: Any = None,
-    n_donors: int | None = None,
-    per_row: bool = True,
-    random_state: RandomState = None,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
+    **keywords: Any,
 ) -> Explanation:
     """Which features does a model's prediction need, given the others, and how sure is that?
 
@@ -126,18 +105,13 @@ def explain(
     >>> table.loc[["bmi", "s1"], "verdict"].tolist()
     ['needed', 'replaceable']
     """
-    options = ExplainOptions(
-        rows=rows, cv=cv, clusters=clusters, order=order, exposure=exposure, offset=offset, cutoff=cutoff, by=by,
-        interactions=interactions, loss=loss, groups=groups, features=features, sample_weight=sample_weight,
-        alpha=alpha, score_model=score_model, n_donors=n_donors, per_row=per_row, random_state=random_state,
-        n_jobs=n_jobs, progress=progress,
-    )  # fmt: skip
+    options = Options.of(explain, keywords)
     source = open_model(model)
     if hasattr(source.model, "predict_function") and X is None and y is None:  # a dalex Explainer holds its rows
         X, y = source.model.data, source.model.y
     if X is None or y is None:
         raise CPIError("Both X and y are needed.")
-    labels = options.labels(X, y)
+    labels = row_labels(X, y, **options.labels)
     resolved = resolve(source, X, y_of_fit(y, labels, options.scored_rows), options.scored_rows, labels.columns)
     explained = explanation_of(prepare(resolved, y, labels, options))
     raise_warnings(explained.notes)

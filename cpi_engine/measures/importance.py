@@ -2,10 +2,12 @@
 
 from typing import Any, Literal
 
-from cpi_engine.data import Groups, Names
-from cpi_engine.losses import LossChoice
+from cpi_engine.keywords import (
+    Options,
+    keywords_of,
+    takes,
+)
 from cpi_engine.measures.default_method import run_default_method
-from cpi_engine.measures.options import Options, RandomState
 from cpi_engine.measures.tree_loop import prepare_trees
 from cpi_engine.models import forest_for, open_model
 from cpi_engine.notes import raise_warnings
@@ -13,23 +15,13 @@ from cpi_engine.results import Importance
 from cpi_engine.sampling import Method, Noising, choose_method
 
 
+@takes(keywords_of("importance"), rows="oob", per_row=False)
 def importance(
     model: Any,
     X: Any,
     y: Any,
     method: str | Method | None = None,
-    *,
-    loss: LossChoice | None = None,
-    scale: bool = False,
-    features: Names | None = None,
-    groups: Groups | None = None,
-    rows: Literal["oob", "held_out"] = "oob",
-    sample_weight: Any = None,
-    n_repeats: int | None = None,
-    per_row: bool = False,
-    random_state: RandomState = None,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
+    **keywords: Any,
 ) -> Importance:
     """How much a forest's loss rises when a feature is permuted among otherwise similar rows.
 
@@ -95,10 +87,7 @@ def importance(
     'bmi'
     """
     chosen = None if method is None else choose_method(method)
-    options = Options(
-        loss=loss, scale=scale, features=features, groups=groups, rows=rows, sample_weight=sample_weight,
-        n_repeats=n_repeats, per_row=per_row, random_state=random_state, n_jobs=n_jobs, progress=progress,
-    )  # fmt: skip
+    options = Options.of(importance, keywords)
     source = open_model(model)
     loop = prepare_trees(source, forest_for(source, X, y, options.held_out), X, y, options)
     result, warnings = run_default_method(loop) if chosen is None else loop.run([chosen])[0]
@@ -106,14 +95,15 @@ def importance(
     return result
 
 
+@takes(keywords_of("importance"), rows="oob", per_row=False)
 def noising_importance(
-    model: Any, X: Any, y: Any, rule: Literal["splitwise", "subtree"] = "splitwise", **options: Any
+    model: Any, X: Any, y: Any, rule: Literal["splitwise", "subtree"] = "splitwise", **keywords: Any
 ) -> Importance:
     """How much a forest's loss rises when rows take a random way at a feature's splits, as an exact expectation.
 
     With ``"splitwise"``, a row goes left at each split on the feature with the left child's share of the in-bag weight.
     That is the default of party's ``varimp``. With ``"subtree"``, it goes either way with chance 1/2 at every split
-    from the first on the feature downward. `options` are the keywords of `importance`.
+    from the first on the feature downward. The keywords are those of `importance`.
 
     Examples
     --------
@@ -124,4 +114,4 @@ def noising_importance(
     >>> sorted(cpi.noising_importance(model, X, y).values.nlargest(2).index)
     ['bmi', 's5']
     """
-    return importance(model, X, y, Noising(rule), **vars(Options.from_keywords(options)))
+    return importance(model, X, y, Noising(rule), **keywords)

@@ -10,7 +10,8 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Offset, Outcome, RowLabels, Sample, Target, as_numbers
 from cpi_engine.errors import CPIError, DataMismatchError
-from cpi_engine.models import Asked, Model, Prediction, Rows, prediction_of
+from cpi_engine.keywords import Rows
+from cpi_engine.models import Asked, Model, Prediction, prediction_of
 from cpi_engine.notes import Note
 from cpi_engine.schema import Forest
 from cpi_engine.text import first_row

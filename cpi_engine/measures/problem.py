@@ -25,11 +25,11 @@ from cpi_engine.data import (
 )
 from cpi_engine.engine import Problem, Study, draw_counts, has_peaks_at_rows
 from cpi_engine.errors import CPIError
+from cpi_engine.keywords import Options
 from cpi_engine.losses import Loss, choose_model_loss, is_for_numbers, targets_of_loss
 from cpi_engine.measures.counted_rows import counted_rows, on_rows
 from cpi_engine.measures.cross_validation import fit_copies, splits_of, takes_offset
 from cpi_engine.measures.dependence import units_of
-from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.offsets import (
     as_fitted,
     has_offset,
@@ -81,7 +81,7 @@ class Prepared:
 
     problem: Problem
     model: Model
-    options: ExplainOptions
+    options: Options
     row_labels: pd.Index
     counted: Ints | None
     splits: list[Split]
@@ -102,7 +102,7 @@ class _Rows(NamedTuple):
     notes: list[Note]
 
 
-def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) -> Prepared:
+def prepare(model: Model, y: Any, labels: RowLabels, options: Options) -> Prepared:
     workers = Workers(options.n_jobs, options.progress, in_caller=True)
     is_labelled = isinstance(model.X, pd.DataFrame | pd.Series)
     row_labels = model.X.index if is_labelled else pd.RangeIndex(model.table.shape[0])
@@ -145,13 +145,13 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: ExplainOptions) ->
     )
 
 
-def _asked(y: Any, labels: RowLabels, options: ExplainOptions) -> Asked:
+def _asked(y: Any, labels: RowLabels, options: Options) -> Asked:
     as_values = is_for_numbers(options.loss)
     return Asked(as_values or labels.exposure is not None, as_values, targets_of_loss(options.loss, is_censored(y)))
 
 
 def _as_it_is(
-    model: Model, y: Any, labels: RowLabels, options: ExplainOptions, workers: Workers
+    model: Model, y: Any, labels: RowLabels, options: Options, workers: Workers
 ) -> tuple[_Rows, Loss, list[Fold]]:
     asked = _asked(y, labels, options)
     asked = replace(asked, as_numbers=asked.as_numbers or (has_offset(labels) and model.objective.link == "exp"))
@@ -189,7 +189,7 @@ def _with_seen_rows(rows: _Rows, note: Note) -> _Rows:
 
 
 def _cross_validated(
-    model: Model, y: Any, labels: RowLabels, options: ExplainOptions, workers: Workers
+    model: Model, y: Any, labels: RowLabels, options: Options, workers: Workers
 ) -> tuple[_Rows, Loss, list[Fold], list[Split]]:
     estimator = model.source.model
     require_not_frozen(estimator, model.X)
@@ -223,7 +223,7 @@ def _cross_validated(
 
 
 def _with_loss(
-    predictions: Sequence[Prediction], model: Model, labels: RowLabels, options: ExplainOptions
+    predictions: Sequence[Prediction], model: Model, labels: RowLabels, options: Options
 ) -> tuple[Loss, list[Prediction]]:
     cutoff = options.cutoff
     if cutoff is None and has_offset(labels) and len(predictions[0].targets[0].classes or ()) == 2:
@@ -237,7 +237,7 @@ def _with_loss(
     return loss, [select_output_for_loss(prediction, *needs) for prediction in predictions]
 
 
-def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: ExplainOptions) -> _Rows:
+def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: Options) -> _Rows:
     if targets[0].task == "ranking" and labels.clusters is None:
         raise CPIError(
             "A ranker is judged by its order within each query. Pass each row's query as clusters= (--clusters). To "
@@ -259,7 +259,7 @@ def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels
     return _Rows(sample, row_structure(sample, options.seed, duplicates), suspicions, [Note("duplicate_rows", text)])
 
 
-def _on_numbered_columns(X: Any, options: ExplainOptions) -> list[Note]:
+def _on_numbered_columns(X: Any, options: Options) -> list[Note]:
     labels = list(X.columns) if isinstance(X, pd.DataFrame) else []
     if labels == list(range(len(labels))) or not all(isinstance(label, Integral) for label in labels):
         return []

@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from cpi_engine.data import Names, arrange_units, input_units, make_sample
+from cpi_engine.data import arrange_units, input_units, make_sample
 from cpi_engine.engine import structure_table
 from cpi_engine.errors import warn
+from cpi_engine.keywords import Names
 from cpi_engine.models import forest_for
 from cpi_engine.verify import TrainingCheck, require_out_of_bag_rows
 

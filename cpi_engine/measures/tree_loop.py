@@ -8,9 +8,9 @@ import pandas as pd
 from cpi_engine.data import align, arrange_units, input_units, is_auto, make_sample
 from cpi_engine.engine import Study, TreeLoop, TreeScorer
 from cpi_engine.errors import CPIError
-from cpi_engine.losses import Loss, LossChoice, choose_loss
+from cpi_engine.keywords import LossChoice, Options, seed_from
+from cpi_engine.losses import Loss, choose_loss
 from cpi_engine.measures.dependence import automatic_groups
-from cpi_engine.measures.options import Options
 from cpi_engine.models import Source, forest_for_rows
 from cpi_engine.notes import warning
 from cpi_engine.parallel.workers import Workers
@@ -24,7 +24,7 @@ DEFAULT_REPEATS = 10
 
 def prepare_trees(source: Source, forest: Forest, X: Any, y: Any, options: Options) -> TreeLoop:
     workers = Workers(options.n_jobs, options.progress)
-    seed = options.draw_seed()
+    seed = seed_of_draws(options)
     loss = _loss(options.loss, forest)
     if not options.held_out:
         require_out_of_bag_rows(forest)
@@ -43,6 +43,13 @@ def prepare_trees(source: Source, forest: Forest, X: Any, y: Any, options: Optio
     n_repeats = int(options.n_repeats) if options.n_repeats else None if loss.is_mean else DEFAULT_REPEATS
     scorer = TreeScorer(study, forest.record, bool(options.scale), options.per_row, n_repeats, seed)
     return TreeLoop(forest, scorer, workers, X.index if isinstance(X, pd.DataFrame) else None, warnings)
+
+
+def seed_of_draws(options: Options) -> int:
+    """A loss that is no mean over rows has no exact form. Its draws are fixed unless the user asks otherwise."""
+    if options.n_repeats is not None:
+        return seed_from(options.random_state)
+    return seed_from(options.random_state or 0) if options.loss == "auc" else 0
 
 
 def _loss(loss: LossChoice | None, forest: Forest) -> Loss:

@@ -31,7 +31,7 @@ from cpi_engine.models.refitting import (
     weight_keyword,
     y_to_fit,
 )
-from cpi_engine.models.resolve import Model, Rows, refittable, resolve
+from cpi_engine.models.resolve import Model, refittable, resolve
 from cpi_engine.models.scored_forest import forest_for, forest_for_rows, require_separate_trees
 from cpi_engine.models.source import Source, with_names
 from cpi_engine.models.wrappers import objective_of

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from cpi_engine.data import (
     tried_rows,
 )
 from cpi_engine.errors import InBagError, InvalidModelError, UnsupportedModelError
+from cpi_engine.keywords import Rows
 from cpi_engine.models.inputs import native_inputs
 from cpi_engine.models.loading import forest_of
 from cpi_engine.models.objective import Objective
@@ -30,8 +31,6 @@ from cpi_engine.models.wrappers import objective_of
 from cpi_engine.notes import Note
 from cpi_engine.schema import Forest
 from cpi_engine.text import listing
-
-Rows = Literal["oob", "held_out", "cv"]
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,24 @@
-"""What comes back: tables, text and pictures, and the result file."""
+"""What comes back: tables, text and pictures, and the result file. Importing a result lets `load_result` read it."""
 
-from cpi_engine.results.dependence import (
-    Dependence,
-    dependence_json,
-    dependence_table,
-    pairs_of_columns,
-    stand_in_frame,
-    stand_ins_of,
+from cpi_engine.results.comparison import (
+    CAUSES,
+    DISAGREEMENT_COLUMNS,
+    NO_DISAGREEMENT,
+    Comparison,
+    lacking,
+    pairs_of,
+    shares_of,
 )
+from cpi_engine.results.dependence import Dependence, pairs_of_columns, stand_in_frame, stand_ins_of
 from cpi_engine.results.display import (
-    STATUS_MEANINGS,
+    TOP,
     Page,
-    as_text,
-    describe_loss,
-    describe_method,
     describe_quantity,
     format_cell,
     group_notes,
+    leading,
     plain_number,
+    require_kind,
     wrap,
 )
 from cpi_engine.results.effects import Curves, EffectsByLevel
@@ -25,12 +26,10 @@ from cpi_engine.results.explanation import (
     Explanation,
     curves_of_column,
     drawn_pairs,
-    explanation_json,
     has_effects,
-    page_of,
+    interactions_frame,
     replacements,
 )
-from cpi_engine.results.explanation_file import interactions_frame
 from cpi_engine.results.explanation_plots import EXPLANATION_KINDS, plot_effects, plot_effects_by_level
 from cpi_engine.results.explanation_text import (
     by_segment,
@@ -41,10 +40,29 @@ from cpi_engine.results.explanation_text import (
     scored_rows,
     strength_meaning,
 )
-from cpi_engine.results.importance import Importance
-from cpi_engine.results.importance_file import importance_json
-from cpi_engine.results.importance_tables import Conditioning, inference_of, is_collapsed
-from cpi_engine.results.plotting import TOP, leading, plot_results, require_kind, rise_in
-from cpi_engine.results.proxies import PROXIES_KINDS, Proxies, proxies_json, proxies_page, sentences_on
-from cpi_engine.results.proxies_text import CAVEAT, FEWEST_ROWS, is_predicted, levels_table
-from cpi_engine.results.selection import Selection, selection_json, selection_page, selection_table
+from cpi_engine.results.importance import (
+    IMPORTANCE_KINDS,
+    STATUS_MEANINGS,
+    Conditioning,
+    Importance,
+    describe_loss,
+    describe_method,
+    importance_page,
+    inference_of,
+    is_collapsed,
+    plot_results,
+    rise_in,
+)
+from cpi_engine.results.proxies import (
+    CAVEAT,
+    FEWEST_ROWS,
+    PROXIES_KINDS,
+    Proxies,
+    is_predicted,
+    levels_table,
+    sentences_on,
+)
+from cpi_engine.results.result import Content, Result, as_json, by_label, load_result, main_table, page_of
+from cpi_engine.results.selection import Selection
+from cpi_engine.results.structure import structure_outputs
+from cpi_engine.results.sweep import Sweep, sweep_of

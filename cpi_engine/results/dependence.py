@@ -1,29 +1,23 @@
 """The result of `dependence`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from cpi_engine import tuning
-from cpi_engine.files import PathLike, replacing
-from cpi_engine.pickles import public
 from cpi_engine.plots.several import draw_dependence
 from cpi_engine.results.display import Page
-from cpi_engine.results.result_file import (
-    pickled_fields,
+from cpi_engine.results.result import (
+    Content,
+    Result,
+    by_label,
     restored_table,
-    result_json,
     stored_table,
-    versioned,
-    with_nulls,
 )
 
-DEPENDENCE_FORMAT = "cpi-dependence", 1
 
-
-@public
-class Dependence:
+class Dependence(Result, file_format="cpi-dependence", version=1):
     """What the other columns of a table say about each.
 
     Attributes
@@ -59,28 +53,33 @@ class Dependence:
         drawn = {name: members for name, members in self.groups.items() if set(members) <= set(self._pairs.index)}
         return draw_dependence(self._pairs, drawn, ax)
 
-    def save(self, path: PathLike) -> None:
-        """Write it as JSON, which `load_result` reads back.
+    def _content(self) -> Content:
+        return {
+            "r_squared": by_label(self.r_squared),
+            "stand_ins": self.stand_ins.to_numpy().tolist(),
+            "groups": self.groups,
+            "pairs": stored_table(self._pairs),
+        }
 
-        Examples
-        --------
-        >>> found.save("dependence.json")
-        """
-        with replacing(path) as file:
-            file.write(dependence_json(self).encode())
+    @classmethod
+    def _from_content(cls, content: Content) -> Self:
+        names = pd.Index(content["pairs"]["index"], name="feature")
+        is_whole = len(names) < tuning.MAX_COLUMNS
+        if is_whole and not all(member in names for members in content["groups"].values() for member in members):
+            raise ValueError("its groups do not fit its columns")
+        return cls(
+            r_squared=pd.Series(content["r_squared"], dtype=float, name="r_squared").rename_axis("feature"),
+            stand_ins=stand_in_frame(content["stand_ins"]),
+            groups=content["groups"],
+            pairs=restored_table(content["pairs"], names, "feature"),
+        )
 
-    def __repr__(self) -> str:
-        return self._page().text()
-
-    def _repr_html_(self) -> str:
-        return self._page().html()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return versioned(DEPENDENCE_FORMAT, dependence_content(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        names = "r_squared", "stand_ins", "groups", "pairs"
-        Dependence.__init__(self, **pickled_fields(state, DEPENDENCE_FORMAT, dependence_fields, *names))
+    def _main_table(self) -> pd.DataFrame:
+        stand_ins, r_squared = self.stand_ins, self.r_squared
+        named = stand_ins["stand_in"].astype(str) + stand_ins["r_squared"].map(" ({:.2f})".format).astype(str)
+        words = named.groupby(stand_ins["feature"]).agg(", ".join).reindex(r_squared.index, fill_value="")
+        table = pd.DataFrame({"r_squared": r_squared.round(2), "stand_ins": words})
+        return table.sort_values("r_squared", ascending=False, kind="stable")
 
     def _page(self) -> Page:
         notes = [
@@ -88,7 +87,7 @@ class Dependence:
             "stand_ins: the few that carry most of that, with the share that is reached once each is added.",
             *(f"Group: {', '.join(members)}" for members in self.groups.values()),
         ]
-        return Page("What the other columns say about each", {"": dependence_table(self)}, notes)
+        return Page("What the other columns say about each", {"": self._main_table()}, notes)
 
 
 def pairs_of_columns(dependence: Dependence) -> pd.DataFrame:
@@ -106,39 +105,5 @@ def stand_ins_of(dependence: Dependence, members: Sequence[str]) -> list[str]:
     return likeness[likeness >= 0.1].nlargest(3).index.tolist()
 
 
-def dependence_table(dependence: Dependence) -> pd.DataFrame:
-    stand_ins, r_squared = dependence.stand_ins, dependence.r_squared
-    named = stand_ins["stand_in"].astype(str) + stand_ins["r_squared"].map(" ({:.2f})".format).astype(str)
-    words = named.groupby(stand_ins["feature"]).agg(", ".join).reindex(r_squared.index, fill_value="")
-    table = pd.DataFrame({"r_squared": r_squared.round(2), "stand_ins": words})
-    return table.sort_values("r_squared", ascending=False, kind="stable")
-
-
 def stand_in_frame(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["feature", "stand_in", "r_squared"]).astype({"r_squared": float})
-
-
-def dependence_json(dependence: Dependence) -> str:
-    return result_json(versioned(DEPENDENCE_FORMAT, dependence_content(dependence)))
-
-
-def dependence_content(dependence: Dependence) -> dict[str, Any]:
-    return {
-        "r_squared": with_nulls(dependence.r_squared).to_dict(),
-        "stand_ins": dependence.stand_ins.to_numpy().tolist(),
-        "groups": dependence.groups,
-        "pairs": stored_table(dependence._pairs),
-    }
-
-
-def dependence_fields(content: dict[str, Any]) -> dict[str, Any]:
-    names = pd.Index(content["pairs"]["index"], name="feature")
-    is_whole = len(names) < tuning.MAX_COLUMNS
-    if is_whole and not all(member in names for members in content["groups"].values() for member in members):
-        raise ValueError("its groups do not fit its columns")
-    return {
-        "r_squared": pd.Series(content["r_squared"], dtype=float, name="r_squared").rename_axis("feature"),
-        "stand_ins": stand_in_frame(content["stand_ins"]),
-        "groups": content["groups"],
-        "pairs": restored_table(content["pairs"], names, "feature"),
-    }

@@ -1,24 +1,20 @@
-"""A result as text and as a notebook table."""
+"""What results share in how they are shown: as text, as a notebook table, and in a plot."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
 from html import escape
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
-from cpi_engine.text import printable
+from cpi_engine.errors import CPIError
+from cpi_engine.text import printable, unknown_choice
 
 WIDTH = 100
-STATUS_MEANINGS = {
-    "unused": "no scored tree splits on the feature.",
-    "collapsed": "hardly any row could move, so the value says nothing.",
-    "shrunk": "many rows could not move, so only about the share 'movable' of the value is left.",
-    "determined": "the other features leave it almost no room to vary, as with a duplicated column.",
-    "unconditioned": "in most trees nothing was held fixed, so the value is close to the marginal one.",
-}
+TOP = 30  # features in a plot
 MOST_DECIMALS = 12
 LOSS_WORDS = {
     "auc": "1 - AUC",
@@ -31,50 +27,11 @@ LOSS_WORDS = {
 }
 
 
-def describe_method(info: dict[str, Any]) -> str:
-    settings = ", ".join(f"{name}={value}" for name, value in info["settings"].items() if value is not None)
-    return printable(f"{info['method']} ({settings})" if settings else info["method"])
-
-
 def describe_quantity(info: dict[str, Any]) -> str:
     loss = LOSS_WORDS.get(info["loss"], printable(info["loss"]))
     if power := info.get("tweedie_power"):
         loss += f" of power {power:g}"
     return f"scaled {loss}" if info.get("scale") else loss
-
-
-def describe_loss(info: dict[str, Any]) -> str:
-    rows = "out-of-bag" if info["rows"] == "oob" else "held-out"
-    drawn = "exact" if info["n_repeats"] is None else f"n_repeats={info['n_repeats']}"
-    return f"Rise in {describe_quantity(info)} on {rows} rows, {drawn}"
-
-
-def describe(info: dict[str, Any]) -> str:
-    left_out = f" ({info['trees_left_out']} left out: no row to score)" if info["trees_left_out"] else ""
-    why = ", since the grid was too fine" if info.get("grid_failed_for") else ""
-    return (
-        f"{'Noising' if 'rule' in info['settings'] else 'Permutation'} importance, method "
-        f"{describe_method(info)}{why}\n{describe_loss(info)}, over {info['trees_scored']} trees{left_out}"
-    )
-
-
-def footnotes(table: pd.DataFrame, info: dict[str, Any]) -> list[str]:
-    present = set(table["status"])
-    legend = [f"{status}: {meaning}" for status, meaning in STATUS_MEANINGS.items() if status in present]
-    if "p_value" in table:
-        legend.append(
-            "p_value is one-sided, for a value above 0. Under a conditional method, a feature must also pass "
-            "the test of need of cpi explain. p_adjusted is Holm's correction over the features."
-        )
-    return list(dict.fromkeys(legend + info["notes"] + info["warnings"]))
-
-
-def as_text(table: pd.DataFrame, info: dict[str, Any]) -> str:
-    return Page(describe(info), {"": table}, footnotes(table, info)).text()
-
-
-def as_html(table: pd.DataFrame, info: dict[str, Any]) -> str:
-    return Page(describe(info), {"": table}, footnotes(table, info)).html()
 
 
 class Page(NamedTuple):
@@ -133,3 +90,15 @@ def text_table(table: pd.DataFrame) -> str:
 def group_notes(groups: Mapping[str, Sequence[str]]) -> list[str]:
     """For the groups whose names do not already list their members."""
     return [f"The group {name!r} is {', '.join(own)}." for name, own in groups.items() if name != " + ".join(own)]
+
+
+def leading(values: pd.Series, top: int | None) -> pd.Index:
+    """The features with the largest values, in that order."""
+    if top is not None and not (isinstance(top, Integral) and top >= 1):
+        raise CPIError(f"top must be None for all features, or a whole number from 1, not {top!r}.")
+    return values.sort_values(ascending=False, kind="stable").index[:top]
+
+
+def require_kind(kind: str, kinds: tuple[str, ...]) -> None:
+    if kind not in kinds:
+        raise unknown_choice("kind of plot", kind, kinds)

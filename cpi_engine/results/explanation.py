@@ -1,26 +1,18 @@
 """The result of `explain`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from operator import itemgetter
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from cpi_engine.data import UNKNOWN, name_finder, name_of_column
 from cpi_engine.errors import CPIError, import_extra
-from cpi_engine.files import PathLike, replacing
-from cpi_engine.inference import Family
-from cpi_engine.pickles import public
-from cpi_engine.results.dependence import Dependence, dependence_content, stand_ins_of
-from cpi_engine.results.display import Page
+from cpi_engine.inference import SEGMENT_COLUMNS, VERDICTS, Family
+from cpi_engine.results.dependence import Dependence, stand_ins_of
+from cpi_engine.results.display import TOP, Page, require_kind
 from cpi_engine.results.effects import Curves, EffectsByLevel, effects_frame
-from cpi_engine.results.explanation_file import (
-    COLUMNS,
-    EXPLANATION_FORMAT,
-    explanation_fields,
-    interactions_frame,
-    segments_frame,
-)
 from cpi_engine.results.explanation_plots import (
     EXPLANATION_KINDS,
     plot_effects,
@@ -28,16 +20,22 @@ from cpi_engine.results.explanation_plots import (
     plot_explanation,
     plot_segments,
 )
-from cpi_engine.results.explanation_text import explanation_page, with_segments_and_pairs
-from cpi_engine.results.methods_text import methods_paragraph
+from cpi_engine.results.explanation_text import explanation_page, methods_paragraph, with_segments_and_pairs
 from cpi_engine.results.other_tools import as_shap
-from cpi_engine.results.plotting import TOP, require_kind
-from cpi_engine.results.result_file import pickled_fields, result_json, stored_table, versioned, with_nulls
+from cpi_engine.results.result import (
+    Content,
+    Result,
+    by_label,
+    restored_table,
+    stored_table,
+    with_nulls,
+)
 from cpi_engine.text import listing, unknown_choice
 
+COLUMNS = ["importance", "ci_low", "ci_high", "marginal", "gain", "p_value", "p_adjusted", "influence", "verdict"]
 
-@public
-class Explanation:
+
+class Explanation(Result, file_format="cpi-explanation", version=2):
     """What a model's prediction needs, and how sure that is. It holds neither the model nor X.
 
     Attributes
@@ -77,13 +75,13 @@ class Explanation:
         self,
         *,
         table: pd.DataFrame,
-        families: Sequence[Family] | None,
         per_row: pd.DataFrame | None,
         per_donor: pd.DataFrame,
         groups: dict[str, list[str]],
         effects: Mapping[str, Sequence[Any]],
         dependence: Dependence,
         info: dict[str, Any],
+        families: Sequence[Family] = (),
         segments: pd.DataFrame | None = None,
         interactions: pd.DataFrame | None = None,
         effects_by_level: Sequence[EffectsByLevel] = (),
@@ -94,7 +92,7 @@ class Explanation:
         self._table, self._per_donor = table[COLUMNS], per_donor
         self._effects = {name: Curves(*curves) for name, curves in effects.items()}
         self.values, self.per_row, self.groups = table["importance"].copy(), per_row, groups
-        self.families = pd.DataFrame(families or [], columns=Family._fields).astype(
+        self.families = pd.DataFrame(list(families), columns=Family._fields).astype(
             {"importance": float, "p_adjusted": float}
         )
         self.dependence, self.info = dependence, info
@@ -252,26 +250,10 @@ class Explanation:
         """
         return as_shap(self.values if self.per_row is None else self.per_row, X)
 
-    def save(self, path: PathLike) -> None:
-        """Write the whole result as JSON, which `load_result` reads back.
-
-        Examples
-        --------
-        >>> result.save("explanation.json")
-        """
-        with replacing(path) as file:
-            file.write(explanation_json(self).encode())
-
-    def __repr__(self) -> str:
-        return page_of(self).text()
-
-    def _repr_html_(self) -> str:
-        return page_of(self).html()
-
-    def __getstate__(self) -> dict[str, Any]:
-        content = {
+    def _content(self) -> Content:
+        return {
             "info": self.info,
-            "features": with_nulls(self._table).to_dict("index"),
+            "features": by_label(self._table),
             "families": self.families.to_dict("records"),
             "segments": with_nulls(self.segments).to_numpy().tolist(),
             "interactions": self.interactions.to_numpy().tolist(),
@@ -280,26 +262,52 @@ class Explanation:
             ],
             "groups": self.groups,
             "effects": {name: curves._asdict() for name, curves in self._effects.items()},
-            "dependence": dependence_content(self.dependence),
+            "dependence": self.dependence._content(),
             "per_donor": stored_table(self._per_donor),
             "per_row": None if self.per_row is None else stored_table(self.per_row),
         }
-        return versioned(EXPLANATION_FORMAT, content)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        names = "table", "families", "per_row", "per_donor", "groups", "effects", "dependence", "info"
-        Explanation.__init__(self, **pickled_fields(state, EXPLANATION_FORMAT, explanation_fields, *names))
+    @classmethod
+    def _from_content(cls, content: Content) -> Self:
+        names = pd.Index(list(content["features"]), name="feature")
+        rows = content["features"].values()
+        words = [row["verdict"] for row in rows]
+        if not words or not set(words) <= {None, *VERDICTS}:
+            raise ValueError("its verdicts are unknown")
+        table = pd.DataFrame([[row[name] for name in COLUMNS[:-1]] for row in rows], names, COLUMNS[:-1], float)
+        effects = {name: Curves(**stored) for name, stored in content["effects"].items()}
+        for curves in effects.values():
+            effects_frame(curves, content["info"]["outputs"])  # a damaged one fails now
+        # Format 1 has no families, segments or interactions.
+        families = [
+            Family(list(members), float(size), float(p))
+            for members, size, p in map(itemgetter(*Family._fields), content.get("families", ()))
+        ]
+        if not all(member in names for family in families for member in family.members):
+            raise ValueError("its families do not fit its features")
+        return cls(
+            families=families,
+            segments=segments_frame(content.get("segments", [])),
+            interactions=interactions_frame(content.get("interactions", [])),
+            effects_by_level=[
+                EffectsByLevel(**stored | {"curves": Curves(**stored["curves"])})
+                for stored in content.get("effects_by_level", ())
+            ],
+            table=table.assign(verdict=pd.Series(words, names, object)),
+            per_row=None if content["per_row"] is None else restored_table(content["per_row"], names),
+            groups={name: list(map(str, members)) for name, members in content["groups"].items()},
+            per_donor=restored_table(content["per_donor"], names),
+            effects=effects,
+            dependence=Dependence._from_content(content["dependence"]),
+            info=content["info"],
+        )
 
+    def _page(self) -> Page:
+        page = explanation_page(self.to_frame(), self.families, self.info, self.groups, replacements(self))
+        return with_segments_and_pairs(page, self.segments, self.interactions, self.info)
 
-def explanation_json(result: Explanation) -> str:
-    return result_json(result.__getstate__())
-
-
-def page_of(result: Explanation, warnings: bool = True) -> Page:
-    page = explanation_page(
-        result.to_frame(), result.families, result.info, result.groups, replacements(result), warnings
-    )
-    return with_segments_and_pairs(page, result.segments, result.interactions, result.info)
+    def _main_table(self) -> pd.DataFrame:
+        return self.to_frame()
 
 
 def replacements(result: Explanation) -> dict[str, list[str]]:
@@ -341,3 +349,11 @@ def effects_of_pair(result: Explanation, feature: str | None, other: str | None)
 def drawn_pairs(result: Explanation) -> list[EffectsByLevel]:
     """List the curves of each pair, in one direction."""
     return list(result._effects_by_level.values())[::2]
+
+
+def segments_frame(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=SEGMENT_COLUMNS).astype(dict.fromkeys(SEGMENT_COLUMNS[2:], float))
+
+
+def interactions_frame(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=["feature", "other", "strength"]).astype({"strength": float})

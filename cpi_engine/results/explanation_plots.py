@@ -9,9 +9,9 @@ from cpi_engine.plots.canvas import Canvas, label, shown_of
 from cpi_engine.plots.effects import draw_effects
 from cpi_engine.plots.several import draw_side_by_side
 from cpi_engine.plots.single import draw_verdicts
+from cpi_engine.results.display import leading
 from cpi_engine.results.effects import Curves, EffectsByLevel, effects_frame
 from cpi_engine.results.explanation_text import by_segment, change_in_loss, differing_features
-from cpi_engine.results.plotting import leading
 from cpi_engine.text import listing
 
 EXPLANATION_KINDS = ("bar", "dot", "marginal", "effects", "dependence", "segments", "interactions")

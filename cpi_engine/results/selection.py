@@ -1,19 +1,21 @@
 """The result of `select`."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from cpi_engine.files import PathLike, replacing
-from cpi_engine.pickles import public
 from cpi_engine.plots.path import draw_path
 from cpi_engine.results.display import Page, describe_quantity, wrap
 from cpi_engine.results.explanation_text import performance, scored_rows
-from cpi_engine.results.result_file import pickled_fields, result_json, versioned, with_nulls
+from cpi_engine.results.result import (
+    Content,
+    Result,
+    by_label,
+    with_nulls,
+)
 from cpi_engine.text import printable
 
-SELECTION_FORMAT = "cpi-selection", 1
 REASONS = {
     "replaced": "the kept features predict the share r_squared of it, chiefly through its stand-ins.",
     "said little": "it added something of its own, but that fits within the tolerance.",
@@ -21,8 +23,7 @@ REASONS = {
 }
 
 
-@public
-class Selection:
+class Selection(Result, file_format="cpi-selection", version=1):
     """The features that a model can do with, and what dropping the others costs.
 
     Attributes
@@ -79,49 +80,46 @@ class Selection:
         limit = info["model_loss"] + info["tolerance"] * advantage
         return draw_path(sign * self.path["loss"], len(self.kept), sign * limit, ax, quantity=describe_quantity(info))
 
-    def save(self, path: PathLike) -> None:
-        """Write it as JSON, which `load_result` reads back.
+    def _content(self) -> Content:
+        return {
+            "kept": self.kept,
+            **by_label(pd.Series({"cost": self.cost, "cost_high": self.cost_high})),
+            "path": with_nulls(self.path.reset_index()).to_dict("list"),
+            "reasons": with_nulls(self.reasons.reset_index()).to_dict("list"),
+            "info": self.info,
+        }
 
-        Examples
-        --------
-        >>> selection.save("selection.json")
-        """
-        with replacing(path) as file:
-            file.write(selection_json(self).encode())
+    @classmethod
+    def _from_content(cls, content: Content) -> Self:
+        cost, cost_high = np.array([content["cost"], content["cost_high"]], float).tolist()
+        return cls(
+            kept=list(map(str, content["kept"])),
+            cost=cost,
+            cost_high=cost_high,
+            path=pd.DataFrame(content["path"]).astype({"loss": float, "cost": float}).set_index("n_features"),
+            reasons=pd.DataFrame(content["reasons"]).astype({"r_squared": float}).set_index("feature"),
+            info=content["info"],
+        )
 
-    def __repr__(self) -> str:
-        return selection_page(self).text()
+    def _page(self) -> Page:
+        info, reasons = self.info, self.reasons
+        scored = f"{printable(info['model'])} on {scored_rows(info)}: {performance(info)}"
+        choice = f"Keep {len(self.kept)} of {len(self.kept) + len(reasons)}: {', '.join(self.kept)}."
+        shown = self._main_table().drop(index=self.kept, columns="kept").rename_axis("dropped")
+        notes = [f"{reason}: {meaning}" for reason, meaning in REASONS.items() if reason in set(reasons["reason"])]
+        return Page(
+            f"{scored}\n\n{wrap(choice)}\n{wrap(_on_cost(self))}",
+            {"": shown} if len(shown) else {},
+            [*notes, *info["notes"], *info["warnings"]],
+        )
 
-    def _repr_html_(self) -> str:
-        return selection_page(self).html()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return versioned(SELECTION_FORMAT, _content(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Selection.__init__(self, **pickled_fields(state, SELECTION_FORMAT, selection_fields))
-
-
-def selection_page(selection: Selection, warnings: bool = True) -> Page:
-    info, reasons = selection.info, selection.reasons
-    heading = (
-        f"{printable(info['model'])} on {scored_rows(info)}: {performance(info)}\n\n"
-        + wrap(f"Keep {len(selection.kept)} of {len(selection.kept) + len(reasons)}: {', '.join(selection.kept)}.")
-        + "\n"
-        + wrap(_on_cost(selection))
-    )
-    shown = selection_table(selection).drop(index=selection.kept, columns="kept").rename_axis("dropped")
-    notes = [f"{reason}: {meaning}" for reason, meaning in REASONS.items() if reason in set(reasons["reason"])]
-    return Page(heading, {"": shown} if len(shown) else {}, [*notes, *info["notes"], *(info["warnings"] * warnings)])
-
-
-def selection_table(selection: Selection) -> pd.DataFrame:
-    """Give each column a line, the kept ones first."""
-    reasons = selection.reasons
-    table = reasons.assign(r_squared=reasons["r_squared"].round(2), stand_ins=reasons["stand_ins"].map(", ".join))
-    table = table.reindex(pd.Index([*selection.kept, *selection.dropped], name="feature"))
-    table.insert(0, "kept", table.index.isin(selection.kept))
-    return table
+    def _main_table(self) -> pd.DataFrame:
+        """Give each column a line, the kept ones first."""
+        reasons = self.reasons
+        table = reasons.assign(r_squared=reasons["r_squared"].round(2), stand_ins=reasons["stand_ins"].map(", ".join))
+        table = table.reindex(pd.Index([*self.kept, *self.dropped], name="feature"))
+        table.insert(0, "kept", table.index.isin(self.kept))
+        return table
 
 
 def _on_cost(selection: Selection) -> str:
@@ -137,29 +135,3 @@ def _on_cost(selection: Selection) -> str:
         f"On new rows this costs {selection.cost:.1%} of the model's advantage over a constant, and at most "
         f"{selection.cost_high:.1%} with 95% confidence. {verdict}"
     )
-
-
-def selection_json(selection: Selection) -> str:
-    return result_json(versioned(SELECTION_FORMAT, _content(selection)))
-
-
-def _content(selection: Selection) -> dict[str, Any]:
-    return {
-        "kept": selection.kept,
-        **with_nulls(pd.Series({"cost": selection.cost, "cost_high": selection.cost_high})).to_dict(),
-        "path": with_nulls(selection.path.reset_index()).to_dict("list"),
-        "reasons": with_nulls(selection.reasons.reset_index()).to_dict("list"),
-        "info": selection.info,
-    }
-
-
-def selection_fields(content: dict[str, Any]) -> dict[str, Any]:
-    cost, cost_high = np.array([content["cost"], content["cost_high"]], float).tolist()
-    return {
-        "kept": list(map(str, content["kept"])),
-        "cost": cost,
-        "cost_high": cost_high,
-        "path": pd.DataFrame(content["path"]).astype({"loss": float, "cost": float}).set_index("n_features"),
-        "reasons": pd.DataFrame(content["reasons"]).astype({"r_squared": float}).set_index("feature"),
-        "info": content["info"],
-    }

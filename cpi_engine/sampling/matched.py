@@ -12,12 +12,13 @@ from cpi_engine.arrays import Ints
 from cpi_engine.data import Sample, Unit, row_structure
 from cpi_engine.errors import CPIError
 from cpi_engine.kernels.matching import labelled_cells, neighbourhoods
+from cpi_engine.keywords import require_regressor
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.pickles import public
 from cpi_engine.sampling.method import Method, Perturbation, Sampler, ScoredTree
 from cpi_engine.sampling.permutation import permute_within
 from cpi_engine.schema import Forest, split_counts
-from cpi_engine.score_models import Design, ScoreModels, describe_regressor, require_regressor, score_of
+from cpi_engine.score_models import Design, ScoreModels, describe_regressor, score_of
 
 # With fewer rows, cells of the full size would be too wide to hold the other features fixed.
 AMPLE_ROWS = 800

@@ -46,14 +46,5 @@ def _level_means(levels: Ints, target: Floats, train: Ints) -> Floats:
     return means
 
 
-def require_regressor(model: Any) -> None:
-    usable = hasattr(model, "fit") and hasattr(model, "predict") and not isinstance(model, type)
-    if model is not None and (not usable or hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
-        raise CPIError(
-            f"score_model must be a regressor with fit and predict, such as Ridge(), not {model!r}. "
-            "It predicts categories too, through their indicators."
-        )
-
-
 def describe_regressor(model: Any) -> str | None:
     return None if model is None else " ".join(repr(model).split())

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.data import Groups, Names, Unit, arrange_units, columns_at, own_table
+from cpi_engine.data import Unit, arrange_units, columns_at, own_table, row_labels
 from cpi_engine.engine import dependence_in_table, notes_on
 from cpi_engine.errors import CPIError, UnsupportedModelError
 from cpi_engine.inference import Baseline
-from cpi_engine.losses import LossChoice
+from cpi_engine.keywords import Names, Options, keywords_of, takes
 from cpi_engine.measures.counted_rows import counted_rows, on_rows
 from cpi_engine.measures.dependence import described_table
-from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.explanation import scoring_info
-from cpi_engine.measures.options import RandomState
 from cpi_engine.measures.problem import prepare
 from cpi_engine.models import open_model, refittable, resolve
 from cpi_engine.notes import Note, raise_warnings, warning
@@ -44,6 +42,7 @@ DEPENDENT_ROWS = warning(
 )
 
 
+@takes(keywords_of("select"), cv=5)
 def select(
     model: Any,
     X: Any,
@@ -51,20 +50,7 @@ def select(
     *,
     tolerance: float = 0.01,
     keep: Names | None = None,
-    cv: Any = 5,
-    clusters: Any = None,
-    order: Any = None,
-    exposure: Any = None,
-    offset: Any = None,
-    cutoff: float | None = None,
-    loss: LossChoice | None = None,
-    groups: Groups | None = None,
-    sample_weight: Any = None,
-    score_model: Any = None,
-    n_donors: int | None = None,
-    random_state: RandomState = None,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
+    **keywords: Any,
 ) -> Selection:
     """Which features can be dropped, all together, and what does that cost on new rows?
 
@@ -84,8 +70,9 @@ def select(
         ``{name: [columns]}`` or ``"auto"``. A group's members go or stay together.
     n_donors
         As for `explain`, but 4 by default.
-    cv, clusters, order, exposure, offset, cutoff, loss, sample_weight, score_model, random_state, n_jobs, progress
-        As for `explain`.
+    **keywords
+        The others of `explain` that say how a model is scored, such as `clusters`, `loss` and `sample_weight`. `cv` is
+        5 by default.
 
     Examples
     --------
@@ -95,11 +82,8 @@ def select(
     >>> cpi.select(linear_model.LinearRegression(), X[:, [0, 3, 5]], y).kept
     ['x0', 'x1']
     """
-    options = ExplainOptions(
-        cv=cv, clusters=clusters, order=order, exposure=exposure, offset=offset, cutoff=cutoff, loss=loss,
-        groups=groups, sample_weight=sample_weight, score_model=score_model, n_donors=n_donors or N_DONORS,
-        random_state=random_state, n_jobs=n_jobs, progress=progress,
-    )  # fmt: skip
+    options = Options.of(select, keywords)
+    options = replace(options, n_donors=options.n_donors or N_DONORS)
     if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
         raise CPIError(f"tolerance must be a share from 0 to below 1, such as 0.01, not {tolerance!r}.")
     workers = Workers(options.n_jobs, options.progress, in_caller=True)
@@ -147,12 +131,12 @@ def require_refittable(model: Any) -> None:
         )
 
 
-def _task(model: Any, X: Any, y: Any, options: ExplainOptions) -> Task:
+def _task(model: Any, X: Any, y: Any, options: Options) -> Task:
     source = open_model(model)
     require_refittable(source.model)
     if X is None or y is None or options.cv is None:
         raise CPIError("X, y and cv are all needed.")
-    labels = options.labels(X, y)
+    labels = row_labels(X, y, **options.labels)
     resolved = resolve(source, X, y, "cv", labels.columns)
     counted = counted_rows(resolved, y, options)
     return (

@@ -9,29 +9,35 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from cpi_engine.arrays import Bools
-from cpi_engine.data import Groups, Names, as_table, columns_at, has_names, is_foreign_frame, name_of_column
+from cpi_engine.data import as_table, columns_at, has_names, is_foreign_frame, name_of_column
 from cpi_engine.errors import CPIError, DataMismatchError
-from cpi_engine.losses import LossChoice
-from cpi_engine.measures.options import RandomState
+from cpi_engine.keywords import (
+    BY_ROW,
+    KeywordParameters,
+    Names,
+    keywords_of,
+    takes,
+    with_defaults,
+)
 from cpi_engine.models import unfitted_copy
 from cpi_engine.pickles import public
 from cpi_engine.selection.select import select
 
-BY_ROW = ("sample_weight", "order", "exposure", "offset")
+# `fit` takes these with a value for each row, and the clusters under scikit-learn's name.
+FIT_KEYWORDS = [name for name in keywords_of("select") if name in BY_ROW and name != "clusters"]
 
 
 @public
-class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class Selector(KeywordParameters, SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """A transformer that keeps the columns which `select` finds. Frames stay frames.
 
     Parameters
     ----------
     estimator
         The model whose needs decide. Copies of it are fitted.
-    tolerance, keep, cv, loss, groups, random_state, n_jobs, progress
-        As for `select`. These `groups` are of columns.
-    clusters, order, exposure, offset
-        The name of such a column, which is then not passed on. Values for each row go to `fit`.
+    tolerance, keep, **keywords
+        As for `select`. These `groups` are of columns. A keyword such as `clusters` or `exposure` names a column, which
+        is then not passed on. Values for each row, and `sample_weight`, go to `fit`.
 
     Attributes
     ----------
@@ -48,38 +54,12 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignor
     >>> selector = cpi.Selector(linear_model.LinearRegression())
     """
 
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True, **dict.fromkeys(BY_ROW)}
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True, **dict.fromkeys(FIT_KEYWORDS)}
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        tolerance: float = 0.01,
-        keep: Names | None = None,
-        cv: Any = 5,
-        clusters: str | None = None,
-        order: str | None = None,
-        exposure: str | None = None,
-        offset: str | None = None,
-        loss: LossChoice | None = None,
-        groups: Groups | None = None,
-        random_state: RandomState = None,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.tolerance = tolerance
-        self.keep = keep
-        self.cv = cv
-        self.clusters = clusters
-        self.order = order
-        self.exposure = exposure
-        self.offset = offset
-        self.loss = loss
-        self.groups = groups
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progress = progress
+    @takes([name for name in keywords_of("select") if name != "sample_weight"], cv=5)
+    def __init__(self, estimator: Any, *, tolerance: float = 0.01, keep: Names | None = None, **keywords: Any) -> None:
+        self.estimator, self.tolerance, self.keep = estimator, tolerance, keep
+        super().__init__(with_defaults(Selector.__init__, keywords))
 
     def fit(self, X: Any, y: Any, groups: Any = None, **by_row: Any) -> "Selector":
         """Choose the columns. `groups` labels each row's cluster, as for scikit-learn's splitters.
@@ -91,7 +71,7 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignor
         >>> selector.fit(X[:, [0, 3, 5]], y).get_support().tolist()
         [True, True, False]
         """
-        if unknown := sorted(by_row.keys() - set(BY_ROW)):
+        if unknown := sorted(by_row.keys() - set(FIT_KEYWORDS)):
             raise TypeError(f"fit got an unexpected keyword argument {unknown[0]!r}")
         if y is None:
             raise CPIError("Selector requires y to be passed, but the target y is None.")

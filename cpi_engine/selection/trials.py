@@ -12,8 +12,8 @@ from cpi_engine.data import RowLabels, Unit
 from cpi_engine.engine import perturb, predict_baseline, score_models_of
 from cpi_engine.errors import DataMismatchError
 from cpi_engine.inference import Baseline
+from cpi_engine.keywords import Options
 from cpi_engine.measures.counted_rows import on_rows
-from cpi_engine.measures.explain_options import ExplainOptions
 from cpi_engine.measures.problem import Prepared, prepare
 from cpi_engine.models import Model, with_only
 from cpi_engine.score_models import ColumnDependence, ScoreModels, associations
@@ -29,7 +29,7 @@ class Task:
     model: Model
     y: Any
     labels: RowLabels
-    options: ExplainOptions
+    options: Options
     units: Sequence[Unit] = ()
 
     def on_rows(self, rows: Ints, cv: Any) -> "Task":

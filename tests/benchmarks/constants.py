@@ -387,7 +387,8 @@ def replaceable(seed):
 @benchmark(*[(name, n_rows) for name in lifelike.TABLES["tuning"] for n_rows in (300, 1000, 12_000)], ("flags", 1000))
 def alarms(case):
     """Rows that are independent and new, so that every suspicion is false."""
-    from cpi_engine.measures.explain_options import ExplainOptions
+    from cpi_engine.data import RowLabels
+    from cpi_engine.keywords import Options
     from cpi_engine.measures.problem import prepare
     from cpi_engine.models import open_model, resolve
 
@@ -401,8 +402,8 @@ def alarms(case):
         else:
             data = lifelike.lifelike(case[0], outcome, case[1], seed)
         model = open_model(lifelike.fitted("boosted", outcome, data, data.X.columns))
-        X, y, options = data.X[data.n_train :], data.y[data.n_train :], ExplainOptions(rows="held_out")
-        suspicions = prepare(resolve(model, X, y, "held_out"), y, options.labels(X, y), options).problem.suspicions
+        X, y, options = data.X[data.n_train :], data.y[data.n_train :], Options(rows="held_out")
+        suspicions = prepare(resolve(model, X, y, "held_out"), y, RowLabels(), options).problem.suspicions
         at_risk.append(np.any([np.zeros(X.shape[1]), *(each.at_risk for each in suspicions)], axis=0).mean())
     return {"features at risk": 100 * np.mean(at_risk)}
 

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 import cpi_engine as cpi
 from cpi_engine.plots.canvas import new_figure
-from cpi_engine.results import explanation_json
+from cpi_engine.results import as_json
 from tests.support import HOSTILE_NAMES, correlated
 
 
@@ -36,7 +36,7 @@ def test_it_survives_its_file_and_a_pickle(result, tmp_path):
 
 @pytest.mark.parametrize("part", ["info", "features", "groups", "per_row", "format_version"])
 def test_a_damaged_file_is_refused(result, part, tmp_path):
-    (tmp_path / "result.json").write_text(json.dumps(json.loads(explanation_json(result)) | {part: [7]}))
+    (tmp_path / "result.json").write_text(json.dumps(json.loads(as_json(result.__getstate__())) | {part: [7]}))
     with pytest.raises(cpi.InvalidModelError):
         cpi.load_result(tmp_path / "result.json")
 
