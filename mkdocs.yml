@@ -20,9 +20,11 @@ plugins:
           paths: [.]
           options:
             docstring_style: numpy
+            docstring_options: {warn_unknown_params: false}  # the shared keywords are added at import
             docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3
+            inherited_members: true
             separate_signature: true
             show_bases: false
             show_root_full_path: false

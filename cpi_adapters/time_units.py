@@ -9,7 +9,7 @@ import cpi_engine as cpi
 
 # Each unit is at least a thousand times the next, so the size of the thresholds tells them apart. These are the largest
 # counts of each, about 500 years.
-LARGEST = {"D": 2e5, "s": 2e10, "ms": 2e13, "us": 2e16, "ns": np.inf}
+MAX_SIZE_BY_UNIT = {"D": 2e5, "s": 2e10, "ms": 2e13, "us": 2e16, "ns": np.inf}
 
 
 def with_time_units(
@@ -24,7 +24,7 @@ def with_time_units(
     fitting = [
         units[0]
         if not size
-        else next(unit for unit, largest in LARGEST.items() if size < largest)
+        else next(unit for unit, largest in MAX_SIZE_BY_UNIT.items() if size < largest)
         if size > 500
         else None
         for size in sizes

@@ -21,7 +21,7 @@ from cpi_engine.keywords import (
 )
 from cpi_engine.losses import loss_for_decisions
 from cpi_engine.measures.dependence import automatic_groups
-from cpi_engine.measures.explanation import explanation_of
+from cpi_engine.measures.explain import explanation_of
 from cpi_engine.measures.importance import importance
 from cpi_engine.measures.problem import prepare
 from cpi_engine.models import Model, Source, held_against_own_prediction, resolve, unfitted_copy

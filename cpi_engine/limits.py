@@ -10,10 +10,10 @@ from typing import Any
 from cpi_engine.errors import CPIError
 
 GIB = 1 << 30
-LARGEST_TEXT, LARGEST_FILE = 2 * GIB, 64 * GIB
+MAX_TEXT_BYTES, MAX_FILE_BYTES = 2 * GIB, 64 * GIB
 # Any file may expand to the first size. Beyond that, only by this factor.
-FREE_EXPANSION, LARGEST_EXPANSION = GIB // 2, 200
-MOST_SHEET_CELLS = 50_000_000
+FREE_EXPANSION, MAX_EXPANSION = GIB // 2, 200
+MAX_SHEET_CELLS = 50_000_000
 OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
@@ -23,7 +23,7 @@ def require_size(path: Path, limit: int, advice: str, error: type[CPIError] = CP
 
 
 def room_to_expand(packed: int) -> int:
-    return min(max(FREE_EXPANSION, LARGEST_EXPANSION * packed), LARGEST_FILE)
+    return min(max(FREE_EXPANSION, MAX_EXPANSION * packed), MAX_FILE_BYTES)
 
 
 def too_expanded(path: Path, limit: int, advice: str, error: type[CPIError] = CPIError) -> CPIError:
@@ -42,7 +42,7 @@ def unzipped_size(archive: zipfile.ZipFile) -> int:
 
 def require_unpacked_size(path: Path, start: bytes, advice: str, error: type[CPIError] = CPIError) -> None:
     """For a compressed stream, which does not say how long it is. `start` is the file's first bytes."""
-    limit = min(room_to_expand(path.stat().st_size), LARGEST_TEXT)
+    limit = min(room_to_expand(path.stat().st_size), MAX_TEXT_BYTES)
     for opener in (opener for magic, opener in OPENERS.items() if start.startswith(magic)):
         with opener(path) as file:
             while file.read(1 << 20):

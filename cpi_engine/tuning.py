@@ -68,7 +68,7 @@ LARGE_CLUSTER = 10  # time_of_chains: a larger cluster is passed over if it is n
 NEARLY_ALL = 0.8  # time_of_chains
 CLEARLY_LARGER = 3.0  # borderline: a unit is `missed` if its p-value is so many times that of the direct test
 MIN_REPLACED = 0.75  # replaceable: the share of the marginal rise that the other features must make up for
-MAX_LEFT = 0.25  # replaceable: the most that may be left, as a share of the model's advantage
+MAX_UNREPLACED = 0.25  # replaceable: the most that may be left, as a share of the model's advantage
 
 # Signs of rows that depend on each other, or that the model has seen. They take the gain test away.
 MIN_SIGN_Z = 3.5  # alarms: the standard errors by which a likeness of rows must lie from 0

@@ -16,7 +16,7 @@ from tests import release_work
 from tests.support import ROOT
 
 # Each release, and a name in its pickles that is no longer used.
-RELEASES = {"7552b9c": b"cpi_engine.conditioning.grid", "615a9f1": b"_per_donor"}
+RELEASES = {"7552b9c": b"cpi_engine.conditioning.grid", "615a9f1": b"_per_donor", "1a3ccf7": b"direct and gain"}
 
 
 def our_modules_in(thing):

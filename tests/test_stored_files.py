@@ -127,3 +127,28 @@ def test_proxies_of_format_1_open():
     stored, content = cpi.load_result(path := SAMPLES / "proxies.v1.json"), json.loads(path.read_text())
     assert stored.outcomes.reset_index().to_dict("list") == content["outcomes"]
     assert stored.predictability["measure"].tolist() == ["AUC", "R²"] and stored.carriers.index[0] == ("group", "debt")
+
+
+@pytest.mark.parametrize("name", ["comparison.v1", "comparison_without_verdicts.v1", "comparison.v2"])
+def test_a_comparison_opens_with_what_it_holds(name, tmp_path):
+    stored, content = cpi.load_result(path := SAMPLES / f"{name}.json"), json.loads(path.read_text())
+    stored.save(tmp_path / "again.json")
+    again = json.loads((tmp_path / "again.json").read_text())
+    assert {part: again[part] for part in content} == content | {"format_version": 2}
+    assert stored.values.to_dict("index") == content["values"] and stored.shares.sum().tolist() == pytest.approx([1, 1])
+    assert list(stored.results) == list(content.get("results", ())) and "Comparison of 2 models" in repr(stored)
+
+
+@pytest.mark.parametrize("name", ["sweep.v1", "sweep.v2"])
+def test_a_sweep_opens_with_what_it_holds(name, tmp_path):
+    stored, content = cpi.load_result(path := SAMPLES / f"{name}.json"), json.loads(path.read_text())
+    stored.save(tmp_path / "again.json")
+    again = json.loads((tmp_path / "again.json").read_text())
+    assert {part: again[part] for part in content} == content | {"format_version": 2}
+    assert stored.values.columns.tolist() == [1, 0.95, 0] and stored.collapses_at["Temp"] == 0
+    assert repr(stored).count("*") == len(stored.values) + 1  # the last threshold of each, and the note
+
+
+def test_the_structural_measures_of_format_1_open_as_their_frame():
+    stored, content = cpi.load_result(path := SAMPLES / "structure.v1.json"), json.loads(path.read_text())
+    assert stored.to_dict("index") == content["measures"] and stored["mdi"].to_dict() == content["values"]

@@ -19,8 +19,6 @@ from cpi_engine.testing import native_leaves
 from tests.benchmarks.forests import forest_of
 from tests.support import correlated, grow
 
-pytestmark = pytest.mark.thorough
-
 X, y = correlated(200)
 IN_PYTHON = ["sklearn", "xgboost", "lightgbm"]
 RANGER = pytest.param(

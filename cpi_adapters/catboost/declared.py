@@ -20,7 +20,7 @@ WITH_VARIANCE = "RMSEWithUncertainty"
 
 
 @dataclass(frozen=True)
-class Loss:
+class DeclaredLoss:
     """A loss such as "Quantile:alpha=0.9", as its name and its settings."""
 
     name: str
@@ -28,7 +28,7 @@ class Loss:
     has_classes: bool
 
     @classmethod
-    def of(cls, model: Any) -> "Loss":
+    def of(cls, model: Any) -> "DeclaredLoss":
         is_classifier = descends_from(model, "catboost", "CatBoostClassifier")
         if stored := stored_params(model).get("loss_function"):
             name, settings = stored["type"], dict(stored.get("params", {}))
@@ -52,7 +52,7 @@ def stored_params(model: Any) -> dict[str, Any]:
 
 
 def objective_of(model: Any) -> cpi.Objective:
-    loss = Loss.of(model)
+    loss = DeclaredLoss.of(model)
     link: Any = "exp" if loss.name in LOGARITHMIC else "logistic" if loss.name in TWO_CLASSES else None
     # The base class, which load_model often gives, returns raw scores.
     is_raw = type(model).__name__ == "CatBoost" and (loss.has_classes or link is not None)
@@ -70,7 +70,7 @@ def objective_of(model: Any) -> cpi.Objective:
     )
 
 
-def own_prediction(model: Any, loss: Loss, X: Any) -> np.ndarray:
+def own_prediction(model: Any, loss: DeclaredLoss, X: Any) -> np.ndarray:
     """Ask CatBoost for the mean, or for the probabilities, whichever of its classes holds the model."""
     if loss.has_classes:
         return model.predict(X, prediction_type="Probability")
@@ -79,13 +79,13 @@ def own_prediction(model: Any, loss: Loss, X: Any) -> np.ndarray:
     return model.predict(X)[:, 0] if loss.name == WITH_VARIANCE else model.predict(X)
 
 
-def _labelled_prediction(model: Any, loss: Loss, X: Any) -> Any:
+def _labelled_prediction(model: Any, loss: DeclaredLoss, X: Any) -> Any:
     prediction = own_prediction(model, loss, X)
     has_labels = loss.has_classes and loss.name not in SEVERAL_LABELS and len(model.classes_) == prediction.shape[1]
     return pd.DataFrame(prediction, columns=model.classes_) if has_labels else prediction
 
 
-def _targets_of(loss: Loss) -> tuple[cpi.Target, ...]:
+def _targets_of(loss: DeclaredLoss) -> tuple[cpi.Target, ...]:
     if loss.name in ("Quantile", "MultiQuantile"):
         return tuple(cpi.Target(quantile=float(level)) for level in loss.settings.get("alpha", "0.5").split(","))
     if loss.ranks:

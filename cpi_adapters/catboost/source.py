@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import cpi_engine as cpi
-from cpi_adapters.catboost.declared import Loss
+from cpi_adapters.catboost.declared import DeclaredLoss
 from cpi_adapters.lineage import descends_from, import_backend
 
 BINARY_START = b"CBM1"
@@ -44,7 +44,7 @@ def read_model(path: Path, form: str) -> Any:
     if form == "json":
         json.loads(path.read_bytes())  # CatBoost would take a file that is cut short for a model with fewer trees
     _try_in_another_process(path, form)
-    loss = Loss.of(catboost.CatBoost().load_model(str(path), form))
+    loss = DeclaredLoss.of(catboost.CatBoost().load_model(str(path), form))
     name = "CatBoostClassifier" if loss.has_classes else "CatBoostRanker" if loss.ranks else "CatBoostRegressor"
     return getattr(catboost, name)().load_model(str(path), form)
 

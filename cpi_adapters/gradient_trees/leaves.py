@@ -12,13 +12,13 @@ from cpi_adapters.gradient_trees.rows import Rows
 SHARES, NATIVE = "shares", "native"
 UNKNOWN_SCALE = "The leaves confirm y only up to its scale, so y in other units than at training would go unnoticed."
 # Fewer could follow any y by luck, since four constants are fitted to them.
-FEWEST_TELLING_LEAVES = 12
+MIN_TELLING_LEAVES = 12
 # From each tree's in-bag weight and sums of y by node: whether y has its scale of training, or None if nothing tells.
 ScaleCheck = Callable[[Sequence[np.ndarray], Sequence[np.ndarray]], bool | None]
 
 
 @dataclass(frozen=True)
-class Steps:
+class NewtonSteps:
     """One tree's raw scores, nodes by `outputs`. `usual` marks the leaves under the model's common penalty."""
 
     score: np.ndarray
@@ -43,7 +43,7 @@ def leaf_fields(values: np.ndarray, outputs: tuple[int, ...], targets: Sequence[
 
 def with_training(
     native: cpi.Forest,
-    steps: Sequence[Steps],
+    steps: Sequence[NewtonSteps],
     rows: Rows,
     bags: Sequence[np.ndarray],
     weights: Sequence[np.ndarray],
@@ -71,7 +71,7 @@ def with_training(
                 "refit). Pass y exactly as it was fitted."
             )
         forest = cpi.load_forest(forest, rows.training.X, rows.training.y)  # the rough check, and its note
-    elif sum(len(np.unique(step.score[step.usual], axis=0)) for step in steps) < FEWEST_TELLING_LEAVES:
+    elif sum(len(np.unique(step.score[step.usual], axis=0)) for step in steps) < MIN_TELLING_LEAVES:
         forest = cpi.load_forest(forest, rows.training.X, rows.training.y)
     elif forest.targets[0].classes is None:
         verdict = on_scale(sizes, sums)
@@ -88,7 +88,7 @@ def with_training(
     return forest.replace(record=cpi.Record(leaf_rule=forest.record.leaf_rule, y=rows.y))
 
 
-def with_shares(forest: cpi.Forest, steps: Sequence[Steps], shares: Sequence[np.ndarray]) -> cpi.Forest:
+def with_shares(forest: cpi.Forest, steps: Sequence[NewtonSteps], shares: Sequence[np.ndarray]) -> cpi.Forest:
     trees = [
         tree.replace(**leaf_fields(np.clip(share, 0, 1), step.outputs, forest.targets))
         for tree, step, share in zip(forest.trees, steps, shares, strict=True)
@@ -116,7 +116,7 @@ def cannot_invert() -> cpi.InBagError:
     )
 
 
-def _steps_follow_sums(steps: Sequence[Steps], sizes: Sequence[np.ndarray], sums: Sequence[np.ndarray]) -> bool:
+def _steps_follow_sums(steps: Sequence[NewtonSteps], sizes: Sequence[np.ndarray], sums: Sequence[np.ndarray]) -> bool:
     """Whether score = start + rate × (sum − mean × size) / (size + penalty) in all leaves of each output.
 
     Multiplied out, that is linear in the four constants, so they need not be known: model files lose some.

@@ -8,14 +8,12 @@ import numpy as np
 
 import cpi_engine as cpi
 from cpi_adapters.gradient_trees.leaves import SHARES, leaf_fields, wants_shares, with_shares, with_training
-from cpi_adapters.gradient_trees.rows import Rows, read_target
+from cpi_adapters.gradient_trees.rows import Rows, read_boosted_target, read_target
 from cpi_adapters.lightgbm.bags import recover_bags, samples_rows
-from cpi_adapters.lightgbm.boosted import load_boosted
 from cpi_adapters.lightgbm.features import read_features
 from cpi_adapters.lightgbm.links import link_of
-from cpi_adapters.lightgbm.native import own_leaves, own_prediction
-from cpi_adapters.lightgbm.objective import Objective
-from cpi_adapters.lightgbm.source import text_of
+from cpi_adapters.lightgbm.objective import LightGBMObjective
+from cpi_adapters.lightgbm.source import has_two_classes, own_leaves, own_prediction, text_of
 from cpi_adapters.lightgbm.text import TextModel
 from cpi_adapters.lineage import descends_from, unsupported
 
@@ -59,7 +57,7 @@ class LightGBMAdapter:
                 "This random forest is from LightGBM 2, whose leaves mean something else than in later versions for "
                 f"the objective {parsed.objective!r}. Refit it, or pass its predict function to cpi.explain."
             )
-        objective, indices = Objective(parsed, hasattr(model, "classes_")), range(len(parsed.trees))
+        objective, indices = LightGBMObjective(parsed, hasattr(model, "classes_")), range(len(parsed.trees))
         targets = [read_target(objective.n_classes, model, training)]
         steps = [objective.steps(index) for index in indices]
         native = cpi.Forest(
@@ -110,7 +108,9 @@ def _with_raw_scores(forest: cpi.Forest, model: TextModel) -> cpi.Forest:
     return forest.replace(trees=trees, link=link_of(model.objective), base_score=np.zeros(n_scores))
 
 
-def _weights(model: TextModel, objective: Objective, rows: Rows, bags: list[np.ndarray]) -> list[np.ndarray] | None:
+def _weights(
+    model: TextModel, objective: LightGBMObjective, rows: Rows, bags: list[np.ndarray]
+) -> list[np.ndarray] | None:
     """For each class's trees, the row weights that reproduce the leaves' hessians. None if there are none.
 
     Class weights are not stored as such, but the hessians are linear in them.
@@ -139,3 +139,33 @@ def _weights(model: TextModel, objective: Objective, rows: Rows, bags: list[np.n
         else:
             return None
     return found
+
+
+def load_boosted(model: Any, parsed: TextModel, training: cpi.Training | None, categorical: Any) -> cpi.Forest:
+    """The leaves already hold the learning rate and dart's weights, and those of the first round the start."""
+    n_scores, link = parsed.trees_per_round, link_of(parsed.objective)
+    n_classes = n_scores if n_scores > 1 else 2 if has_two_classes(model, parsed.objective, is_forest=False) else None
+    if parsed.objective == "custom":
+        raise unsupported("This LightGBM model has a custom objective, so it does not say what its raw scores mean.")
+    if link is None:
+        raise unsupported(f"LightGBM's objective {parsed.objective!r} has a link that a Forest cannot hold.")
+    if parsed.on_roots:
+        raise unsupported("With reg_sqrt, LightGBM squares the sum of its trees, which a Forest cannot do.")
+    if n_classes and link not in ("logistic", "softmax"):
+        raise unsupported(f"This LightGBM classifier has the objective {parsed.objective!r}, and no probabilities.")
+    if hasattr(model, "get_params") and model.get_params().get("pred_early_stop"):
+        raise unsupported("With pred_early_stop, LightGBM sums other trees for each row.")
+
+    trees = [
+        cpi.Tree(**tree.structure(), value=parsed.slope * tree.score, outputs=[index % n_scores])
+        for index, tree in enumerate(parsed.trees)
+    ]
+    if parsed.number("num_machines") > 1:  # they only estimate the counts
+        trees = [tree.replace(row_count=None) for tree in trees]
+    return cpi.Forest(
+        features=read_features(parsed, training, categorical),
+        trees=trees,
+        targets=[read_boosted_target(n_classes, model, training)],
+        link=link,
+        base_score=np.zeros(n_scores),
+    )

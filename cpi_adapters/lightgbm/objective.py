@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cpi_adapters.gradient_trees.leaves import Steps, cannot_invert, nearly_equal, whole_rows
+from cpi_adapters.gradient_trees.leaves import NewtonSteps, cannot_invert, nearly_equal, whole_rows
 from cpi_adapters.lightgbm.links import AS_IT_IS, FOR_CLASSES, LOGARITHMIC
 from cpi_adapters.lightgbm.text import TextModel, TextTree
 from cpi_adapters.lineage import unsupported
@@ -12,7 +12,7 @@ from cpi_adapters.lineage import unsupported
 DISTORTING = ("lambda_l1", "max_delta_step", "path_smooth", "use_quantized_grad")
 
 
-class Objective:
+class LightGBMObjective:
     def __init__(self, model: TextModel, is_classifier: bool) -> None:
         # On the wrapper's 0 and 1, cross_entropy is the binary objective.
         self.model, self.name = (
@@ -33,11 +33,11 @@ class Objective:
             [self._start(output_group) for output_group in range(model.trees_per_round)] if self.n_classes else []
         )
 
-    def steps(self, index: int) -> Steps:
+    def steps(self, index: int) -> NewtonSteps:
         tree = self.model.trees[index]
         usual = self._penalty(tree) == self.model.number("lambda_l2")
         output = 1 if self.name == "binary" else index % self.model.trees_per_round
-        return Steps(tree.score[:, None], (output,), usual & (tree.n_splits > 0))
+        return NewtonSteps(tree.score[:, None], (output,), usual & (tree.n_splits > 0))
 
     def native(self, index: int) -> np.ndarray:
         """What LightGBM would predict from this tree alone, with other classes at their start."""

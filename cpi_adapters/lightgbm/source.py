@@ -1,9 +1,11 @@
-"""A LightGBM model as the user gave it: a wrapper, a Booster or a file."""
+"""A LightGBM model as the user gave it, a wrapper, a Booster or a file, with its own leaves and predictions."""
 
 from pathlib import Path
 from typing import Any
 
-from cpi_adapters.gradient_trees.native import read_once
+import numpy as np
+
+from cpi_adapters.gradient_trees.native import in_model_order, read_once, with_complements
 from cpi_adapters.lightgbm.text import TextModel
 from cpi_adapters.lineage import descends_from, import_backend, unfitted
 
@@ -35,3 +37,21 @@ def _read_booster(path: Path) -> Any:
     lightgbm, text = import_backend("lightgbm", f"Predicting from {path}"), text_of(path)
     TextModel(text)  # LightGBM's own reader can end the process on a file that is cut short
     return lightgbm.Booster(model_str=text)
+
+
+def own_leaves(model: Any, X: Any) -> np.ndarray:
+    return _ask(booster_of(model), X, pred_leaf=True)
+
+
+def own_prediction(model: Any, X: Any) -> np.ndarray:
+    booster = booster_of(model)
+    predicted = _ask(booster, X)
+    if predicted.ndim == 2:
+        return predicted
+    # Only the text names the objective without its aliases. One round of it is quickly written.
+    first = TextModel(booster.model_to_string(num_iteration=1))
+    return with_complements(predicted) if has_two_classes(model, first.objective, first.is_forest) else predicted
+
+
+def _ask(booster: Any, X: Any, **what: bool) -> np.ndarray:
+    return booster.predict(in_model_order(X, booster.feature_name()), **what)

@@ -6,9 +6,8 @@ from typing import Any
 
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from
-from cpi_adapters.mlflow.folder import DESCRIPTION, Folder
+from cpi_adapters.mlflow.folder import DESCRIPTION, Folder, version_notes
 from cpi_adapters.mlflow.python_function import PythonFunction, load_python_function
-from cpi_adapters.mlflow.versions import version_notes
 
 # The flavors whose own file an adapter or the engine can open, and the key that names this file.
 FILE_KEYS = {

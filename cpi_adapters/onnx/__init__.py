@@ -5,7 +5,7 @@ from typing import Any
 
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from
-from cpi_adapters.onnx.adapter import ONNXAdapter
+from cpi_adapters.onnx.forest import ONNXAdapter
 from cpi_adapters.onnx.model import model_of
 from cpi_adapters.onnx.source import is_onnx_file, read_proto, self_contained
 

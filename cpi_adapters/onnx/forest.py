@@ -2,16 +2,17 @@
 
 from collections import Counter
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 import cpi_engine as cpi
 from cpi_adapters.gradient_trees.native import with_complements
-from cpi_adapters.lineage import unsupported
+from cpi_adapters.lineage import reading_trees, unsupported
 from cpi_adapters.onnx.ensemble import LEAF, OPERATORS, Ensemble, read_ensemble
 from cpi_adapters.onnx.model import ONNXModel, are_shares
 from cpi_adapters.onnx.surroundings import LINKS_OF_TRANSFORMS, Formula, columns_behind, formula_behind
-from cpi_adapters.onnx.trees import TreeReader
+from cpi_adapters.onnx.trees import EnsembleReader
 
 N_PROBES = 500
 NO_BAGS = "An ONNX graph does not store which rows its trees were grown on."
@@ -19,6 +20,41 @@ TAKEN_AS_BOOSTED = (
     "This ONNX graph adds up its trees, as a boosted model does, so none can be scored alone. If it is a random "
     "forest, say so with cpi.open_model(path, bagged=True), or --option bagged=true."
 )
+
+
+class ONNXAdapter:
+    """ONNX files of any model that predicts from a table"""
+
+    name = "onnx"
+
+    def accepts(self, model: Any) -> bool:
+        return isinstance(model, ONNXModel)
+
+    def load(
+        self,
+        model: ONNXModel,
+        training: cpi.Training | None,
+        *,
+        output: str | None = None,
+        logits: bool = False,
+        bagged: bool | None = None,
+    ) -> cpi.Forest:
+        if logits not in (True, False) or bagged not in (True, False, None):
+            raise cpi.CPIError("The options logits and bagged are True or False. The command takes true or false.")
+        chosen = model.runtime.outputs.choose(output)
+        if logits:
+            raise unsupported("With logits=True, an ONNX graph is not read as trees.")
+        with reading_trees("ONNX"):
+            return read_forest(model, chosen, bagged)
+
+    def native_predict(self, model: ONNXModel, X: Any, *, output: str | None = None, logits: bool = False) -> Any:
+        from scipy.special import expit, softmax
+
+        answer = model.answer(X, output)
+        if not logits:
+            return answer
+        scores = answer.astype(np.float64)
+        return softmax(scores, axis=1) if scores.shape[1] > 1 else with_complements(expit(scores))
 
 
 def read_forest(model: ONNXModel, output: str, bagged: bool | None) -> cpi.Forest:
@@ -29,7 +65,7 @@ def read_forest(model: ONNXModel, output: str, bagged: bool | None) -> cpi.Fores
     columns = columns_behind(graph, model.runtime.inputs, nodes[0].input[0])
     ensemble = read_ensemble(nodes[0])
     formula = formula_behind(graph, nodes[0], ensemble, output)
-    reader = TreeReader(ensemble, columns)
+    reader = EnsembleReader(ensemble, columns)
     features, trees = _features(model, reader), reader.trees()
     probes = _probes(model, reader)
     expected = model.answer(probes, output)
@@ -49,7 +85,7 @@ def read_forest(model: ONNXModel, output: str, bagged: bool | None) -> cpi.Fores
     raise unsupported("The trees of this ONNX graph, as they are read here, do not give the runtime's prediction.")
 
 
-def _features(model: ONNXModel, reader: TreeReader) -> list[cpi.Feature]:
+def _features(model: ONNXModel, reader: EnsembleReader) -> list[cpi.Feature]:
     if any(each.dtype.kind == "O" for each in model.runtime.inputs):
         raise unsupported("This ONNX graph takes text.")
     dtypes = [each.dtype for each in model.runtime.inputs for _ in range(each.width or 0)]
@@ -125,7 +161,7 @@ def _sums(
     return forests
 
 
-def _probes(model: ONNXModel, reader: TreeReader) -> np.ndarray:
+def _probes(model: ONNXModel, reader: EnsembleReader) -> np.ndarray:
     """Make up rows that lie on and beside the splits, with some missing values."""
     random = np.random.default_rng(0)
     ensemble = reader.ensemble

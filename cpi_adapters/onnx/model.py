@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_adapters.onnx.inputs import known_labels
-from cpi_adapters.onnx.outputs import read_classes
-from cpi_adapters.onnx.runtime import Runtime
+from cpi_adapters.onnx.runtime import Runtime, known_labels, read_classes
 
 
 class ONNXModel:

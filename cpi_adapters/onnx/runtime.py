@@ -1,6 +1,8 @@
-"""Running a graph on a table, with onnxruntime."""
+"""Running a graph with onnxruntime: a table's columns as its inputs, and the output that holds the prediction."""
 
+import math
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,161 @@ import pandas as pd
 
 import cpi_engine as cpi
 from cpi_adapters.lineage import import_backend
-from cpi_adapters.onnx.graph import Graph
-from cpi_adapters.onnx.inputs import read_inputs
-from cpi_adapters.onnx.outputs import Outputs
+from cpi_adapters.onnx.graph import PASSING, Graph, attribute_like
 
 ONLY_FATAL_MESSAGES = 4
+
+
+@dataclass(frozen=True)
+class Input:
+    """`row_shape` is that of one row, with -1 for an open size. `batch` is the number of rows, if that is fixed."""
+
+    name: str
+    dtype: np.dtype
+    row_shape: tuple[int, ...]
+    batch: int | None
+    has_row_axis: bool = True
+
+    @property
+    def width(self) -> int | None:
+        return None if -1 in self.row_shape else math.prod(self.row_shape)
+
+    def tensor(self, columns: Any) -> np.ndarray:
+        """Convert this input's columns of a frame or an array. The rows stay on the first axis."""
+        if self.dtype.kind == "O":
+            cells = np.column_stack([_as_text(column) for _, column in pd.DataFrame(columns).items()])
+        else:
+            cells = self._as_numbers(columns)
+        return cells.reshape(len(cells), *self.row_shape)
+
+    def _as_numbers(self, columns: Any) -> np.ndarray:
+        if isinstance(columns, pd.DataFrame) and not all(dtype == self.dtype for dtype in columns.dtypes):
+            columns = columns.to_numpy(np.float64, na_value=np.nan)
+        with np.errstate(invalid="ignore", over="ignore"):
+            cells = np.ascontiguousarray(columns, self.dtype)
+        if self.dtype.kind != "f" and not np.array_equal(cells, columns):
+            raise cpi.DataMismatchError(
+                f"The graph's input {self.name!r} takes {self.dtype}, but X holds fractions or missing values there. "
+                "Pass the values that the model was fitted on."
+            )
+        return cells
+
+
+def read_inputs(graph: Graph) -> list[Input]:
+    described = [each for each in graph.proto.graph.input if each.name not in graph.initializers]
+    if not described or not all(each.type.HasField("tensor_type") for each in described):
+        raise cpi.UnsupportedModelError(
+            "This ONNX graph does not take tensors, so it cannot be given a table. Run it in Python, and pass "
+            "cpi.explain a function of the rows."
+        )
+    return [_read_input(each, is_alone=len(described) == 1) for each in described]
+
+
+def _read_input(described: Any, is_alone: bool) -> Input:
+    from onnx.helper import tensor_dtype_to_np_dtype
+
+    tensor = described.type.tensor_type
+    dtype = np.dtype(tensor_dtype_to_np_dtype(tensor.elem_type))
+    sizes = [each.dim_value if each.dim_value > 0 else -1 for each in tensor.shape.dim]
+    sizes = sizes if tensor.HasField("shape") else [-1, -1]
+    if not sizes or (is_alone and len(sizes) == 1 and sizes[0] > 1):  # one row, and no axis for more
+        return Input(described.name, dtype, tuple(sizes), batch=1, has_row_axis=False)
+    row_shape = [size if is_alone else abs(size) for size in sizes[1:]]
+    while row_shape.count(-1) > 1:
+        row_shape[row_shape.index(-1)] = 1
+    return Input(described.name, dtype, tuple(row_shape), batch=None if sizes[0] == -1 else sizes[0])
+
+
+def _as_text(column: pd.Series) -> np.ndarray:
+    """Write a whole number without a point, and a missing value as the empty text that exporters use for one."""
+    codes, labels = pd.factorize(column)
+    texts = [str(int(each) if isinstance(each, float) and each.is_integer() else each) for each in labels.tolist()]
+    return np.array([*texts, ""], object)[codes]
+
+
+def known_labels(graph: Graph, given: Input) -> list[str]:
+    """List the labels that the encoders of an input of text know."""
+    if given.dtype.kind != "O":
+        return []
+    reached, labels = {given.name}, []
+    for node in graph.proto.graph.node:
+        if node.input and node.input[0] in reached:
+            if node.op_type in (*PASSING, "Gather", "ArrayFeatureExtractor"):
+                reached.update(node.output)
+            elif (known := attribute_like(node, "cats_strings", "keys_strings")) is not None:
+                labels += known.tolist()
+    return [label for label in dict.fromkeys(labels) if label]
+
+
+@dataclass(frozen=True)
+class GraphOutputs:
+    """`scores` hold fractions or a map from classes to them. `labels` hold whole numbers or text."""
+
+    scores: tuple[str, ...]
+    labels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, graph: Graph) -> "GraphOutputs":
+        from onnx import TensorProto
+
+        # A map has no element type of its own.
+        fractions = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.UNDEFINED)
+        types = {each.name: each.type.tensor_type.elem_type for each in graph.proto.graph.output}
+        if not types:
+            raise cpi.InvalidModelError("This ONNX graph has no output. Export the model again.")
+        scores = tuple(name for name, kind in types.items() if kind in fractions)
+        return cls(scores, tuple(name for name in types if name not in scores))
+
+    @property
+    def default(self) -> str | None:
+        """Return the output that is plainly the prediction, if there is one."""
+        choices = [name for name in self.scores if "prob" in name.lower()] or self.scores or self.labels
+        return choices[0] if len(choices) == 1 else None
+
+    def choose(self, wanted: str | None) -> str:
+        name, names = wanted or self.default, [*self.scores, *self.labels]
+        if name is None or name not in names:
+            raise cpi.CPIError(
+                f"The ONNX graph has the outputs {names}. Name the one that holds the prediction, as in "
+                f"cpi.open_model(path, output={names[0]!r}), or --option output={names[0]}."
+            )
+        return name
+
+
+def read_classes(graph: Graph, outputs: GraphOutputs) -> list[Any] | None:
+    """Return the classes of a graph with one prediction, or None if it names none."""
+    if outputs.default is None or len(outputs.labels) > 1:
+        return None
+    node = graph.producers.get(outputs.default)
+    if node is not None and node.op_type == "ZipMap":
+        return np.asarray(attribute_like(node, "classlabels_")).tolist()
+    for node in graph.upstream(outputs.labels[0] if outputs.labels else outputs.default):
+        if node.op_type not in PASSING:
+            classes = _classes_of(graph, node, has_scores=bool(outputs.scores))
+            return None if classes is None or classes.size < 2 else classes.ravel().tolist()
+    return None
+
+
+def _classes_of(graph: Graph, node: Any, has_scores: bool) -> np.ndarray | None:
+    """Read the node that makes the labels. Bare positions among scores are left for y to name."""
+    if node.op_type.endswith("Classifier"):
+        return attribute_like(node, "classlabels_")
+    if not any(each.op_type == "ArgMax" for each in graph.upstream(node.output[0])):
+        return None
+    if node.op_type in ("ArrayFeatureExtractor", "Gather"):
+        return graph.constant(node.input[0])
+    if node.op_type == "LabelEncoder":
+        labels, positions = attribute_like(node, "values_"), attribute_like(node, "keys_")
+        return None if labels is None or positions is None else labels[np.argsort(positions)]
+    return np.arange(_width_of(graph, node.input[0])) if node.op_type == "ArgMax" and not has_scores else None
+
+
+def _width_of(graph: Graph, name: str) -> int:
+    from onnx.shape_inference import infer_shapes
+
+    inferred = infer_shapes(graph.proto).graph
+    shapes = [each.type.tensor_type.shape.dim for each in (*inferred.input, *inferred.value_info) if each.name == name]
+    return shapes[0][-1].dim_value if shapes and shapes[0] else 0
 
 
 class Runtime:
@@ -21,7 +173,7 @@ class Runtime:
     def __init__(self, proto: Any) -> None:
         self.session = _start_session(proto)
         self.graph = Graph(proto)
-        self.inputs, self.outputs = read_inputs(self.graph), Outputs.of(self.graph)
+        self.inputs, self.outputs = read_inputs(self.graph), GraphOutputs.of(self.graph)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runtime, (self.graph.proto,)  # a session cannot be pickled

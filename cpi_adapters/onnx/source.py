@@ -11,7 +11,7 @@ from cpi_adapters.lineage import import_backend
 
 # The format has no magic number. Writers put the field ir_version first, and one of these fields second.
 START = re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
-LARGEST_MESSAGE = 2 << 30
+MAX_MESSAGE_BYTES = 2 << 30
 
 
 def is_onnx_file(path: Path) -> bool:
@@ -33,7 +33,7 @@ def read_proto(path: Path) -> Any:
         offset = int(about.get("offset", 0))
         length = int(about.get("length", file.stat().st_size - offset))
         size += length
-        if length < 0 or size > LARGEST_MESSAGE:
+        if length < 0 or size > MAX_MESSAGE_BYTES:
             raise cpi.InvalidModelError(
                 f"{path} and its tensors are damaged, or larger than the limit of 2 GiB. Run the model in Python, and "
                 "pass cpi.explain a function of the rows."

@@ -8,14 +8,14 @@ import numpy as np
 from cpi_adapters.lineage import unsupported
 from cpi_adapters.onnx.ensemble import Ensemble
 from cpi_adapters.onnx.graph import PASSING, Graph, attributes
-from cpi_adapters.onnx.inputs import Input
+from cpi_adapters.onnx.runtime import Input
 
 LINKS_OF_TRANSFORMS: dict[str, Any] = {"NONE": "identity", "LOGISTIC": "logistic", "SOFTMAX": "softmax"}
 LINKS_OF_OPERATORS = {"Exp": "exp", "Sigmoid": "logistic", "Softmax": "softmax"}
 FLOAT, DOUBLE = 1, 11  # as ONNX numbers its types
 
 
-class Columns(NamedTuple):
+class TensorColumns(NamedTuple):
     """For each column of a tensor: its position in the table, and whether it has been rounded to float32."""
 
     positions: np.ndarray
@@ -31,14 +31,14 @@ class Formula:
     base: np.ndarray
 
 
-def columns_behind(graph: Graph, inputs: list[Input], name: str) -> Columns:
+def columns_behind(graph: Graph, inputs: list[Input], name: str) -> TensorColumns:
     """Follow a tensor back to the table, through operators that only pick, join or widen columns."""
     start = 0
     for each in inputs:
         if each.width is None or len(each.row_shape) > 1:
             raise unsupported("This ONNX graph does not say how many columns it takes.")
         if each.name == name and each.dtype.name in ("float32", "float64", "int32", "int64", "bool"):
-            return Columns(start + np.arange(each.width), np.full(each.width, each.dtype == np.float32))
+            return TensorColumns(start + np.arange(each.width), np.full(each.width, each.dtype == np.float32))
         start += each.width
     node = graph.producers.get(name)
     kind, settings = (node.op_type, attributes(node)) if node is not None else ("constant or text", {})
@@ -46,13 +46,13 @@ def columns_behind(graph: Graph, inputs: list[Input], name: str) -> Columns:
         raise unsupported(f"This ONNX graph changes its columns before the trees ({kind}).")
     if kind == "Concat":
         parts = [columns_behind(graph, inputs, part) for part in node.input]
-        return Columns(*map(np.concatenate, zip(*parts, strict=True)))
+        return TensorColumns(*map(np.concatenate, zip(*parts, strict=True)))
     columns = columns_behind(graph, inputs, node.input[0])
     if kind in PASSING and settings.get("to", FLOAT) in (FLOAT, DOUBLE):
         return columns._replace(are_rounded=columns.are_rounded | (settings.get("to") == FLOAT))
     if kind in PASSING or (picked := graph.constant(node.input[1])) is None:
         raise unsupported(f"This ONNX graph changes its columns before the trees ({kind}).")
-    return Columns(columns.positions[picked.ravel()], columns.are_rounded[picked.ravel()])
+    return TensorColumns(columns.positions[picked.ravel()], columns.are_rounded[picked.ravel()])
 
 
 def formula_behind(graph: Graph, ensemble_node: Any, ensemble: Ensemble, name: str) -> Formula:

@@ -5,18 +5,18 @@ import numpy as np
 import cpi_engine as cpi
 from cpi_adapters.lineage import unsupported
 from cpi_adapters.onnx.ensemble import EQ, GT, GTE, LEAF, LT, NEQ, Ensemble
-from cpi_adapters.onnx.surroundings import Columns
+from cpi_adapters.onnx.surroundings import TensorColumns
 
 # Branches may meet again in a graph. In a Tree each gets its own copy, up to this many nodes for each stored one.
-MOST_COPIES = 4
-LARGEST_CODE = 2**24
+MAX_COPIES = 4
+MAX_CODE = 2**24
 
 
-class TreeReader:
-    def __init__(self, ensemble: Ensemble, columns: Columns) -> None:
+class EnsembleReader:
+    def __init__(self, ensemble: Ensemble, columns: TensorColumns) -> None:
         self.ensemble = ensemble
         self.members, if_false = _merged_chains(ensemble)
-        if not all(0 <= value < LARGEST_CODE and value % 1 == 0 for each in self.members.values() for value in each):
+        if not all(0 <= value < MAX_CODE and value % 1 == 0 for each in self.members.values() for value in each):
             raise unsupported("This ONNX ensemble tests for equality with numbers that are no category codes.")
         mode, used = ensemble.mode, np.where(ensemble.mode == LEAF, 0, ensemble.feature)
         true_goes_right = np.isin(mode, (GTE, GT, NEQ))
@@ -25,7 +25,7 @@ class TreeReader:
         self.missing_left = (ensemble.missing_is_true | (mode == NEQ)) != true_goes_right
         self.feature = columns.positions[used]
         self.threshold = _thresholds(ensemble.threshold, np.isin(mode, (LT, GTE)), columns.are_rounded[used])
-        self.room = MOST_COPIES * len(mode)
+        self.room = MAX_COPIES * len(mode)
 
     def trees(self) -> list[cpi.Tree]:
         """Return trees for one score each, or else trees for all scores."""

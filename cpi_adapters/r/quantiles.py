@@ -13,7 +13,7 @@ from cpi_adapters.r.jsonlite import numbers
 
 
 @dataclass(frozen=True)
-class Quantile:
+class QuantileLeaves:
     """`node_values` holds those values of y, nodes by trees."""
 
     level: float
@@ -42,19 +42,19 @@ class Quantile:
         return (np.nanquantile if np.isnan(values).any() else np.quantile)(values, self.level, axis=1)
 
 
-def exported_quantile(export: Mapping[str, Any]) -> Quantile | None:
+def exported_quantile(export: Mapping[str, Any]) -> QuantileLeaves | None:
     if "cpi_quantile" not in export:
         return None
-    return Quantile(numbers(export["cpi_quantile"])[0], numbers(export.get("random.node.values")))
+    return QuantileLeaves(numbers(export["cpi_quantile"])[0], numbers(export.get("random.node.values")))
 
 
 class QuantilePredictor:
     """Predicts from a model's file. It keeps the last model, since `explain` asks many times."""
 
-    def __init__(self, read: Callable[..., tuple[cpi.Forest, Quantile | None]]) -> None:
+    def __init__(self, read: Callable[..., tuple[cpi.Forest, QuantileLeaves | None]]) -> None:
         self._read, self._lock = read, Lock()
         self._key: tuple[Any, ...] = ()
-        self._model: tuple[cpi.Forest, Quantile] | None = None
+        self._model: tuple[cpi.Forest, QuantileLeaves] | None = None
 
     def __call__(self, path: Path, X: Any, **options: Any) -> np.ndarray | None:
         """Return the quantile for each row, or None if the model predicts none."""

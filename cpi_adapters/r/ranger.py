@@ -19,7 +19,7 @@ from cpi_adapters.r.jsonlite import (
     set_bits,
     vector,
 )
-from cpi_adapters.r.quantiles import Quantile, QuantilePredictor, exported_quantile
+from cpi_adapters.r.quantiles import QuantileLeaves, QuantilePredictor, exported_quantile
 from cpi_adapters.r.wrapped import as_exported
 from cpi_adapters.time_units import with_time_units
 
@@ -66,7 +66,7 @@ class RangerAdapter:
         return _predict_quantile(model, X, levels=levels)
 
 
-def _read(path: Path, levels: Levels | None) -> tuple[cpi.Forest, Quantile | None]:
+def _read(path: Path, levels: Levels | None) -> tuple[cpi.Forest, QuantileLeaves | None]:
     fit = json.loads(path.read_bytes())
     return as_exported(ranger_forest(path, fit, None, levels or {}), fit), exported_quantile(fit)
 
@@ -77,7 +77,7 @@ _predict_quantile = QuantilePredictor(_read)
 def ranger_forest(path: Path, fit: dict[str, Any], training: cpi.Training | None, levels: Levels) -> cpi.Forest:
     """`fit` is ranger's object, from either kind of file."""
     _require_supported(path, fit)
-    export = _Export(fit, {**categories_of(training), **levels})
+    export = _RangerFit(fit, {**categories_of(training), **levels})
     trees = [export.tree(index) for index in range(len(fit["forest"]["child.nodeIDs"]))]
     features, survival = with_time_units(export.features, trees, TIME_UNITS), export.kind == SURVIVAL
     if training and isinstance(training.X, pd.DataFrame) and "covariate.levels" not in fit["forest"]:
@@ -123,7 +123,7 @@ def categories_of(training: cpi.Training | None) -> Levels:
     return {name: list(kind.categories) for name, kind in types if isinstance(kind, pd.CategoricalDtype)}
 
 
-class _Export:
+class _RangerFit:
     def __init__(self, fit: dict[str, Any], given_levels: Levels) -> None:
         self.fit, self.forest = fit, fit["forest"]
         self.kind, names = self.forest["treetype"], vector(self.forest["independent.variable.names"])

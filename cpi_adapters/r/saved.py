@@ -1,5 +1,7 @@
 """The forests in a saved R object: bare, in a list, or inside the models of caret, tidymodels and mlr3."""
 
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,13 +10,16 @@ import numpy as np
 import pandas as pd
 
 from cpi_adapters.r.advice import ENGINE, Preprocessing
-from cpi_adapters.r.code import arguments_as_text, as_text
 from cpi_adapters.r.expressions import plain_column
-from cpi_adapters.r.values import Kind, RValue
+from cpi_adapters.r.values import Kind, RValue, number_text
 
-DEEPEST_LIST = 4
+MAX_LIST_DEPTH = 4
 NO_STEP = ("ignore", "remove")
 SPEC_WITH_BAGS = "set_args(your_spec, keep.inbag = TRUE)"
+TIGHT_OPERATORS = ("::", ":::", "$", "@", ":", "^", "/")
+SPACED_OPERATORS = ("+", "-", "*", "~", "==", "!=", "<", ">", "<=", ">=", "&", "|")
+# do.call() leaves whole functions and tables in a call.
+TOO_LONG = "..."
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class SavedForest:
     quantile: float | None = None
 
 
-def forests_in(value: RValue, name: str = "", depth: int = DEEPEST_LIST) -> Iterator[tuple[str, SavedForest]]:
+def forests_in(value: RValue, name: str = "", depth: int = MAX_LIST_DEPTH) -> Iterator[tuple[str, SavedForest]]:
     """Each under its names in the lists around it, joined by $."""
     unwrap = next((unwrap for kind, unwrap in UNWRAPPERS.items() if value.inherits(kind)), None)
     if unwrap and (found := unwrap(value)):
@@ -191,3 +196,40 @@ def as_frame(table: RValue) -> pd.DataFrame:
     """A data frame's columns of numbers, factors and text."""
     columns = {name: np.ravel(column.plain()) for name, column in table.parts()}
     return pd.DataFrame({name: pd.Series(values).infer_objects() for name, values in columns.items()})
+
+
+def as_text(code: RValue) -> str:
+    if code.kind is Kind.CALL:
+        return _call_as_text(code)
+    if name := code.symbol:
+        return name if re.fullmatch(r"[\w.]+", name) else f"`{name}`"
+    if code.kind is Kind.LOGICAL:
+        values = ["TRUE" if each == 1 else "FALSE" if each == 0 else "NA" for each in code.numbers().ravel()]
+    else:
+        values = [json.dumps(each, ensure_ascii=False) for each in code.texts()]
+        write = "{:.0f}L".format if code.kind is Kind.INTEGER else number_text
+        values += [write(each) for each in code.numbers().ravel()[:11]]
+    if len(values) == 1:
+        return values[0]
+    if 1 < len(values) <= 10:
+        return f"c({', '.join(values)})"
+    return {Kind.NULL: "NULL", Kind.MISSING_ARGUMENT: ""}.get(code.kind, TOO_LONG)
+
+
+def arguments_as_text(call: RValue, but: str | None = None) -> list[str]:
+    named = [(name, as_text(part)) for name, part in list(call.parts())[1:] if not name or name != but]
+    return [f"{name} = {text}" if name else text for name, text in named]
+
+
+def _call_as_text(call: RValue) -> str:
+    function, arguments = call.members()[0], arguments_as_text(call)
+    name = function.symbol or ""
+    if name == "(":
+        return f"({arguments[0]})"
+    if name in ("[", "[["):
+        return f"{arguments[0]}{name}{', '.join(arguments[1:])}{']' * len(name)}"
+    if name in TIGHT_OPERATORS:
+        return name.join(arguments)
+    if name in (*SPACED_OPERATORS, "!") or name.startswith("%"):
+        return name + arguments[0] if len(arguments) == 1 else f" {name} ".join(arguments)
+    return f"{as_text(function)}({', '.join(arguments)})"

@@ -12,11 +12,11 @@ from cpi_adapters.r.contrast_ties import with_ties_settled
 from cpi_adapters.r.exported import random_forest
 from cpi_adapters.r.expressions import CONSTANTS
 from cpi_adapters.r.formula import NotReproduced, levels_by_name
-from cpi_adapters.r.quantiles import Quantile, QuantilePredictor
+from cpi_adapters.r.quantiles import QuantileLeaves, QuantilePredictor
 from cpi_adapters.r.ranger import Levels, categories_of, ranger_forest
-from cpi_adapters.r.rds import is_r_file, read_r_file
 from cpi_adapters.r.saved import SavedForest, as_frame, forests_in
 from cpi_adapters.r.saved_random_forest import as_export
+from cpi_adapters.r.serialization import is_r_file, read_r_file
 from cpi_adapters.r.values import RValue
 from cpi_adapters.r.wrapped import as_the_user_fitted_it
 
@@ -62,7 +62,7 @@ class SavedAdapter:
         return _predict_quantile(model, X, forest=forest, levels=levels)
 
 
-def _read(path: Path, forest: str | int | None, levels: Levels | None) -> tuple[cpi.Forest, Quantile | None]:
+def _read(path: Path, forest: str | int | None, levels: Levels | None) -> tuple[cpi.Forest, QuantileLeaves | None]:
     saved = _chosen(path, read_r_file(path), forest)
     return _forest(path, saved, _ranger_fields(saved), None, levels), _quantile(saved)
 
@@ -92,9 +92,9 @@ def _forest(
     return quantile.noted_in(forest) if (quantile := _quantile(saved)) else forest
 
 
-def _quantile(saved: SavedForest) -> Quantile | None:
+def _quantile(saved: SavedForest) -> QuantileLeaves | None:
     node_values = saved.fit["random.node.values"] or saved.fit["valuesNodes"]
-    return None if saved.quantile is None else Quantile(saved.quantile, node_values.numbers())
+    return None if saved.quantile is None else QuantileLeaves(saved.quantile, node_values.numbers())
 
 
 def _chosen(path: Path, content: RValue, wanted: str | int | None) -> SavedForest:

@@ -3,13 +3,23 @@
 Each item starts with an integer that holds its type and some flags. Functions, promises and byte code are passed over.
 """
 
-from typing import Any
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import struct
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
-from cpi_adapters.r.streams import MISSING_INTEGER, Stream
+import cpi_engine as cpi
+from cpi_adapters.r.advice import export_line
 from cpi_adapters.r.values import NULL, Kind, RValue
 
+MISSING_INTEGER = -(2**31)
 TYPE_BITS, HAS_ATTRIBUTES, HAS_TAG = 0xFF, 1 << 9, 1 << 10
 TEXT_IS_LATIN_1, TEXT_IS_UTF_8 = 1 << 14, 1 << 15
 C_LOCALE = "ANSI_X3.4-1968"
@@ -25,16 +35,99 @@ SHARED_CALL, CALL_AGAIN, WITH_ATTRIBUTES = 244, 243, (240, 239)
 COMPILED_PAIRS = (Kind.PAIRLIST, Kind.CALL, SHARED_CALL, *WITH_ATTRIBUTES)
 # A forest can have a million vectors of nothing but doubles, half of them empty, so these have a short way.
 PLAIN_DOUBLES, NO_DOUBLES = Kind.DOUBLE.value, RValue(Kind.DOUBLE, np.empty(0))
+SUFFIXES = (".rds", ".rdata", ".rda")
+OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+ZSTD = b"\x28\xb5\x2f\xfd"
+HEADER = re.compile(rb"(RD[XAB][23]\r?\n)?(X\n\0\0\0[\2\3]|A\r?\n[23]\r?\n|B\n[\2\3]\0\0\0)")
+
+
+class Stream(Protocol):
+    """Every read raises an error if the content ends too soon."""
+
+    def integer(self) -> int: ...
+
+    def integers(self, count: int) -> np.ndarray: ...
+
+    def doubles(self, count: int) -> np.ndarray: ...
+
+    def text(self, size: int) -> bytes: ...
+
+    def raw(self, size: int) -> bytes: ...
+
+
+class BinaryStream:
+    """Reads the format XDR if `order` is ">", and the native format if it is "<"."""
+
+    def __init__(self, content: bytes, start: int, order: str) -> None:
+        self._content, self._position = content, start
+        self._unpack = struct.Struct(f"{order}i").unpack_from
+        self._int32, self._float64 = np.dtype(f"{order}i4"), np.dtype(f"{order}f8")
+
+    def integer(self) -> int:
+        self._position += 4
+        return self._unpack(self._content, self._position - 4)[0]
+
+    def integers(self, count: int) -> np.ndarray:
+        return np.frombuffer(self._content, self._int32, count, self._advance(4 * count))
+
+    def doubles(self, count: int) -> np.ndarray:
+        return np.frombuffer(self._content, self._float64, count, self._advance(8 * count)).astype(np.float64)
+
+    def raw(self, size: int) -> bytes:
+        start = self._advance(size)
+        return self._content[start : start + size]
+
+    text = raw
+
+    def _advance(self, size: int) -> int:
+        start = self._position
+        if not 0 <= size <= len(self._content) - start:
+            raise EOFError("it ends before the data that it claims")
+        self._position += size
+        return start
+
+
+class TextStream:
+    """Reads what R writes with ascii = TRUE: one value on each line."""
+
+    def __init__(self, content: bytes, start: int) -> None:
+        self._lines = io.BytesIO(content)
+        self._lines.seek(start)
+
+    def integer(self) -> int:
+        word = self._line()
+        return MISSING_INTEGER if word == b"NA" else int(word)
+
+    def integers(self, count: int) -> np.ndarray:
+        return np.array([self.integer() for _ in range(count)], np.int32)
+
+    def doubles(self, count: int) -> np.ndarray:
+        words = (self._line().decode().replace("NA", "NaN") for _ in range(count))
+        return np.array([float.fromhex(word) if "x" in word else float(word) for word in words])
+
+    def text(self, size: int) -> bytes:
+        # R escapes as C does, and of those escapes Python lacks only that of the question mark.
+        escaped = b"\\\\".join(part.replace(b"\\?", b"?") for part in self._line().split(b"\\\\"))
+        return codecs.decode(escaped, "unicode_escape").encode("latin-1")
+
+    def raw(self, size: int) -> bytes:
+        return bytes(int(self._line(), 16) for _ in range(size))
+
+    def _line(self) -> bytes:
+        line = self._lines.readline()
+        if not line.endswith(b"\n"):
+            raise EOFError("it ends before the data that it claims")
+        return line.rstrip(b"\r\n")
 
 
 def unserialize(stream: Stream) -> RValue:
     """Read one object from a stream that stands just after the two letters that name its format."""
     version, _writer, _oldest_reader = stream.integers(3)
     encoding = stream.text(stream.integer()).decode() if version == 3 else C_LOCALE
-    return _Reader(stream, "utf-8" if encoding == C_LOCALE else encoding).item()
+    return _Unserializer(stream, "utf-8" if encoding == C_LOCALE else encoding).item()
 
 
-class _Reader:
+class _Unserializer:
     def __init__(self, stream: Stream, encoding: str) -> None:
         self.stream, self.encoding = stream, encoding
         self.references: list[RValue] = []
@@ -155,3 +248,32 @@ class _Reader:
             self.stream.integer()
         else:
             self.item()
+
+
+def is_r_file(model: Any) -> bool:
+    if not isinstance(model, Path) or not model.is_file():
+        return False
+    if model.suffix.lower() in SUFFIXES:
+        return True
+    with _opened(model) as file:
+        return bool(HEADER.match(file.read(16)))
+
+
+def _opened(path: Path) -> BinaryIO:
+    with path.open("rb") as file:
+        start = file.read(8)
+    return next((opener for magic, opener in OPENERS.items() if start.startswith(magic)), open)(path, "rb")
+
+
+def read_r_file(path: Path) -> RValue:
+    """Return the saved object. A workspace is a list of its objects."""
+    with _opened(path) as file:
+        content = file.read()
+    if content.startswith(ZSTD):
+        raise cpi.UnsupportedModelError(f"{path} is compressed with zstd, which only R reads. {export_line(path)}")
+    if not (header := HEADER.match(content)):
+        raise cpi.InvalidModelError(f"{path} was not written by R's saveRDS or save. Save the model again.")
+    start = content.index(b"\n", header.start(2)) + 1
+    if header[2].startswith(b"A"):
+        return unserialize(TextStream(content, start))
+    return unserialize(BinaryStream(content, start, ">" if header[2].startswith(b"X") else "<"))

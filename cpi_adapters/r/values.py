@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 import cpi_engine as cpi
-from cpi_adapters.r.number_text import number_text
 
 # R stores 1:n as three numbers, so the limits on a file's size do not bound it.
-LONGEST_SEQUENCE = 10**7
+MAX_SEQUENCE_LENGTH = 10**7
 
 
 class Kind(IntEnum):
@@ -140,7 +139,7 @@ class RValue:
         form = description.members()[0].symbol
         if form in ("compact_intseq", "compact_realseq"):
             length, start, step = state.numbers()
-            if length > LONGEST_SEQUENCE:
+            if length > MAX_SEQUENCE_LENGTH:
                 raise cpi.InvalidModelError(
                     f"The file claims a sequence of {length:.0f} numbers. Save the model again."
                 )
@@ -153,3 +152,12 @@ class RValue:
 
 
 NULL = RValue(Kind.NULL)
+
+
+def number_text(number: float) -> str:
+    """Write up to 15 digits, with an exponent only where that is shorter: 1e+05, but 123456."""
+    if not np.isfinite(number):
+        return "NA" if np.isnan(number) else "Inf" if number > 0 else "-Inf"
+    rounded = float(f"{number:.15g}")
+    fixed = np.format_float_positional(rounded, trim="-")
+    return min(fixed, np.format_float_scientific(rounded, trim="-", exp_digits=2), key=len)

@@ -9,8 +9,7 @@ import pandas as pd
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from, unfitted, unsupported
 from cpi_adapters.sklearn.histogram import read_histogram_boosting
-from cpi_adapters.sklearn.native import own_prediction
-from cpi_adapters.sklearn.trees import read_features, read_splits
+from cpi_adapters.sklearn.trees import own_prediction, read_features, read_splits
 
 CLASSIC = ("GradientBoostingRegressor", "GradientBoostingClassifier")
 HISTOGRAM = ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")

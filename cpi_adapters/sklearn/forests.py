@@ -9,8 +9,7 @@ import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from, unfitted, unsupported
 from cpi_adapters.sklearn.bags import read_bags, release
 from cpi_adapters.sklearn.boosted import load_boosted
-from cpi_adapters.sklearn.native import own_prediction
-from cpi_adapters.sklearn.trees import read_features, read_targets, read_tree, stored_categories
+from cpi_adapters.sklearn.trees import own_prediction, read_features, read_targets, read_tree, stored_categories
 from cpi_adapters.time_units import with_time_units
 
 TREES = ("DecisionTreeRegressor", "DecisionTreeClassifier")

@@ -1,4 +1,4 @@
-"""One scikit-learn tree, and the features and targets of its model."""
+"""One scikit-learn tree, and the features, targets and own prediction of its model."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -96,3 +96,11 @@ def _lowbias32(word: np.ndarray) -> np.ndarray:
     word = (word ^ word >> 16) * np.uint32(0x7FEB352D)
     word = (word ^ word >> 15) * np.uint32(0x846CA68B)
     return word ^ word >> 16
+
+
+def own_prediction(model: Any, X: Any) -> np.ndarray:
+    """Rows by outputs: numbers, a column for each class of each target, or a survival curve."""
+    if hasattr(model, "unique_times_") and hasattr(model, "predict_survival_function"):
+        return model.predict_survival_function(X, return_array=True)
+    predicted = model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)
+    return np.hstack(predicted) if isinstance(predicted, list) else np.reshape(predicted, (len(predicted), -1))

@@ -6,8 +6,8 @@ import numpy as np
 
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from, unfitted, unsupported
-from cpi_adapters.sklearn.native import own_prediction
 from cpi_adapters.sklearn.pipelines import Steps, load_pipeline
+from cpi_adapters.sklearn.trees import own_prediction
 from cpi_engine.testing import native_leaves, native_predict
 
 ORIGINAL_SCALE = (

@@ -4,8 +4,7 @@ from typing import Any
 
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from
-from cpi_adapters.statsmodels.columns import columns_of
-from cpi_adapters.statsmodels.declared import objective_of
+from cpi_adapters.statsmodels.declared import columns_of, objective_of
 
 
 def _is_fit(model: Any) -> bool:

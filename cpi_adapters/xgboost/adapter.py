@@ -10,18 +10,15 @@ import numpy as np
 
 import cpi_engine as cpi
 from cpi_adapters.gradient_trees.leaves import SHARES, leaf_fields, wants_shares, with_shares, with_training
-from cpi_adapters.gradient_trees.rows import WAYS_OUT, Rows, UnverifiedBagsError, read_target
-from cpi_adapters.lineage import descends_from
-from cpi_adapters.xgboost.bags import BagSearch
-from cpi_adapters.xgboost.boosted import load_boosted
-from cpi_adapters.xgboost.covers import Covers
+from cpi_adapters.gradient_trees.rows import WAYS_OUT, Rows, UnverifiedBagsError, read_boosted_target, read_target
+from cpi_adapters.lineage import descends_from, unsupported
+from cpi_adapters.xgboost.bags import BagSearch, Covers
 from cpi_adapters.xgboost.document import UBJSON_START, JsonModel, flattened, read_document
 from cpi_adapters.xgboost.features import Labels, label_notes, possible_features
-from cpi_adapters.xgboost.gains import Gains
-from cpi_adapters.xgboost.links import base_margin, link_of
+from cpi_adapters.xgboost.links import QUANTILE, RAW_LOGIT, SQUARED, Link, base_margin, has_two_classes, link_of
 from cpi_adapters.xgboost.native import Native
-from cpi_adapters.xgboost.objective import Objective
-from cpi_adapters.xgboost.source import booster_of, missing_value
+from cpi_adapters.xgboost.objective import Gains, XGBoostObjective
+from cpi_adapters.xgboost.source import booster_of, missing_value, rounds_used, wrapper_kind
 
 NO_SAMPLING = "It was fitted with subsample=1: refit with a subsample below 1."
 NEEDS_DATA = "They are replayed from the training data: pass it to load_forest, or to cpi convert --data."
@@ -31,6 +28,11 @@ SHRUNK = (
 )
 DEFAULT_RATE = 0.3
 USUAL_PENALTIES = (1e-5, 1.0, 0.0)
+STOPPED_EARLY = (
+    "The file stores a best iteration, so the first {} of its {} rounds are used, as XGBoost's wrappers do. "
+    'For all of them, as a Booster does, pass rounds="all" to load_forest (--option rounds=all).'
+)
+FROM_LOGITS = "XGBoost's binary:logitraw predicts logits. They were turned into class probabilities."
 
 
 class XGBoostAdapter:
@@ -63,7 +65,7 @@ class XGBoostAdapter:
         missing = missing_value(model, parsed.attributes, missing)
         if not parsed.is_forest:
             return load_boosted(model, parsed, training, missing, rounds, labels or {})
-        objective, indices = Objective(parsed), range(len(parsed.trees))
+        objective, indices = XGBoostObjective(parsed), range(len(parsed.trees))
         targets = [read_target(objective.n_classes, model, training)] * objective.n_targets
         steps, counts = [objective.steps(index) for index in indices], objective.row_counts()
         trees = [
@@ -145,7 +147,7 @@ def _has_plain_steps(model: JsonModel, settings: dict[str, str]) -> bool:
     return any(Gains(model.trees, penalty).prove_plain_steps for penalty in _penalties(settings))
 
 
-def _covers(model: JsonModel, objective: Objective, rows: Rows) -> list[Covers]:
+def _covers(model: JsonModel, objective: XGBoostObjective, rows: Rows) -> list[Covers]:
     if any(tree.cover is None for tree in model.trees):
         raise cpi.InBagError(
             "Before XGBoost 3.2, multi_output_tree stores no counts by which bags could be verified. Refit, or "
@@ -188,3 +190,66 @@ def _bags(
         "not shuffled or filtered. If they are, load_forest needs what the model has lost: a large seed= (--option "
         f"seed=N), the fit_weight= (--fit-weight) or the missing= value (--option missing=N). Otherwise {WAYS_OUT}"
     )
+
+
+def load_boosted(
+    model: Any, parsed: JsonModel, training: cpi.Training | None, missing: float, rounds: str | None, labels: Labels
+) -> cpi.Forest:
+    objective = parsed.learner["objective"]["name"]
+    two_classes = has_two_classes(objective, wrapper_kind(model, parsed.attributes))
+    link = _link(objective, two_classes)
+    if objective == QUANTILE and parsed.n_scores > 1 and parsed.version >= (3, 4):
+        raise unsupported("From 3.4, XGBoost sorts each row's quantiles after it has summed their trees.")
+    if link == "softmax":
+        targets = [read_boosted_target(parsed.n_scores, model, training)]
+    else:
+        targets = [read_boosted_target(2 if two_classes else None, model, training)] * parsed.n_scores
+
+    ends, start = parsed.round_ends(), base_margin(objective, parsed.base_score, parsed.version)
+    counts = _row_counts(parsed, objective, link, np.asarray(start))
+    n_rounds = rounds_used(model, parsed.attributes, len(ends), rounds)
+    trees = [
+        cpi.Tree(
+            **tree.structure(),
+            value=parsed.summands(index),
+            outputs=parsed.scores_of(index),
+            row_count=counts[index],
+        )
+        for index, tree in enumerate(parsed.trees[: ends[n_rounds - 1]])
+    ]
+
+    features = next(possible_features(parsed, training, missing, labels))
+    notes = label_notes(parsed, features) if training is None else []
+    if isinstance(model, Path) and rounds is None and n_rounds < len(ends):
+        notes.append(STOPPED_EARLY.format(n_rounds, len(ends)))
+    if objective == RAW_LOGIT and two_classes:
+        notes.append(FROM_LOGITS)
+    return cpi.Forest(features=features, trees=trees, targets=targets, link=link, base_score=start, notes=notes)
+
+
+def _link(objective: str, two_classes: bool) -> Link:
+    link = "identity" if objective == RAW_LOGIT and not two_classes else link_of(objective)
+    if link is None:
+        raise unsupported(f"XGBoost's objective {objective!r} predicts neither a mean nor class probabilities.")
+    if two_classes and link != "logistic":
+        raise unsupported(f"This XGBoost classifier has the objective {objective!r}, which gives no probabilities.")
+    return link
+
+
+def _row_counts(model: JsonModel, objective: str, link: Link, start: np.ndarray) -> list[np.ndarray | None]:
+    """Covers count rows only where all rows have one hessian and no weight. For classes that is in the first round."""
+    from scipy.special import expit, softmax
+
+    hessians = np.full(len(model.trees), np.nan)
+    if objective in (SQUARED, QUANTILE, "reg:absoluteerror"):
+        hessians[:] = [tree.width for tree in model.trees]
+    elif link in ("logistic", "softmax"):
+        shares = expit(start) if link == "logistic" else softmax(start)
+        by_score = shares * (1 - shares) * (1 if link == "logistic" else 2)
+        for index in range(model.round_ends()[0]):
+            hessians[index] = by_score[list(model.scores_of(index))].sum()
+    known = np.flatnonzero(hessians > 0).tolist()
+    counts = {index: cover / hessians[index] for index in known if (cover := model.trees[index].cover) is not None}
+    unweighted = float(flattened(model.learner["objective"]).get("scale_pos_weight", 1)) == 1
+    whole = unweighted and all(np.allclose(each, each.round(), rtol=1e-6, atol=1e-3) for each in counts.values())
+    return [counts[index].round() if whole and index in counts else None for index in range(len(model.trees))]

@@ -11,7 +11,7 @@ import pandas as pd
 import cpi_engine as cpi
 from cpi_adapters.xgboost.document import JsonModel
 
-MOST_FEATURES = 1 << 22
+MAX_FEATURES = 1 << 22
 # By XGBoost's number for the type of a column's labels.
 UNSIGNED_BITS = {12: 16, 14: 32, 16: 64}
 Labels = Mapping[str, Sequence[Any]]
@@ -26,8 +26,8 @@ def possible_features(
 ) -> Iterator[list[cpi.Feature]]:
     """Before 3.1 a model stores no labels. The training frame has them, but perhaps no longer in their order."""
     n_features = int(model.parameters["num_feature"])
-    if n_features > MOST_FEATURES:
-        raise cpi.InvalidModelError(f"The model claims {n_features} features; at most {MOST_FEATURES} can be read.")
+    if n_features > MAX_FEATURES:
+        raise cpi.InvalidModelError(f"The model claims {n_features} features; at most {MAX_FEATURES} can be read.")
     names = model.learner.get("feature_names") or [None] * n_features
     if len(names) != n_features:
         raise cpi.InvalidModelError(f"The model claims {n_features} features, but names {len(names)}. Save it again.")

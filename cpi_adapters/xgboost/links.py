@@ -10,7 +10,7 @@ RANKING = ("rank:pairwise", "rank:ndcg", "rank:map")
 LOGARITHMIC = ("count:poisson", "reg:gamma", "reg:tweedie")
 LOGISTIC = (BINARY, "reg:logistic")
 SOFTMAX = ("multi:softprob", "multi:softmax")
-SMALLEST_SHARE = np.float32(1e-6)
+MIN_SHARE = np.float32(1e-6)
 
 Link = Literal["identity", "exp", "logistic", "softmax"]
 
@@ -33,7 +33,7 @@ def base_margin(objective: str, base_score: np.ndarray, version: tuple[int, ...]
         return base_score
     share = base_score.astype(np.float32)  # the rounding shows beside a dominant class
     if version >= (3, 2):
-        share = np.clip(share, SMALLEST_SHARE, 1 - SMALLEST_SHARE)
+        share = np.clip(share, MIN_SHARE, 1 - MIN_SHARE)
     return -np.log(1 / share - 1, dtype=np.float64)
 
 

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cpi_adapters.gradient_trees.leaves import Steps, cannot_invert, nearly_equal, whole_rows
+from cpi_adapters.gradient_trees.leaves import NewtonSteps, cannot_invert, nearly_equal, whole_rows
 from cpi_adapters.lineage import unsupported
-from cpi_adapters.xgboost.document import JsonModel, flattened
-from cpi_adapters.xgboost.gains import Gains
+from cpi_adapters.xgboost.document import JsonModel, JsonTree, flattened
 from cpi_adapters.xgboost.links import AS_IT_IS, BINARY, LOGARITHMIC, LOGISTIC, SOFTMAX, SQUARED
 
 QUANTILE_WIDTH = 0.04
 
 
-class Objective:
+class XGBoostObjective:
     """By raw score of the model: `start` is its constant margin, and `prior` what that predicts."""
 
     def __init__(self, model: JsonModel) -> None:
@@ -35,12 +34,14 @@ class Objective:
         self.positive_weight = float(self.settings.get("scale_pos_weight", 1))
         self.row_hessian = _row_hessian(self.name, base)
 
-    def steps(self, index: int) -> Steps:
+    def steps(self, index: int) -> NewtonSteps:
         tree, scores = self.model.trees[index], self.model.scores_of(index)
         outputs = tuple(2 * score + 1 if self.name == BINARY else score for score in scores)
         # Each leaf was divided by the number of trees, so that their sum is a mean.
         score = self.start[scores] + self.model.n_parallel_trees * tree.weight
-        return Steps(score, outputs, np.abs(tree.weight).min(axis=1) > 0)  # below min_child_weight there is no step
+        return NewtonSteps(
+            score, outputs, np.abs(tree.weight).min(axis=1) > 0
+        )  # below min_child_weight there is no step
 
     def native(self, index: int) -> np.ndarray:
         """What XGBoost would predict from this tree alone, with other classes at their start."""
@@ -158,3 +159,41 @@ def _row_hessian(name: str, base: np.ndarray) -> np.ndarray:
         share = 1 / (rounded(np.exp, rounded(np.log, 1 / base - 1)) + 1)
         return np.array(share * (1 - share), np.float64)
     return np.ones(len(base))
+
+
+class Gains:
+    """The stored gain of each split into two leaves, beside the gain that their steps imply under this penalty.
+
+    The steps were multiplied by a rate, and the gains were not.
+    """
+
+    def __init__(self, trees: Sequence[JsonTree], penalty: float) -> None:
+        self._implied, self._size, self._stored = np.concatenate([_gains(tree, penalty) for tree in trees], axis=1)
+        self.penalty = penalty
+        usable = self._implied.sum() > 0 and self._stored.sum() > 0
+        self.rate = float(np.sqrt(self._implied.sum() / self._stored.sum())) if usable else np.nan
+
+    @property
+    def fit_plain_steps(self) -> bool:
+        """Whether one rate explains them all, which it would not if steps had been clipped or shrunk."""
+        misfit = np.abs(self._implied - self.rate**2 * self._stored)
+        return bool(self.rate > 0 and (misfit <= 1e-5 * self._size).all())
+
+    @property
+    def prove_plain_steps(self) -> bool:
+        """A few gains may fit by luck. So do all far from the start, as small differences of large float32 numbers."""
+        telling = len(np.unique(self._stored)) >= 4 and self._implied.sum() > 1e-3 * self._size.sum()
+        return bool(telling) and self.fit_plain_steps
+
+
+def _gains(tree: JsonTree, penalty: float) -> np.ndarray:
+    if tree.cover is None:
+        return np.zeros((3, 0))
+    splits = np.flatnonzero(~tree.is_leaf)
+    children = tree.first_child[splits] + np.array([[0], [1]])
+    last = tree.is_leaf[children].all(axis=0)
+    cover = tree.cover[children[:, last], None] / tree.width
+    gradient = tree.weight[children[:, last]] * (cover + penalty)
+    apart = (gradient**2 / (cover + penalty)).sum(axis=(0, 2))
+    joined = (gradient.sum(axis=0) ** 2 / (cover.sum(axis=0) + penalty)).sum(axis=1)
+    return np.array([apart - joined, apart, tree.by_node("loss_changes")[splits[last]]])

@@ -16,7 +16,7 @@ from cpi_engine.losses import choose_model_loss
 from cpi_engine.measures.curves import output_names
 from cpi_engine.outcomes import outcome_of
 
-MOST_BINS, ROWS_PER_BIN, MOST_OUTPUTS = 10, 40, 6
+MAX_BINS, ROWS_PER_BIN, MAX_OUTPUTS = 10, 40, 6
 
 
 class Calibration(NamedTuple):
@@ -85,7 +85,7 @@ def calibration_of(baseline: Baseline, alpha: float) -> Calibration | None:
     means = Means(baseline.row_weight, baseline.structure.groupings, alpha)
     lines = [
         (name, *line)
-        for output, name in outputs[has_two_classes:][:MOST_OUTPUTS]
+        for output, name in outputs[has_two_classes:][:MAX_OUTPUTS]
         for line in _bins(baseline, means, output)
     ]
     table = pd.DataFrame(lines, columns=["output", "predicted", "observed", "low", "high"])
@@ -113,7 +113,7 @@ def _bins(baseline: Baseline, means: Means, output: int) -> Iterator[tuple[float
     is_scored = means.weight > 0
     is_rate = outcome_of(sample) == "rate"
     predicted = baseline.by_row((baseline.without_offset if is_rate else baseline.predictions)[:, output])
-    n_bins = int(np.clip(is_scored.sum() // ROWS_PER_BIN, 2, MOST_BINS))
+    n_bins = int(np.clip(is_scored.sum() // ROWS_PER_BIN, 2, MAX_BINS))
     bins = np.full(sample.n_rows, -1)
     bins[is_scored] = n_bins * mid_ranks(predicted[is_scored])
     exposure = row_exposure(sample)

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Ints
 from cpi_engine.audit.facts import facts, loss_column, model_facts
-from cpi_engine.audit.losses import paired_losses
-from cpi_engine.audit.measured import Measured, of_explanation, of_trees, of_units
 from cpi_engine.audit.model_set import Explained, ModelSet, load_models
-from cpi_engine.audit.shares import Shares, disagreements_of
+from cpi_engine.audit.shares import Measured, Shares, disagreements_of, of_explanation, of_trees, of_units
 from cpi_engine.data import Sample, Unit, arrange_units
 from cpi_engine.engine import NotedImportance
 from cpi_engine.errors import CPIError
+from cpi_engine.inference import Baseline, loss_difference
 from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.results import Comparison
@@ -24,6 +24,7 @@ from cpi_engine.text import listing
 # The grid is blamed if two forests agree this much better without it.
 GRID_EFFECT = 0.05
 PerTree = Mapping[str, NotedImportance]
+COLUMNS = ["loss", "difference", "ci_low", "ci_high", "p_value"]
 
 
 class NotedComparison(NamedTuple):
@@ -31,7 +32,7 @@ class NotedComparison(NamedTuple):
     notes: list[Note]
 
 
-class _Scored(NamedTuple):
+class _Compared(NamedTuple):
     """Holds the shares of the features `alone`, and with their sets `together`; and what else is known by model."""
 
     alone: Shares
@@ -129,7 +130,7 @@ def _shares(
     return Shares(names, alone, sample, groupings), Shares(joint_names, joint, sample, groupings)
 
 
-def _whole_models(model_set: ModelSet, explained: Explained, joint: ModelSet) -> _Scored:
+def _whole_models(model_set: ModelSet, explained: Explained, joint: ModelSet) -> _Compared:
     results = {name: each.result for name, each in explained.results.items()}
     alone = {name: of_explanation(result, explained.prepared[name].counted) for name, result in results.items()}
     together = {}
@@ -139,7 +140,7 @@ def _whole_models(model_set: ModelSet, explained: Explained, joint: ModelSet) ->
         noted = explained.results[name]
         together[name] = of_units(explained.prepared[name].problem, noted.baseline, noted.models, units)
     problem = next(iter(explained.prepared.values())).problem
-    return _Scored(
+    return _Compared(
         *_shares(model_set, alone, together, problem.study.sample, problem.structure.groupings),
         results,
         [model_facts(result.info) for result in results.values()],
@@ -147,7 +148,7 @@ def _whole_models(model_set: ModelSet, explained: Explained, joint: ModelSet) ->
     )
 
 
-def _single_trees(model_set: ModelSet, per_tree: PerTree, joint: ModelSet, of_sets: PerTree) -> _Scored:
+def _single_trees(model_set: ModelSet, per_tree: PerTree, joint: ModelSet, of_sets: PerTree) -> _Compared:
     results = {name: result for name, (result, _) in per_tree.items()}
     alone = {name: of_trees(result, model_set.loops[name].forest) for name, result in results.items()}
     together = {name: of_trees(result, joint.loops[name].forest) for name, (result, _) in of_sets.items()}
@@ -164,10 +165,10 @@ def _single_trees(model_set: ModelSet, per_tree: PerTree, joint: ModelSet, of_se
             notes.append(Note("no_better_than_constant", text, "warning", name if model_set.several else None))
         all_facts.append(known | {"movable": result.diagnostics["movable"].mean()})
         all_notes[name] = notes
-    return _Scored(*_shares(model_set, alone, together, loop.study.sample), results, all_facts, all_notes)
+    return _Compared(*_shares(model_set, alone, together, loop.study.sample), results, all_facts, all_notes)
 
 
-def _notes_by_model(model_set: ModelSet, scored: _Scored) -> Iterator[Note]:
+def _notes_by_model(model_set: ModelSet, scored: _Compared) -> Iterator[Note]:
     shares = scored.alone
     for name, audited in model_set.models.items():
         notes = [*audited.notes, *scored.notes[name]]
@@ -196,3 +197,20 @@ def _grid_effects(agreement: pd.DataFrame, without_grid: pd.DataFrame, forests: 
                 f"{one.depth:.0f} and {other.depth:.0f}, so that {one.movable:.0%} and {other.movable:.0%} of the rows "
                 "can move.",
             )
+
+
+def paired_losses(names: Sequence[str], baselines: Mapping[str, Baseline], alpha: float) -> pd.DataFrame:
+    """Hold each model's loss against the first's, row by row. What cannot be had is NaN."""
+    table = pd.DataFrame(np.nan, pd.Index(names, name="model"), COLUMNS)
+    first = baselines.get(names[0])
+    for name, baseline in baselines.items():
+        table.loc[name, "loss"] = baseline.mean_loss
+        if first is not None and (baseline.loss.name, baseline.loss.settings) == (first.loss.name, first.loss.settings):
+            gap = loss_difference(baseline, first)
+            table.loc[name, COLUMNS[1:]] = (
+                gap.estimate,
+                gap.quantile(alpha / 2),
+                gap.quantile(1 - alpha / 2),
+                gap.p_value,
+            )
+    return table

@@ -24,8 +24,8 @@ from cpi_engine.results import (
 )
 from cpi_engine.text import listing, printable
 
-MOST_NAMED = 12
-LEAST_STRENGTH = 0.001
+MAX_NAMED = 12
+MIN_STRENGTH = 0.001
 
 
 class Statement(NamedTuple):
@@ -43,7 +43,7 @@ def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterat
         )
     else:
         yield Statement("Needed", "No single feature is shown to be needed, given the others.")
-    for members in result.families["members"][:MOST_NAMED]:
+    for members in result.families["members"][:MAX_NAMED]:
         yield Statement(
             "Needed together",
             f"At least one of these is needed: {_names(members)}. Do not drop them all.",
@@ -58,7 +58,7 @@ def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterat
         ]
         yield Statement(
             "Replaceable",
-            f"{listing(by, MOST_NAMED, str, '; ')}. The model relies on these, so refit it if you drop one, and drop "
+            f"{listing(by, MAX_NAMED, str, '; ')}. The model relies on these, so refit it if you drop one, and drop "
             "one at a time.",
         )
     if len(having["used"]):
@@ -66,7 +66,7 @@ def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterat
         moves = [f"{_names([name])} ({_influence(value, info)})" for name, value in used.items()]
         yield Statement(
             "Used, with no benefit shown",
-            f"{listing(moves, MOST_NAMED, str)}. In brackets: {_influence_meaning(info)}. More rows may show that "
+            f"{listing(moves, MAX_NAMED, str)}. In brackets: {_influence_meaning(info)}. More rows may show that "
             "they add to the others.",
         )
     if info["constant"]:
@@ -81,10 +81,10 @@ def about_segments_and_pairs(result: Explanation) -> Iterator[Statement]:
         text = f"The importance of {_names(differing)} differs by {by}."
         yield Statement("Segments", text if differing else f"No feature's importance is shown to differ by {by}.")
     if len(pairs := result.interactions):
-        strong = pairs[pairs["strength"] >= LEAST_STRENGTH][:3]
+        strong = pairs[pairs["strength"] >= MIN_STRENGTH][:3]
         named = [f"{_names([one])} with {_names([other])} ({share:.1%})" for one, other, share in strong.to_numpy()]
         text = f"{', '.join(named)}. In brackets: {strength_meaning(result.info)}"
-        yield Statement("Interactions", text if named else f"No pair reaches a strength of {LEAST_STRENGTH:.1%}.")
+        yield Statement("Interactions", text if named else f"No pair reaches a strength of {MIN_STRENGTH:.1%}.")
 
 
 def about_forest(grid: Importance) -> Iterator[Statement]:
@@ -142,13 +142,13 @@ def about_agreement(comparison: Comparison) -> Iterator[Statement]:
             f"{verdict}The least alike are {_names([a])} and {_names([b])}, "
             f"whose shares of importance overlap by {least:.0%}.",
         )
-    for feature, needing, others in list(_needed_by_some(comparison))[:MOST_NAMED]:
+    for feature, needing, others in list(_needed_by_some(comparison))[:MAX_NAMED]:
         rest = ", ".join(f"{word} in {_names([model])}" for model, word in others.items())
         yield Statement("Different verdicts", f"{_names([feature])} is needed in {_names(needing)}, but {rest}.")
     for model, lacks in lacking(comparison).items():
         if lacks.any():
             yield Statement("Different features", f"{_names([model])} was not given {_names(lacks.index[lacks])}.")
-    for name, found in list(comparison.disagreements.groupby("feature", sort=False))[:MOST_NAMED]:
+    for name, found in list(comparison.disagreements.groupby("feature", sort=False))[:MAX_NAMED]:
         worst = found.iloc[0]
         yield Statement(
             "Disagreement",
@@ -169,4 +169,4 @@ def _needed_by_some(comparison: Comparison) -> Iterator[tuple[str, list[str], di
 
 def _names(names: Iterable[str]) -> str:
     every = [f"“{printable(name)}”" for name in names]
-    return listing(every, MOST_NAMED, str)
+    return listing(every, MAX_NAMED, str)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_engine.audit.model import AuditedModel
+from cpi_engine.audit.model_set import AuditedModel
 from cpi_engine.data import as_table, is_sparse
 from cpi_engine.errors import CPIError
 from cpi_engine.models import Asked, Model, prediction_of

@@ -1,16 +1,15 @@
 """Several models on the same rows, with the same loss and the same names for features."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cpi_engine.audit.model import AuditedModel, blaming, load_audited
 from cpi_engine.audit.proxies import protected_columns
-from cpi_engine.audit.sets import Columns, hidden_groups, sets_of
+from cpi_engine.audit.sets import NamedColumns, hidden_groups, sets_of
 from cpi_engine.data import (
     UNKNOWN,
     Feature,
@@ -23,19 +22,103 @@ from cpi_engine.data import (
     row_labels,
 )
 from cpi_engine.engine import NotedImportance, TreeLoop
-from cpi_engine.errors import CPIError, DataMismatchError
+from cpi_engine.errors import CPIError, DataMismatchError, MissingColumnsError
 from cpi_engine.keywords import Options
 from cpi_engine.losses import LOSSES, choose_model_loss, loss_for_decisions, targets_of_loss
 from cpi_engine.measures.dependence import units_of
-from cpi_engine.measures.explanation import NotedExplanation, explanation_of
+from cpi_engine.measures.explain import NotedExplanation, explanation_of
+from cpi_engine.measures.importance import prepare_trees, seed_of_draws
+from cpi_engine.measures.offsets import y_of_fit
 from cpi_engine.measures.problem import Prepared, prepare
-from cpi_engine.measures.tree_loop import prepare_trees, seed_of_draws
-from cpi_engine.models import open_model
+from cpi_engine.models import Model, Source, held_against_own_prediction, open_model, resolve
 from cpi_engine.notes import Note
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.sampling import Method
 from cpi_engine.schema import Forest
 from cpi_engine.text import listing
+
+MAX_DUMMIES = 1000
+REBUILT_DUMMIES = Note(
+    "rebuilt_dummies", "Its dummy columns were rebuilt from X, and those of one column move together."
+)
+
+
+@dataclass(frozen=True)
+class AuditedModel:
+    """`columns` maps each name under which a value is reported to the model's own columns behind it.
+
+    There is a `forest` only if the model's single trees can be scored.
+    """
+
+    model: Model
+    forest: Forest | None
+    columns: dict[str, list[str]]
+    notes: list[Note]
+
+
+@contextmanager
+def blaming(name: str | None) -> Iterator[None]:
+    """Say which model an error is about."""
+    try:
+        yield
+    except CPIError as error:
+        if name is not None:
+            error.args = (f"Model {name!r}: {error}",)
+        raise
+
+
+def load_audited(source: Source, X: Any, y: Any, labels: RowLabels, options: Options) -> AuditedModel:
+    model, origins = _resolve_with_dummies(source, X, y, labels, options)
+    given = list(model.table.columns) if has_names(model.table) else model.names
+    columns: dict[str, list[str]] = {}
+    for own_name, name in zip(model.names, given, strict=True):
+        columns.setdefault(origins.get(name, str(name)), []).append(own_name)
+    notes = [REBUILT_DUMMIES] if origins.keys() & set(given) else []
+
+    forest = model.forest
+    if (
+        forest is None
+        or forest.is_boosted
+        or forest.targets[0].quantile
+        or model.objective.targets
+        or not _suit_single_trees(options)
+    ):
+        return AuditedModel(model, None, columns, notes)
+    if not options.held_out and forest.in_bag is None:
+        return AuditedModel(model, None, columns, notes)
+    forest = held_against_own_prediction(forest, source.model, model.X, **source.arguments)
+    return AuditedModel(model, forest, columns, notes)
+
+
+def _suit_single_trees(options: Options) -> bool:
+    """Tell whether `importance` could score the same rows, and take them to be what `explain` does."""
+    of_whole_model = options.cv, options.clusters, options.order, options.exposure, options.offset
+    return all(keyword is None for keyword in of_whole_model) and not (options.cutoff and options.loss == "error_rate")
+
+
+def _resolve_with_dummies(
+    source: Source, X: Any, y: Any, labels: RowLabels, options: Options
+) -> tuple[Model, dict[str, str]]:
+    """Resolve the model, with the columns of `pandas.get_dummies` if X lacks some. Also return where each comes from.
+
+    Most of scikit-learn takes no categories, so its users make such dummies.
+    """
+    rows = options.scored_rows
+    y = y_of_fit(y, labels, rows)
+    try:
+        return resolve(source, X, y, rows, labels.columns), {}
+    except MissingColumnsError as error:
+        table = as_table(X)
+        if isinstance(table, pd.DataFrame):
+            dummies = {
+                str(name): pd.get_dummies(column.to_frame()).drop(columns=table.columns, errors="ignore")
+                for name, column in table.items()
+                if column.dtype.kind == "O" and column.astype(str).nunique() <= MAX_DUMMIES
+            }
+            with suppress(MissingColumnsError):
+                model = resolve(source, pd.concat([table, *dummies.values()], axis=1), y, rows, labels.columns)
+                return model, {dummy: name for name, made in dummies.items() for dummy in made}
+        raise error from None
 
 
 class Explained(NamedTuple):
@@ -153,7 +236,7 @@ def load_models(given: Mapping[Any, Any], X: Any, y: Any, options: Options, prot
     sets = {}
     if len(models) > 1:
         readers = [tuple(name in audited.columns for audited in models.values()) for name in columns]
-        groups = hidden_groups(Columns(table, columns, list(inputs.values())), readers, labels, options, workers)
+        groups = hidden_groups(NamedColumns(table, columns, list(inputs.values())), readers, labels, options, workers)
         sets = sets_of({unit.name: members[unit.name] for unit in units}, groups)
     model_set = ModelSet(models, y, labels, options, [unit.name for unit in units], members, {}, sets, protected)
     return replace(model_set, loops=_loops(model_set, forests))

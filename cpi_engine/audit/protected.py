@@ -12,9 +12,10 @@ from cpi_engine.data import as_table
 from cpi_engine.measures.problem import Prepared
 from cpi_engine.results import Proxies, is_predicted, sentences_on
 
-# Unless columns are named, so many of those that no model was given are searched. One is mentioned if the interval of
-# its AUC or R² lies this far above chance.
-MOST_ABSENT, LEAST_PREDICTED = 30, 0.1
+# If no protected column is named, the report searches the first columns of X that no model was given.
+MAX_ABSENT = 30
+# It mentions one if the lower bound of its AUC or R² exceeds chance by this much.
+MIN_PREDICTED = 0.1
 NOT_ASSESSED = "No protected column was named, so this report does not say whether the model uses a proxy for one."
 
 
@@ -49,7 +50,7 @@ def _absent_columns(model_set: ModelSet, X: Any) -> dict[str, pd.Series]:
     outcomes = [column.to_numpy() for _, column in pd.DataFrame(as_table(model_set.y)).items()]
     return {
         name: table[name]
-        for name in absent[:MOST_ABSENT]
+        for name in absent[:MAX_ABSENT]
         if not any(table[name].equals(pd.Series(y, table.index)) for y in outcomes)
     }
 
@@ -58,7 +59,7 @@ def about_proxies(found: Proxies | None, is_named: bool) -> Iterator[Statement]:
     """Report on each column that was named. Of others, report only what was found, and never an absence."""
     if found is not None:
         for name, predictability in found.predictability.iterrows():
-            if is_named or is_predicted(predictability, LEAST_PREDICTED):
+            if is_named or is_predicted(predictability, MIN_PREDICTED):
                 yield Statement(
                     f"{'Protected' if is_named else 'Proxy for'} “{name}”", " ".join(sentences_on(found, name))
                 )

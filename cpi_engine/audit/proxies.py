@@ -9,7 +9,6 @@ import pandas as pd
 
 from cpi_engine.arrays import Bools, Floats
 from cpi_engine.audit.accuracy import row_exposure
-from cpi_engine.audit.predictability import predictability_of
 from cpi_engine.data import (
     Levels,
     RowLabels,
@@ -23,22 +22,26 @@ from cpi_engine.data import (
     row_labels,
     row_structure,
     values_by_row,
+    with_dates_read,
+    without_far_values,
 )
 from cpi_engine.engine import ScoredRows, effect_outputs, predictions_under_free_exchange, versions
 from cpi_engine.errors import CPIError
-from cpi_engine.inference import Means, gaps_of, outcomes_by_level
+from cpi_engine.inference import Means, auc_interval, gaps_of, outcomes_by_level, r_squared_interval
 from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.measures.curves import output_names
 from cpi_engine.measures.predictors import on_new_rows, stand_in_y
 from cpi_engine.models import Asked, Model, open_model, prediction_of, resolve, select_output_for_loss, with_cutoff
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.results import FEWEST_ROWS, Proxies
+from cpi_engine.results import MIN_ROWS, Proxies
+from cpi_engine.score_models import Design, OtherFeatures, ScoreModels
 from cpi_engine.text import listing
 from cpi_engine.verify import duplicate_sets
 
 # A number with more values than the first is cut into bands.
-MOST_NUMBERS, MOST_LABELS = 10, 20
+MAX_NUMBERS, MAX_LABELS = 10, 20
+MIN_PREDICTED_ROWS = 10
 
 
 @takes(keywords_of("proxies"))
@@ -139,7 +142,7 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
     predictability, outcomes, carriers, followed = {}, {}, {}, {}
     notes = [*notes, *_on_rows(scored)]
     for name, column in columns.items():
-        levels = levels_of(column, sample.n_rows, name, most_numbers=MOST_NUMBERS, most_labels=MOST_LABELS)
+        levels = levels_of(column, sample.n_rows, name, max_numbers=MAX_NUMBERS, max_labels=MAX_LABELS)
         if len(levels.labels) < 2:
             raise CPIError(f"The protected column {name!r} is the same in every row, so nothing can be compared.")
         others = [feature for feature, own_name in enumerate(own_names) if own_name != name]
@@ -216,8 +219,52 @@ def _on_rows(scored: Predicted) -> list[Note]:
 
 
 def _on_small_levels(name: str, levels: Levels) -> list[Note]:
-    small = [
-        label for label, count in zip(levels.labels, np.bincount(levels.codes), strict=True) if count < FEWEST_ROWS
-    ]
-    text = f"These levels of {name!r} have under {FEWEST_ROWS} rows, so little can be said of them: {listing(small)}."
+    small = [label for label, count in zip(levels.labels, np.bincount(levels.codes), strict=True) if count < MIN_ROWS]
+    text = f"These levels of {name!r} have under {MIN_ROWS} rows, so little can be said of them: {listing(small)}."
     return [Note("small_levels", text)] if small else []
+
+
+def predictability_of(
+    sample: Sample, structure: RowStructure, features: Sequence[int], column: pd.Series, levels: Levels, alpha: float
+) -> dict[str, Any]:
+    """Predict the column from these features out of fold, with the score models.
+
+    Of several levels, the one that is told best from the rest counts, so that a small one cannot hide among the others.
+    """
+    design = Design(sample, structure, np.array(features or [0]))
+    others = OtherFeatures(ScoreModels(design), [-1] if features else [0])
+
+    def predicted(target: Floats) -> Floats:
+        by_row = np.empty(sample.n_rows)
+        by_row[design.rows] = others.predict((target - target.mean())[design.rows]).values + target.mean()
+        return by_row
+
+    if levels.are_bands:
+        numbers = _numbers(with_dates_read(column.infer_objects()))
+        is_known = ~np.isnan(numbers)
+        values = np.where(is_known, numbers, numbers[is_known].mean())
+        values = (values - values.mean()) / values.std()
+        means = Means(sample.weight * is_known, structure.groupings, alpha)
+        return _line("R²", r_squared_interval(means, values, predicted(values)), None)
+    counts = np.bincount(levels.codes, sample.weight > 0)
+    codes = np.flatnonzero((counts >= MIN_PREDICTED_ROWS) & (counts <= counts.sum() - MIN_PREDICTED_ROWS))
+    codes = codes[[counts[codes].argmin()]] if len(counts) == len(codes) == 2 else codes
+    if not len(codes):
+        return _line("AUC", (np.nan,) * 3, None)
+    means = Means(sample.weight, structure.groupings, alpha / len(codes))
+    aucs = np.array(
+        [auc_interval(means, is_level, predicted(is_level)) for is_level in 1.0 * (levels.codes == codes[:, None])]
+    )
+    return _line("AUC", aucs.max(axis=0), levels.labels[codes[aucs[:, 0].argmax()]])
+
+
+def _numbers(column: pd.Series) -> Floats:
+    """Return the values without far ones, and NaN for missing. Dates count by their ranks."""
+    numbers = (column.rank() if column.dtype.kind in "mM" else column).to_numpy(float, na_value=np.nan, copy=True)
+    is_known = np.isfinite(numbers)
+    numbers[is_known], numbers[~is_known] = without_far_values(numbers[is_known]), np.nan
+    return numbers
+
+
+def _line(measure: str, interval: Sequence[float], level: Any) -> dict[str, Any]:
+    return {"measure": measure, **dict(zip(("value", "ci_low", "ci_high"), interval, strict=True)), "level": level}

@@ -12,9 +12,8 @@ from cpi_engine.audit.compare import PerTree, compared_by, comparison_of
 from cpi_engine.audit.findings import Statement, about_agreement, about_model, about_segments_and_pairs
 from cpi_engine.audit.fingerprint import fingerprint, model_fingerprint
 from cpi_engine.audit.model_set import Explained, ModelSet, load_models
-from cpi_engine.audit.pictures import picture
 from cpi_engine.audit.protected import about_proxies, report_proxies
-from cpi_engine.audit.sections import explanation_section, forest_section, losses_table, proxies_section
+from cpi_engine.audit.sections import explanation_section, forest_section, losses_table, picture, proxies_section
 from cpi_engine.audit.sweep import THRESHOLDS
 from cpi_engine.engine import versions
 from cpi_engine.errors import CPIError, import_extra

@@ -1,21 +1,27 @@
 """What the report shows of one model."""
 
+import base64
+import io
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cpi_engine.audit.accuracy import calibration_of
-from cpi_engine.audit.checks import explanation_checks, forest_checks
 from cpi_engine.audit.facts import facts
 from cpi_engine.audit.findings import about_forest
-from cpi_engine.audit.model_set import ModelSet
-from cpi_engine.audit.pictures import picture
-from cpi_engine.audit.ranks import ranks
+from cpi_engine.audit.model_set import AuditedModel, ModelSet
 from cpi_engine.audit.sweep import Sweep
-from cpi_engine.measures.explanation import NotedExplanation
+from cpi_engine.engine import TreeLoop, structure_table
+from cpi_engine.errors import InBagError
+from cpi_engine.measures.explain import NotedExplanation
+from cpi_engine.models import Finding, bags_finding, leaves_finding
 from cpi_engine.plots.calibration import draw_calibration
+from cpi_engine.plots.canvas import new_figure
 from cpi_engine.results import (
     TOP,
     Explanation,
@@ -30,15 +36,19 @@ from cpi_engine.results import (
     is_collapsed,
     leading,
     levels_table,
+    performance,
     plain_number,
     plot_effects,
     plot_effects_by_level,
     plot_results,
     strength_meaning,
 )
+from cpi_engine.sampling import Noising
 
-MOST_SEGMENT_COLUMNS = 10
-MOST_EFFECTS, MOST_PAIRS, EFFECT_INCHES = 9, 4, (3.4, 2.5)
+MAX_SEGMENT_COLUMNS = 10
+MAX_EFFECTS, MAX_PAIRS, EFFECT_INCHES = 9, 4, (3.4, 2.5)
+# The subtree rule sends a row to every leaf, so its cost is rows times leaves.
+MAX_ROWS_TIMES_LEAVES = 5e7
 
 
 def explanation_section(explanation: NotedExplanation) -> dict[str, Any]:
@@ -95,7 +105,7 @@ def _effects(result: Explanation) -> dict[str, Any]:
     columns = [member for name in order for member in result.groups.get(name, [name]) if has_effects(result, member)]
     drawings = {
         name: partial(plot_effects, *curves_of_column(result, name), result.info, size=EFFECT_INCHES)
-        for name in columns[:MOST_EFFECTS]
+        for name in columns[:MAX_EFFECTS]
     }
     pictures = {name: picture(lambda ax, draw=draw: draw(ax)) for name, draw in drawings.items()}
     return {"effects": pictures, "n_with_effects": len(columns)}
@@ -106,7 +116,7 @@ def _segments(result: Explanation) -> dict[str, Any]:
     p_values = by_segment(result.segments, "p_differs").iloc[:, 0]
     size = values.abs().max(axis=None)
     shown = values.map(partial(plain_number, size=size)).rename(columns=str)
-    shown = shown if shown.shape[1] <= MOST_SEGMENT_COLUMNS else shown.iloc[:, :0]
+    shown = shown if shown.shape[1] <= MAX_SEGMENT_COLUMNS else shown.iloc[:, :0]
     shown.insert(0, "p that it is the same", p_values.map(_p_value), allow_duplicates=True)
     order = pd.DataFrame({"p": p_values, "size": -values.max(axis=1)}).sort_values(["p", "size"]).index[:TOP]
     return {"picture": picture(partial(result.plot, "segments")), "table": shown.loc[order], "by": result.info["by"]}
@@ -115,7 +125,7 @@ def _segments(result: Explanation) -> dict[str, Any]:
 def _interactions(result: Explanation) -> dict[str, Any]:
     pairs = result.interactions
     strong = set(pairs[pairs["strength"] > 0][["feature", "other"]].itertuples(index=False, name=None))
-    drawn = [pair for pair in drawn_pairs(result) if (pair.feature, pair.other) in strong][:MOST_PAIRS]
+    drawn = [pair for pair in drawn_pairs(result) if (pair.feature, pair.other) in strong][:MAX_PAIRS]
     return {
         "table": pairs.set_index("feature").assign(strength=pairs["strength"].map("{:.1%}".format).to_numpy()),
         "meaning": strength_meaning(result.info),
@@ -180,3 +190,56 @@ def _intervals(table: pd.DataFrame, as_size: Callable[[float], str]) -> pd.Serie
 
 def _p_value(p: float) -> str:
     return "-" if p != p else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def explanation_checks(explanation: NotedExplanation) -> list[Finding]:
+    info = explanation.result.info
+    how = f"from its own predict. {info['path_reason']}" if info["path_reason"] else "from its trees"
+    rows = {
+        "oob": "they match the model's record of its training data, and each is predicted by trees that left it out",
+        "cv": "each is predicted by a copy of the model that was fitted without it",
+        "held_out": "no sign that the model has seen them. Only tree models keep a record that can prove it",
+    }[info["rows"]]
+    seen = next((note.text for note in explanation.notes if note.code == "likely_training_rows"), None)
+    better = info["constant_loss"] is None or info["model_loss"] < info["constant_loss"]
+    return [
+        Finding("rows", "FAILED" if seen else "ok", seen or rows),
+        Finding("predictions", "ok", f"they come {how}"),
+        Finding("accuracy", "ok" if better else "FAILED", performance(info)),
+    ]
+
+
+def forest_checks(audited: AuditedModel, loop: TreeLoop) -> list[Finding]:
+    """List the checks of a loop that has run, and so has passed the check of its rows."""
+    forest, source = loop.forest, audited.model.source
+    structure = Finding("structure", "ok", f"all {len(forest.trees)} trees are well formed")
+    leaves = leaves_finding(source.model, forest, audited.model.X, **source.arguments)
+    return [structure, leaves] if loop.study.sample.held_out else [structure, leaves, bags_finding(forest)]
+
+
+def ranks(loop: TreeLoop, results: dict[str, Importance]) -> pd.DataFrame:
+    """Features by measures, as text. A measure that does not apply is left out."""
+    forest, study = loop.forest, loop.study
+    values = pd.DataFrame({name: result.values.mask(is_collapsed(result)) for name, result in results.items()})
+    values = values.join(structure_table(forest, study.sample, study.all_units))
+    values["minimal_depth"] *= -1
+    affordable = study.sample.n_rows * np.mean([tree.is_leaf.sum() for tree in forest.trees]) <= MAX_ROWS_TIMES_LEAVES
+    methods = [Noising("splitwise"), Noising("subtree")] if affordable else [Noising("splitwise")]
+    for method in methods if loop.scorer.n_repeats is None else ():
+        with suppress(InBagError):
+            values[f"noising, {method.rule}"] = loop.run([method])[0].result.values
+    places = values.dropna(axis=1, how="all").rank(ascending=False, method="min")
+    return places.map(lambda place: "-" if place != place else f"{place:.0f}")
+
+
+def picture(draw: Callable[..., Any]) -> dict[str, Any]:
+    """An image, so that nothing in it can run. The browser sets its text, in any script that it has a font for."""
+    from matplotlib import rc_context
+
+    figure, svg = new_figure(), io.BytesIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "text.usetex": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        draw(ax=figure)
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return {"source": source, "width": round(figure.get_figwidth() * 96)}

@@ -17,14 +17,14 @@ from cpi_engine.results import Dependence, pairs_of_columns
 HIDDEN = 0.9
 
 
-class Columns(NamedTuple):
+class NamedColumns(NamedTuple):
     table: Any
     names: Sequence[str]
     inputs: Sequence[Feature]
 
 
 def hidden_groups(
-    columns: Columns, readers: Sequence[tuple[bool, ...]], labels: RowLabels, options: Options, workers: Workers
+    columns: NamedColumns, readers: Sequence[tuple[bool, ...]], labels: RowLabels, options: Options, workers: Workers
 ) -> list[list[str]]:
     """Find groups among the columns that the same models read, and near copies among all. `readers` is by column.
 

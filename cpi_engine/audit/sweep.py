@@ -8,7 +8,7 @@ import numpy as np
 
 from cpi_engine.errors import CollapsedGridWarning, CPIError, warn
 from cpi_engine.keywords import Options, keywords_of, takes
-from cpi_engine.measures.tree_loop import prepare_trees
+from cpi_engine.measures.importance import prepare_trees
 from cpi_engine.models import forest_for, open_model
 from cpi_engine.notes import raise_warnings
 from cpi_engine.results import Sweep, sweep_of

@@ -71,7 +71,7 @@ def explain(
     """Say which features any model's prediction needs. DATA is a bagged forest's training data, or else say --held-out
     or --cv."""
     from cpi_engine.cli.arguments import keywords_given
-    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.inputs import OpenedModel, Table
     from cpi_engine.cli.outputs import Outputs
     from cpi_engine.results import EXPLANATION_KINDS, require_kind
 
@@ -79,7 +79,7 @@ def explain(
     require_kind(plot_kind, EXPLANATION_KINDS)
     if (needed := {"segments": "by", "interactions": "interactions"}.get(plot_kind)) and not flags.given.get(needed):
         raise CPIError(f"--plot-kind {plot_kind} needs --{needed}.")
-    model = Model(model_file, loading, any_kind=True)
+    model = OpenedModel(model_file, loading, any_kind=True)
     table = Table(data_file, data, model.expected, flags, loading.fit_weight)
     with announcing_compilation():
         result = cpi.explain(model.source(table), table.X, table.y, per_row=per_row, **keywords_given(flags, table))
@@ -103,7 +103,7 @@ def importance(
 ) -> None:
     """Compute the published importance of a forest's single trees. DATA is the training data in its original order."""
     from cpi_engine.cli.arguments import configured_method, keywords_given, refuse_flags
-    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.inputs import OpenedModel, Table
     from cpi_engine.cli.outputs import Outputs
     from cpi_engine.engine import MEASURES
     from cpi_engine.results import IMPORTANCE_KINDS, by_label, importance_page, require_kind, structure_outputs
@@ -116,7 +116,7 @@ def importance(
     if method and (measure := method.replace("-", "_")) in ("structure", *MEASURES):
         unused = {"inference": inference, "per_row": per_row, "plot": writing.plot, **vars(settings), **flags.given}
         refuse_flags(method, unused, but=("features", "group", "n_jobs", "progress"))
-        model = Model.of_separate_trees(model_file, loading)
+        model = OpenedModel.of_separate_trees(model_file, loading)
         table = Table(data_file, data, model.known, flags, loading.fit_weight)
         units = {name: keywords_given(flags, table).get(name) for name in ("features", "groups")}
         with announcing_compilation():
@@ -124,7 +124,7 @@ def importance(
         outputs.write_one_of(*structure_outputs(measures, "mdi" if measure == "structure" else measure))
         return
     chosen = None if method is None else configured_method(method, settings)
-    model = Model.of_separate_trees(model_file, loading)
+    model = OpenedModel.of_separate_trees(model_file, loading)
     table = Table(data_file, data, model.known, flags, loading.fit_weight)
     with announcing_compilation():
         forest, keywords = model.for_rows(table, flags), keywords_given(flags, table)
@@ -181,12 +181,12 @@ def select(
 ) -> None:
     """Say which features can be dropped, all together, and what that costs on new rows."""
     from cpi_engine.cli.arguments import keywords_given, names_given
-    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.inputs import OpenedModel, Table
     from cpi_engine.cli.outputs import Outputs
     from cpi_engine.selection.select import require_refittable
 
     outputs = Outputs(writing, model_file, data_file)
-    model = Model(model_file, loading, any_kind=True)
+    model = OpenedModel(model_file, loading, any_kind=True)
     require_refittable(model.opened.model)
     table = Table(data_file, data, model.expected, flags)
     kept, keywords = names_given(keep, table.frame), keywords_given(flags, table)
@@ -208,7 +208,7 @@ def proxies(
 ) -> None:
     """Say whether a model's inputs give away protected columns, and how its predictions differ by them."""
     from cpi_engine.cli.arguments import keywords_given, protected_in
-    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.inputs import OpenedModel, Table
     from cpi_engine.cli.outputs import Outputs
     from cpi_engine.results import PROXIES_KINDS, require_kind
 
@@ -216,7 +216,7 @@ def proxies(
     require_kind(plot_kind, PROXIES_KINDS)
     if not protected:
         raise CPIError("Name the protected columns, as in --protected sex,age.")
-    model = Model(model_file, loading, any_kind=True)
+    model = OpenedModel(model_file, loading, any_kind=True)
     table = Table(data_file, data, model.expected, flags, complete=False)
     keywords = keywords_given(flags, table)
     with announcing_compilation():
@@ -241,7 +241,7 @@ def sweep(
     """Compute the grid's importance from marginal (threshold 1) to partial."""
     from cpi_engine.audit.sweep import THRESHOLDS
     from cpi_engine.cli.arguments import configured_method, keywords_given
-    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.inputs import OpenedModel, Table
     from cpi_engine.cli.outputs import Outputs
 
     outputs = Outputs(writing, model_file, data_file, loading.in_bag)
@@ -251,7 +251,7 @@ def sweep(
         levels = THRESHOLDS if thresholds is None else [float(each) for each in thresholds.split(",")]
     except ValueError:
         raise CPIError(f"--thresholds takes numbers with commas, such as 1,0.95,0.8, not {thresholds!r}.") from None
-    chosen, model = configured_method(method, settings), Model.of_separate_trees(model_file, loading)
+    chosen, model = configured_method(method, settings), OpenedModel.of_separate_trees(model_file, loading)
     table = Table(data_file, data, model.known, flags, loading.fit_weight)
     with announcing_compilation():
         forest, keywords = model.for_rows(table, flags), keywords_given(flags, table)
@@ -353,10 +353,10 @@ def convert(
     data_file: Annotated[Path | None, Option("--data", metavar="DATA", help="The training data, to check.")] = None,
 ) -> None:
     """Save a model as a forest file, which holds no pickle and needs no backend."""
-    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.inputs import OpenedModel, Table
 
     require_writable(output, model_file, data_file, loading.in_bag)
-    model = Model(model_file, loading)
+    model = OpenedModel(model_file, loading)
     if data_file is None:
         forest = model.alone()
     else:
@@ -382,11 +382,11 @@ def convert(
 @command
 def check(model_file: ModelFile, data_file: DataFile, data: DataFlags, loading: ModelFlags) -> None:
     """Compare our leaves and predictions with the library's own on DATA, the training data, and verify any bags."""
-    from cpi_engine.cli.inputs import Model, Table
+    from cpi_engine.cli.inputs import OpenedModel, Table
     from cpi_engine.models import inspect_model
     from cpi_engine.results import wrap
 
-    model = Model(model_file, loading)
+    model = OpenedModel(model_file, loading)
     table = Table(data_file, data, model.known, fit_weight=loading.fit_weight)
     with announcing_compilation():
         findings = inspect_model(model.source(table), table.X, table.y)

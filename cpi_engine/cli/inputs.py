@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cpi_engine.audit.model import blaming
+from cpi_engine.audit.model_set import blaming
 from cpi_engine.cli.options import DataFlags, FileFlags, KeywordFlags, ModelFlags
 from cpi_engine.cli.tables.reading import read_table
 from cpi_engine.cli.tables.sheets import Dialect
@@ -41,7 +41,7 @@ class Expected(NamedTuple):
     transform: Transform | None
 
 
-class Model:
+class OpenedModel:
     """A model file. It is loaded before the table, to say what to look for there, and perhaps again with it."""
 
     def __init__(self, path: Path, flags: ModelFlags, *, any_kind: bool = False) -> None:
@@ -64,7 +64,7 @@ class Model:
             self.expected += _expected_by(self.opened)
 
     @classmethod
-    def of_separate_trees(cls, path: Path, flags: ModelFlags) -> "Model":
+    def of_separate_trees(cls, path: Path, flags: ModelFlags) -> "OpenedModel":
         model = cls(path, flags)
         for forest in model.known:
             require_separate_trees(forest)
@@ -246,7 +246,7 @@ def open_models(
     models = {}
     for name, path in paths.items():
         with blaming(name if len(paths) > 1 else None):
-            models[name] = Model(path, dataclasses.replace(flags, option=options[name]), any_kind=True)
+            models[name] = OpenedModel(path, dataclasses.replace(flags, option=options[name]), any_kind=True)
     known = [forest for model in models.values() for forest in model.expected]
     table = Table(data_file, data, known, keywords, flags.fit_weight, len(known) == len(models) and not every_column)
     return {name: model.source(table) for name, model in models.items()}, table

@@ -19,7 +19,6 @@ from cpi_engine.data.hashed_labels import known_spellings
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, name_finder
 from cpi_engine.data.offset import Offset, Shift
 from cpi_engine.data.outcome import Outcome, is_censored
-from cpi_engine.data.pipeline_inputs import dependence_on_inputs
 from cpi_engine.data.ranks import is_two_valued, mid_ranks, without_far_values
 from cpi_engine.data.row_structure import (
     RowLabels,
@@ -46,5 +45,5 @@ from cpi_engine.data.tables import (
     with_numbers,
 )
 from cpi_engine.data.target import Target, decisions, is_plain_number, priorities
-from cpi_engine.data.transform import Transform
+from cpi_engine.data.transform import Transform, dependence_on_inputs
 from cpi_engine.data.units import Unit, arrange_units, input_units, is_auto, listed, unit_positions

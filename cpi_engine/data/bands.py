@@ -22,23 +22,23 @@ class Levels(NamedTuple):
     are_bands: bool = False
 
 
-def levels_of(given: Any, n_rows: int, name: str, *, most_numbers: int, most_labels: int) -> Levels:
-    """Cut numbers or dates with more than `most_numbers` values into bands, and pool the rarest of many labels."""
+def levels_of(given: Any, n_rows: int, name: str, *, max_numbers: int, max_labels: int) -> Levels:
+    """Cut numbers or dates with more than `max_numbers` values into bands, and pool the rarest of many labels."""
     if np.shape(given) != (n_rows,):
         raise DataMismatchError(
             f"{name} needs a column's name, or one value for each of {n_rows} rows, not shape {np.shape(given)}."
         )
     column = (given if isinstance(given, pd.Series) else pd.Series(np.asarray(given))).reset_index(drop=True)
-    column = with_dates_read(column.infer_objects()) if column.nunique() > most_numbers else column.infer_objects()
+    column = with_dates_read(column.infer_objects()) if column.nunique() > max_numbers else column.infer_objects()
     is_ordered = column.dtype.kind in "iufmM"
-    if is_ordered and column.nunique() > most_numbers:
+    if is_ordered and column.nunique() > max_numbers:
         levels = _bands(column)
     else:
         has_order = is_ordered or column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype)
         codes, labels = pd.factorize(column if has_order else column.map(str, na_action="ignore"), sort=True)
         # A table file or a missing value turns whole numbers into floats.
         whole = [int(label) if isinstance(label, float) and label.is_integer() else label for label in labels.tolist()]
-        levels = _pooled(Levels(list(map(plain_label, whole)), codes), most_labels)
+        levels = _pooled(Levels(list(map(plain_label, whole)), codes), max_labels)
     if (levels.codes < 0).any():
         codes = np.where(levels.codes < 0, len(levels.labels), levels.codes)
         return Levels([*levels.labels, MISSING_LEVEL], codes, levels.are_bands)

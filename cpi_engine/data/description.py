@@ -18,7 +18,7 @@ from cpi_engine.data.target import Target
 from cpi_engine.data.transform import Transform
 
 # So few distinct texts serve well as labels, whatever they say. Of more, this share or number may be stray cells.
-MOST_LABELS, MOST_STRAY, FEW_STRAY = 32, 0.05, 3
+MAX_LABELS, MAX_STRAY, FEW_STRAY = 32, 0.05, 3
 
 
 @dataclass
@@ -97,11 +97,11 @@ def _read(texts: pd.Series) -> tuple[Feature, Floats] | None:
     """
     meanings = [meaning(text) for text in texts]
     n_read = sum(word not in MISSING_WORDS for word in meanings)
-    n_needed = n_read if n_read <= MOST_LABELS else n_read - max(MOST_STRAY * n_read, FEW_STRAY)
+    n_needed = n_read if n_read <= MAX_LABELS else n_read - max(MAX_STRAY * n_read, FEW_STRAY)
     numbers = np.array([np.nan if isinstance(number, str) else number for number in meanings], np.float64)
     if np.count_nonzero(~np.isnan(numbers)) >= n_needed:
         return Feature(), numbers
-    may_be_dates = n_read > MOST_LABELS or holds_dates(texts)
+    may_be_dates = n_read > MAX_LABELS or holds_dates(texts)
     if may_be_dates and likeliest_dates(texts[:: len(texts) // 50 + 1]).notna().mean() > 0.5:
         dates = likeliest_dates(texts)
         if dates.count() >= n_needed:

@@ -19,7 +19,7 @@ from cpi_engine.data.ranks import mid_ranks
 from cpi_engine.data.sample import Sample, require_same_order
 from cpi_engine.errors import DataMismatchError
 
-MOST_HASHED = 1000
+MAX_HASHED = 1000
 
 
 class Split(NamedTuple):
@@ -169,7 +169,7 @@ def _shuffled(sample: Sample, seed: int, labels: Sequence[Any]) -> Ints:
 
     ranks: Ints = np.full(sample.n_rows, seed, np.uint64)
     codes = ranks
-    for index, feature in enumerate(sample.features[:MOST_HASHED]):
+    for index, feature in enumerate(sample.features[:MAX_HASHED]):
         kind, counts = sample.columns.distinct(index)
         # Libraries number a category's labels differently, but agree on how frequent each is.
         ranks = mixed(ranks, counts[kind] if feature.is_categorical else kind)

@@ -7,7 +7,7 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.errors import DataMismatchError
 
-MOST_TIMES = 1000
+MAX_TIMES = 1000
 # Later, a few rows with huge weights would make up most of the integral.
 LAST_QUANTILE = 0.9
 
@@ -47,7 +47,7 @@ def censoring_weights(y: Floats) -> Censoring:
     uncensored = kaplan_meier(hazards(slots, 1 - event, np.ones(len(time)), one_group, (1, 2 * len(distinct))))[0, 1::2]
     inverse = np.divide(1, uncensored, out=np.zeros(len(distinct)), where=uncensored > 0)
     n_times = np.searchsorted(distinct, np.quantile(time, LAST_QUANTILE), side="right").clip(2, len(distinct) - 1)
-    chosen = np.linspace(0, n_times - 1, min(n_times, MOST_TIMES)).round().astype(int)
+    chosen = np.linspace(0, n_times - 1, min(n_times, MAX_TIMES)).round().astype(int)
     times = distinct[chosen]
     spans = np.convolve(np.diff(times), [0.5, 0.5]) / np.ptp(times)  # the trapezoid rule
     return Censoring(times, spans, spans * inverse[chosen], np.searchsorted(times, time), event * inverse[slot])

@@ -10,9 +10,8 @@ import numpy as np
 from cpi_engine.arrays import Ints
 from cpi_engine.data.alignment import default_names, name_of_column
 from cpi_engine.data.labels import UNKNOWN, name_finder
-from cpi_engine.data.pipeline_inputs import dependence_on_inputs
 from cpi_engine.data.sample import Sample
-from cpi_engine.data.transform import Transform
+from cpi_engine.data.transform import Transform, dependence_on_inputs
 from cpi_engine.errors import CPIError
 from cpi_engine.keywords import Groups, Names
 from cpi_engine.text import listing, unknown_choice

@@ -21,8 +21,8 @@ from cpi_engine.score_models import (
     joined,
 )
 
-MOST_NAMED = 3
-MOST_COMPARED_ROWS = 1000
+MAX_NAMED = 3
+MAX_COMPARED_ROWS = 1000
 
 
 def dependence_in_table(
@@ -36,7 +36,7 @@ def dependence_in_table(
 
     if len(sample.features) <= tuning.MAX_COLUMNS:
         return of_batch(features, np.arange(len(sample.features)))
-    rows = structure.shuffled[:MOST_COMPARED_ROWS]
+    rows = structure.shuffled[:MAX_COMPARED_ROWS]
     ranks = np.array([_unit_ranks(sample, feature, rows) for feature in range(len(sample.features))])
     size = tuning.MAX_COLUMNS // 2
     parts = []
@@ -104,4 +104,4 @@ def find_dependence(
 
 
 def group_name(members: Sequence[str]) -> str:
-    return " + ".join(members if len(members) <= MOST_NAMED else [*members[:2], f"{len(members) - 2} more"])
+    return " + ".join(members if len(members) <= MAX_NAMED else [*members[:2], f"{len(members) - 2} more"])

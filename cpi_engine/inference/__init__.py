@@ -2,14 +2,11 @@
 
 from cpi_engine.inference import level
 from cpi_engine.inference.covariance import OwnPart, Residuals, TestedRows, direct_test, gain, gain_test, is_taken
-from cpi_engine.inference.differences import Difference, loss_difference
 from cpi_engine.inference.evidence import Baseline, Draws, Evidence
 from cpi_engine.inference.families import Family, FamilySearch, clusters_of
-from cpi_engine.inference.infer import Estimates, Need, estimate, table_of
+from cpi_engine.inference.infer import VERDICTS, Estimates, Need, estimate, table_of
 from cpi_engine.inference.level import holm
-from cpi_engine.inference.means import Interval, Means
-from cpi_engine.inference.parity import auc_interval, gaps_of, outcomes_by_level, r_squared_interval
+from cpi_engine.inference.parity import Interval, Means, auc_interval, gaps_of, outcomes_by_level, r_squared_interval
 from cpi_engine.inference.segments import SEGMENT_COLUMNS, BySegment, Segments
-from cpi_engine.inference.sizes import importance_error
+from cpi_engine.inference.sizes import Difference, importance_error, loss_difference
 from cpi_engine.inference.standard_errors import RowError, inference_table, variance_over_rows, variance_over_trees
-from cpi_engine.inference.verdicts import VERDICTS

@@ -2,14 +2,21 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from cpi_engine import tuning
 from cpi_engine.inference.evidence import Baseline, Evidence
 from cpi_engine.inference.level import family_share, holm, p_alone
-from cpi_engine.inference.sizes import importance_error, n_behind_error
+from cpi_engine.inference.sizes import importance_error, n_independent_in_error
 from cpi_engine.inference.standard_errors import inference_table, p_above_zero
-from cpi_engine.inference.verdicts import verdicts
+
+VERDICTS = {
+    "needed": "no prediction that we could build from the other features does as well.",
+    "replaceable": "the model's accuracy rests on it, but the other features can stand in. Drop one at a time.",
+    "used": "it moves predictions, but was not shown to add to the others. More rows may show that it does.",
+    "unused": "it never moved a prediction.",
+}
 
 
 class Need(NamedTuple):
@@ -76,7 +83,9 @@ def table_of(baseline: Baseline, estimates: dict[str, Estimates], alpha: float) 
     A unit is `missed` if it adds to the others, but not in a way that the model makes use of.
     """
     table = pd.DataFrame(estimates.values(), pd.Index(estimates, name="feature"))
-    interval = inference_table(table["importance"], (table["importance_error"], n_behind_error(baseline)), alpha)
+    interval = inference_table(
+        table["importance"], (table["importance_error"], n_independent_in_error(baseline)), alpha
+    )
     table[["ci_low", "ci_high"]] = interval[["ci_low", "ci_high"]]
     table["left_high"] = inference_table(table["left"], (table["left_error"], baseline.n_independent), alpha)["ci_high"]
     table["p_value"] = [of_unit.p_value for of_unit in estimates.values()]
@@ -92,3 +101,18 @@ def _advantage(baseline: Baseline) -> float:
     sample, loss = baseline.sample, baseline.default_loss
     losses = loss.of_rows(sample, baseline.rows, baseline.predictions[:, None])[:, 0]
     return loss.of_best_constant(sample, baseline.rows) - baseline.mean(baseline.by_row(losses))
+
+
+def verdicts(table: pd.DataFrame, advantage: float, alpha: float) -> pd.Series:
+    """Give each line of `Estimates` the first word that holds."""
+    # A model that recognizes relatives of the rows seems to rely on any feature that they share.
+    is_relied_on = (holm(table["p_relied_on"].to_numpy()) < alpha) & ~table["is_at_risk"]
+    is_replaced = (table["left"] <= (1 - tuning.MIN_REPLACED) * table["reliance"]) & (
+        table["left_high"] <= tuning.MAX_UNREPLACED * advantage
+    )
+    holds = {
+        "unused": ~table["moves"],
+        "needed": table["p_adjusted"] < alpha,
+        "replaceable": is_relied_on & is_replaced & ~table["missed"],
+    }
+    return pd.Series(np.select(list(holds.values()), list(holds), "used").tolist(), table.index, object, "verdict")

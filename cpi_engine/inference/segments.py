@@ -14,7 +14,7 @@ from cpi_engine.inference.level import holm
 from cpi_engine.inference.standard_errors import variance_over_rows
 
 SEGMENT_COLUMNS = ["segment", "feature", "importance", "ci_low", "ci_high", "p_differs"]
-FEWEST_INDEPENDENT = 1.5
+MIN_INDEPENDENT = 1.5
 
 
 class BySegment(NamedTuple):
@@ -46,7 +46,7 @@ class Segments:
         self.freedom = baseline.n_independent * (1 - self.shares @ (1 / inside))
         # A segment's own spread is known only as well as its rows tell it, and a single row does not.
         self.own_freedom, self.gap_freedom = (
-            np.where(count >= FEWEST_INDEPENDENT, np.minimum(count - 1, self.freedom), np.nan)
+            np.where(count >= MIN_INDEPENDENT, np.minimum(count - 1, self.freedom), np.nan)
             for count in (inside, np.minimum(inside, outside))
         )
 

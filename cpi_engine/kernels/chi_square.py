@@ -6,7 +6,7 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.jit import inlined, kernel, reordering
 
 # Reading every cell pays while there are at most this many per row. A whole table must also fit the cache.
-CELLS_PER_ROW, MOST_CELLS = 4, 1 << 16
+CELLS_PER_ROW, MAX_CELLS = 4, 1 << 16
 # Ctrl-C is heard only between calls.
 STEPS_PER_CALL = 1 << 25
 
@@ -45,8 +45,8 @@ def _test_columns(
     table: Ints, first: Ints, owner: Ints, totals: Ints, inverse: Floats, start: int, end: int, statistic: Floats
 ) -> None:
     n_columns, n_rows = table.shape
-    most_cells = min(CELLS_PER_ROW * n_rows, MOST_CELLS)
-    counts = np.zeros(most_cells, np.int32)
+    max_cells = min(CELLS_PER_ROW * n_rows, MAX_CELLS)
+    counts = np.zeros(max_cells, np.int32)
     seen = np.zeros(len(totals), np.int32)
     cells = np.empty(n_rows, np.uint32)
     by_bin = np.empty(n_rows, np.uint32)
@@ -56,7 +56,7 @@ def _test_columns(
         for b in range(a + 1, n_columns):
             if owner[a] == owner[b]:
                 continue
-            if (first[a + 1] - first[a]) * (first[b + 1] - first[b]) <= most_cells:
+            if (first[a + 1] - first[a]) * (first[b + 1] - first[b]) <= max_cells:
                 total = _by_table(table, first, a, b, inverse, counts, cells)
             else:
                 if not is_sorted:

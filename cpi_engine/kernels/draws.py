@@ -12,7 +12,7 @@ ROUNDING = 1e-13  # of a sum in float64, relative to its size
 
 
 def summarize_draws(
-    before: Floats, replaced: Floats, n_donors: int, n_classes: Ints, cutoffs: Floats, least_move: Floats
+    before: Floats, replaced: Floats, n_donors: int, n_classes: Ints, cutoffs: Floats, min_move: Floats
 ) -> tuple[Floats, Bools]:
     """Return each row's influence, and whether anything moved.
 
@@ -21,7 +21,7 @@ def summarize_draws(
     """
     influence = np.zeros(len(replaced))
     moved = np.zeros(len(replaced), bool)
-    _measure_moves(before, replaced, n_donors, least_move, influence, moved)
+    _measure_moves(before, replaced, n_donors, min_move, influence, moved)
     if len(n_classes):
         _count_changed_decisions(before, replaced, n_donors, n_classes, cutoffs, moved, influence)
     return influence, moved
@@ -29,7 +29,7 @@ def summarize_draws(
 
 @in_place
 def _measure_moves(
-    before: Floats, replaced: Floats, n_donors: int, least_move: Floats, influence: Floats, moved: Bools
+    before: Floats, replaced: Floats, n_donors: int, min_move: Floats, influence: Floats, moved: Bools
 ) -> None:
     n_rows, n_draws, n_outputs = replaced.shape
     for row in range(n_rows):
@@ -39,7 +39,7 @@ def _measure_moves(
             free_moves = 0.0
             for draw in range(n_draws):
                 change = abs(replaced[row, draw, output] - unchanged)
-                n_moves += (change > least_move[output]) & (change > ROUNDING * abs(unchanged))
+                n_moves += (change > min_move[output]) & (change > ROUNDING * abs(unchanged))
                 free_moves += change * (draw >= n_donors)
             if n_moves:
                 moved[row] = True

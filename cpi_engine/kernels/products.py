@@ -11,7 +11,7 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.jit import in_place
 
 # A smaller matrix is left to NumPy, so that a small table need not wait for these loops to compile.
-FEWEST_CELLS = 1 << 15
+MIN_CELLS = 1 << 15
 # So many rows of four columns stay in the processor's cache while all vectors pass.
 CACHED_ROWS = 1024
 
@@ -19,7 +19,7 @@ CACHED_ROWS = 1024
 def combine_columns(matrix: Floats, coefficients: Floats, start: int = 0, end: int | None = None) -> Floats:
     """Compute `coefficients @ matrix[:, start:end]`. A column whose coefficients are all 0 costs nothing."""
     part = matrix[:, start:end]
-    if part.size < FEWEST_CELLS:
+    if part.size < MIN_CELLS:
         return coefficients @ part
     used = np.flatnonzero(coefficients.any(axis=0))
     columns = _in_fours(used)
@@ -32,7 +32,7 @@ def combine_columns(matrix: Floats, coefficients: Floats, start: int = 0, end: i
 
 def cross_products(matrix: Floats, targets: Floats) -> Floats:
     """Compute `matrix @ targets.T`."""
-    if matrix.size < FEWEST_CELLS or len(targets) == 1:
+    if matrix.size < MIN_CELLS or len(targets) == 1:
         return matrix @ targets.T
     columns = _in_fours(np.arange(len(matrix)))
     products = np.zeros((len(columns), len(targets)))

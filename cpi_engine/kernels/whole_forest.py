@@ -62,9 +62,9 @@ def sum_trees(trees: Trees, counted: Bools, bins: Ints, offered: Offered, step: 
     shape = (offered.n_draws, n_sums) if by_draw else (n_sums, offered.bins.shape[2])
     changes = np.zeros((n_rows, offered.n_units, *shape))
     # Each side path of a row has a leaf and a donor of its own. A step may write past the last path that counts.
-    most_leaves = np.diff(trees.roots, append=len(trees.nodes)).max() // 2 + 1
-    most_paths = step * int(min(most_leaves, offered.n_units * offered.n_draws)) + 2
-    side, ended = np.empty((2, most_paths), PATH)
+    max_leaves = np.diff(trees.roots, append=len(trees.nodes)).max() // 2 + 1
+    max_paths = step * int(min(max_leaves, offered.n_units * offered.n_draws)) + 2
+    side, ended = np.empty((2, max_paths), PATH)
     own = np.empty(step, PATH)
     leaves = np.empty(step, np.uint32)
     staying = np.zeros((step, offered.n_units), np.uint64)

@@ -17,7 +17,7 @@ from cpi_engine.parallel.workers import Workers
 from cpi_engine.text import listing
 
 # A splitter that follows time changes between training and test rows no more often than this.
-MOST_CHANGES_OVER_TIME = 6
+MAX_CHANGES_OVER_TIME = 6
 UNWEIGHTED_FITS = Note(
     "unweighted_fits", "sample_weight weights each row's loss. The model's fit does not take it, so the copies lack it."
 )
@@ -175,7 +175,7 @@ def _require_apart(split: Split, structure: RowStructure, n_rows: int) -> None:
         problem = "puts rows of one cluster on both sides. Use GroupKFold"
     elif structure.times is not None:
         in_time = side[np.lexsort((side, structure.times))]
-        if np.count_nonzero(np.diff(in_time[in_time != 0])) > MOST_CHANGES_OVER_TIME:
+        if np.count_nonzero(np.diff(in_time[in_time != 0])) > MAX_CHANGES_OVER_TIME:
             problem = "mixes training and test rows in time. Sort the rows and use TimeSeriesSplit"
     if problem:
         raise CPIError(f"This cv {problem}, or pass a number of folds, as in cv=5.")

@@ -1,18 +1,35 @@
 """Permutation importance, conditional or not."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
+import pandas as pd
+
+from cpi_engine.data import align, arrange_units, input_units, is_auto, make_sample
+from cpi_engine.engine import NotedImportance, Study, TreeLoop, TreeScorer
+from cpi_engine.errors import CPIError
 from cpi_engine.keywords import (
+    LossChoice,
     Options,
     keywords_of,
+    seed_from,
     takes,
 )
-from cpi_engine.measures.default_method import run_default_method
-from cpi_engine.measures.tree_loop import prepare_trees
-from cpi_engine.models import forest_for, open_model
-from cpi_engine.notes import raise_warnings
-from cpi_engine.results import Importance
-from cpi_engine.sampling import Method, Noising, choose_method
+from cpi_engine.losses import Loss, choose_loss
+from cpi_engine.measures.dependence import automatic_groups
+from cpi_engine.models import Source, forest_for, forest_for_rows, open_model
+from cpi_engine.notes import raise_warnings, warning
+from cpi_engine.parallel.workers import Workers
+from cpi_engine.results import Importance, group_notes
+from cpi_engine.sampling import Grid, Matched, Method, Noising, choose_method
+from cpi_engine.schema import Forest, outputs_of
+from cpi_engine.text import listing
+from cpi_engine.verify import require_new_rows, require_out_of_bag_rows
+
+MIN_MOVABLE = 0.5
+# For a loss that is no mean over rows, and so has no exact mean over permutations.
+DEFAULT_REPEATS = 10
 
 
 @takes(keywords_of("importance"), rows="oob", per_row=False)
@@ -115,3 +132,64 @@ def noising_importance(
     ['bmi', 's5']
     """
     return importance(model, X, y, Noising(rule), **keywords)
+
+
+def run_default_method(loop: TreeLoop) -> NotedImportance:
+    # All features decide, so that asking for some of them never changes their values.
+    study = loop.study
+    is_whole = study.units == study.all_units and not loop.scorer.per_row
+    scorer = replace(loop.scorer, study=replace(study, units=study.all_units), per_row=False)
+    by_grid = replace(loop, scorer=scorer).run([Grid()])[0]
+    movable = by_grid.result.diagnostics["movable"]
+    stuck = movable.index[movable < MIN_MOVABLE]
+    if stuck.empty:
+        return by_grid if is_whole else loop.run([Grid()])[0]
+    matched = loop.run([Matched()])[0]
+    matched.result.info["grid_failed_for"] = stuck.tolist()
+    matched.result.info["notes"].append(
+        f"Under the published grid, fewer than half of the rows could move for {listing(stuck)}, which would make the "
+        'values far too small. So all are those of the matched method. For the grid, pass method="grid" '
+        "(--method grid)."
+    )
+    return matched
+
+
+def prepare_trees(source: Source, forest: Forest, X: Any, y: Any, options: Options) -> TreeLoop:
+    workers = Workers(options.n_jobs, options.progress)
+    seed = seed_of_draws(options)
+    loss = _loss(options.loss, forest)
+    if not options.held_out:
+        require_out_of_bag_rows(forest)
+    sample = make_sample(forest, X, y, options.sample_weight, held_out=options.held_out)
+    inputs, messages = input_units(forest.transform, X, sample)
+    warnings = [warning("mixed_columns", message) for message in messages]
+    groups = options.groups
+    if is_auto(groups):
+        groups = automatic_groups(*align(X, forest.inputs), forest.inputs, workers)
+        forest = forest.replace(notes=[*forest.notes, *group_notes(groups)])
+    study = Study(sample, *arrange_units(inputs, groups, options.features), loss)
+    if forest.prediction_note in forest.notes:  # then it concerns the single trees too
+        warnings.append(warning("other_prediction", str(forest.prediction_note)))
+    if options.held_out:
+        warnings += require_new_rows(forest, sample, partial(forest_for_rows, source, X, y, held_out=False))
+    n_repeats = int(options.n_repeats) if options.n_repeats else None if loss.is_mean else DEFAULT_REPEATS
+    scorer = TreeScorer(study, forest.record, bool(options.scale), options.per_row, n_repeats, seed)
+    return TreeLoop(forest, scorer, workers, X.index if isinstance(X, pd.DataFrame) else None, warnings)
+
+
+def seed_of_draws(options: Options) -> int:
+    """A loss that is no mean over rows has no exact form. Its draws are fixed unless the user asks otherwise."""
+    if options.n_repeats is not None:
+        return seed_from(options.random_state)
+    return seed_from(options.random_state or 0) if options.loss == "auc" else 0
+
+
+def _loss(loss: LossChoice | None, forest: Forest) -> Loss:
+    if any(len(outputs_of(tree)) < min(each.n_outputs for each in forest.targets) for tree in forest.trees):
+        if loss not in (None, "brier"):
+            raise CPIError(
+                "Each class has its own trees in this forest, and only the Brier score adds up over classes. "
+                'Use loss="brier", which is the default here.'
+            )
+        loss = "brier"
+    return choose_loss(loss, forest.targets)

@@ -16,10 +16,10 @@ from cpi_engine.notes import Note
 from cpi_engine.schema import Forest
 from cpi_engine.text import first_row
 
-MOST_ROWS = 50_000
+MAX_ROWS = 50_000
 # Both are empirical. The level of the predictions is off if it lies this many standard errors from y's, and this share
 # of y's own mean, or for other links than the logarithm of y's spread.
-LEAST_Z, LEAST_GAP = 3.0, 0.1
+MIN_Z_SCORE, MIN_GAP = 3.0, 0.1
 WAY_ON = "pass exposure= or offset= (--exposure, --offset)"
 
 
@@ -97,7 +97,7 @@ def _likelier(added: Offset, multiplied: Offset, sample: Sample, prediction: Pre
 
 
 def _tried(n_rows: int) -> Ints:
-    return np.arange(0, n_rows, -(-n_rows // MOST_ROWS))
+    return np.arange(0, n_rows, -(-n_rows // MAX_ROWS))
 
 
 def as_fitted(prediction: Prediction, sample: Sample, is_exposure: bool) -> Prediction:
@@ -112,7 +112,7 @@ def as_fitted(prediction: Prediction, sample: Sample, is_exposure: bool) -> Pred
     candidates = without_start(prediction, offset), prediction
     dropped, kept = (sample.y[0, rows] - sample.with_offset(rows, each.of_rows(rows))[:, -1] for each in candidates)
     is_as_documented = not is_exposure and not isinstance(prediction.model.source.model, Forest)
-    doubt = LEAST_Z * is_as_documented * kept.std() / np.sqrt(len(rows))
+    doubt = MIN_Z_SCORE * is_as_documented * kept.std() / np.sqrt(len(rows))
     gaps = [abs(np.average(errors, weights=sample.weight[rows])) for errors in (dropped, kept)]
     if gaps[1] + doubt < gaps[0]:
         return prediction
@@ -154,8 +154,8 @@ def _on_level(y: Floats, predicted: Floats, weight: Floats, is_rate: bool) -> li
     share = weight / weight.sum()
     gap = share @ (y - predicted)
     error = np.linalg.norm(share * (y - predicted - gap))
-    least = LEAST_GAP * share @ y if is_rate else 2.5 * LEAST_GAP * y.std()
-    if not abs(gap) > max(LEAST_Z * error, least):
+    least = MIN_GAP * share @ y if is_rate else 2.5 * MIN_GAP * y.std()
+    if not abs(gap) > max(MIN_Z_SCORE * error, least):
         return []
     text = (
         f"y averages {share @ y:.3g}, but the model predicts {share @ predicted:.3g}. If it was fitted with an "

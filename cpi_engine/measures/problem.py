@@ -57,7 +57,7 @@ from cpi_engine.notes import Note, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.verify import LIKELY_OVERLAP, Suspicion, duplicate_sets, suspicions_of
 
-MOST_SEGMENTS = 50
+MAX_SEGMENTS = 50
 TESTS_HOLD = "The tests of need allow for that. The loss and the importances do not."
 FITS_NOISE = warning(
     "likely_training_rows",
@@ -93,7 +93,7 @@ class Prepared:
     notes: tuple[Note, ...]
 
 
-class _Rows(NamedTuple):
+class _CodedRows(NamedTuple):
     """Holds the coded rows and all that is known or suspected of how they depend on each other."""
 
     sample: Sample
@@ -111,12 +111,10 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: Options) -> Prepar
         model, y, labels, options = on_rows(counted, model, y, labels, options)
     segments = None
     if labels.by is not None:
-        segments = levels_of(
-            labels.by, model.table.shape[0], "by", most_numbers=MOST_SEGMENTS, most_labels=MOST_SEGMENTS
-        )
+        segments = levels_of(labels.by, model.table.shape[0], "by", max_numbers=MAX_SEGMENTS, max_labels=MAX_SEGMENTS)
     splits: list[Split] = []
     if options.cv is None:
-        rows, loss, folds = _as_it_is(model, y, labels, options, workers)
+        rows, loss, folds = _without_refitting(model, y, labels, options, workers)
     else:
         rows, loss, folds, splits = _cross_validated(model, y, labels, options, workers)
     all_units, units, group_names = units_of(model.table, model.names, model.inputs, workers, labels, options)
@@ -150,9 +148,9 @@ def _asked(y: Any, labels: RowLabels, options: Options) -> Asked:
     return Asked(as_values or labels.exposure is not None, as_values, targets_of_loss(options.loss, is_censored(y)))
 
 
-def _as_it_is(
+def _without_refitting(
     model: Model, y: Any, labels: RowLabels, options: Options, workers: Workers
-) -> tuple[_Rows, Loss, list[Fold]]:
+) -> tuple[_CodedRows, Loss, list[Fold]]:
     asked = _asked(y, labels, options)
     asked = replace(asked, as_numbers=asked.as_numbers or (has_offset(labels) and model.objective.link == "exp"))
     own = prediction_of(model, y, asked)
@@ -173,15 +171,20 @@ def _as_it_is(
 
 
 def _with_offset(
-    rows: _Rows, model: Model, y: Any, labels: RowLabels, prediction: Prediction | None, plain: Prediction | None = None
-) -> _Rows:
+    rows: _CodedRows,
+    model: Model,
+    y: Any,
+    labels: RowLabels,
+    prediction: Prediction | None,
+    plain: Prediction | None = None,
+) -> _CodedRows:
     offset, notes = offset_of(model, rows.sample, labels, prediction)
     if offset is None:
         notes = signs_of_missing_offset(model, y, rows.sample.weight, plain)
     return rows._replace(sample=replace(rows.sample, offset=offset), notes=[*rows.notes, *notes])
 
 
-def _with_seen_rows(rows: _Rows, note: Note) -> _Rows:
+def _with_seen_rows(rows: _CodedRows, note: Note) -> _CodedRows:
     """Have every feature judged by the direct test alone, which holds even if the model was fitted on these rows."""
     note = replace(note, text=f"{note.text} {TESTS_HOLD}")
     suspicion = Suspicion(rows.structure, np.ones(len(rows.sample.features), bool), note)
@@ -190,7 +193,7 @@ def _with_seen_rows(rows: _Rows, note: Note) -> _Rows:
 
 def _cross_validated(
     model: Model, y: Any, labels: RowLabels, options: Options, workers: Workers
-) -> tuple[_Rows, Loss, list[Fold], list[Split]]:
+) -> tuple[_CodedRows, Loss, list[Fold], list[Split]]:
     estimator = model.source.model
     require_not_frozen(estimator, model.X)
     asked = _asked(y, labels, options)
@@ -237,7 +240,7 @@ def _with_loss(
     return loss, [select_output_for_loss(prediction, *needs) for prediction in predictions]
 
 
-def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: Options) -> _Rows:
+def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: Options) -> _CodedRows:
     if targets[0].task == "ranking" and labels.clusters is None:
         raise CPIError(
             "A ranker is judged by its order within each query. Pass each row's query as clusters= (--clusters). To "
@@ -246,17 +249,19 @@ def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels
     held_out = options.rows == "held_out"
     sample = described_sample(model.table, model.names, targets, y, options.sample_weight, held_out, model.inputs)
     if labels.clusters is not None or labels.order is not None:
-        return _Rows(sample, row_structure(sample, options.seed, labels.clusters, labels.order), [], [])
+        return _CodedRows(sample, row_structure(sample, options.seed, labels.clusters, labels.order), [], [])
     duplicates = duplicate_sets(sample)
     kept_apart = duplicates is not None and isinstance(options.cv, Integral)
     suspicions = suspicions_of(sample, sample.names, options.seed, duplicates, kept_apart)
     if duplicates is None or not kept_apart:
-        return _Rows(sample, row_structure(sample, options.seed), suspicions, [])
+        return _CodedRows(sample, row_structure(sample, options.seed), suspicions, [])
     text = (
         f"{sample.n_rows - duplicates.max() - 1} rows are copies of others. Copies were kept in one fold, and count as "
         "one row in the standard errors."
     )
-    return _Rows(sample, row_structure(sample, options.seed, duplicates), suspicions, [Note("duplicate_rows", text)])
+    return _CodedRows(
+        sample, row_structure(sample, options.seed, duplicates), suspicions, [Note("duplicate_rows", text)]
+    )
 
 
 def _on_numbered_columns(X: Any, options: Options) -> list[Note]:

@@ -1,7 +1,6 @@
 """Finding a model's adapter, or asking the model itself. No format is read here: that is for `cpi_adapters`."""
 
 from cpi_engine.models.decisions import select_output_for_loss, with_cutoff
-from cpi_engine.models.fewer_columns import with_only
 from cpi_engine.models.hooks import Adapter, Training
 from cpi_engine.models.inputs import as_at_training, native_inputs
 from cpi_engine.models.inspection import Finding, bags_finding, inspect_model, leaves_finding
@@ -29,6 +28,7 @@ from cpi_engine.models.refitting import (
     targets_to_fit,
     unfitted_copy,
     weight_keyword,
+    with_only,
     y_to_fit,
 )
 from cpi_engine.models.resolve import Model, refittable, resolve

@@ -12,7 +12,7 @@ from cpi_engine.data import Target, as_table, encode_labels
 from cpi_engine.errors import DataMismatchError
 from cpi_engine.text import listing
 
-MOST_LABELS = 10
+MAX_LABELS = 10
 FOR_LABELS = (
     'Return probabilities, as predict_proba does, or judge the labels alone with loss="error_rate". If a function\'s '
     'values are numbers and no classes, pass loss="squared_error".'
@@ -64,7 +64,7 @@ def y_behind(answer: Any, as_numbers: bool, has_cutoff: bool) -> Any:
     table = pd.DataFrame(as_table(answer))
     values = table.to_numpy()
     if as_numbers or values.dtype.kind != "f":
-        is_count = values.dtype.kind in "iu" and len(np.unique(values)) > MOST_LABELS
+        is_count = values.dtype.kind in "iu" and len(np.unique(values)) > MAX_LABELS
         return values.astype(float) if as_numbers or is_count else values
     are_shares = np.allclose(values.sum(axis=1), 1, atol=1e-3) if values.shape[1] > 1 else has_cutoff
     if values.min() < 0 or values.max() > 1 or not are_shares:

@@ -20,7 +20,7 @@ from cpi_engine.data import (
 from cpi_engine.models.plugins import registry
 from cpi_engine.schema import Forest
 
-MOST_NESTING = 12
+MAX_NESTING = 12
 
 
 def native_inputs(model: Any) -> tuple[Feature, ...] | None:
@@ -43,7 +43,7 @@ def native_inputs(model: Any) -> tuple[Feature, ...] | None:
     if names is None:
         width = getattr(first, "n_features_in_", None)
         return None if width is None else (Feature(),) * width
-    labels = dict(_labels(model, list(names), MOST_NESTING))
+    labels = dict(_labels(model, list(names), MAX_NESTING))
     return tuple(Feature(name=name, categories=labels.get(name)) for name in names)
 
 

@@ -3,15 +3,15 @@
 import dataclasses
 import inspect
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cpi_engine.data import Target, Transform, as_table, make_sample, own_columns, row_weights
-from cpi_engine.errors import CPIError, InBagError, InvalidModelError
-from cpi_engine.models.classes import with_labels
+from cpi_engine.data import Target, Transform, as_table, make_sample, meaning, own_columns, row_weights
+from cpi_engine.errors import CPIError, DataMismatchError, InBagError, InvalidModelError
 from cpi_engine.models.hooks import Adapter, Training
 from cpi_engine.models.inputs import as_recorded, native_inputs
 from cpi_engine.models.native import held_against_own_prediction
@@ -158,3 +158,36 @@ def _with_bags(forest: Forest, bags: np.ndarray) -> Forest:
         record = dataclasses.replace(record, weights_known=False)
     trees = [tree.replace(in_bag=bag) for tree, bag in zip(forest.trees, bags, strict=True)]
     return forest.replace(trees=trees, record=record)
+
+
+def with_labels(forest: Forest, X: Any, y: Any, on_record: bool) -> Forest:
+    """Return the forest with y's words, sorted as by `LabelEncoder`, in place of the classes 0, 1, ...
+
+    If the rows are `on_record`, the check of the training data will verify that.
+    """
+    if forest.classes != list(range(forest.n_outputs)) or np.ndim(y) != 1 or np.asarray(y).dtype.kind not in "OU":
+        return forest
+    labels = Target.numbered(forest.n_outputs, y).classes or ()
+    if not all(isinstance(each, str) and isinstance(meaning(each), str) for each in labels):
+        return forest
+    note = f"The model's classes 0, 1, ... were read as {listing(labels)}, in sorted order."
+    target = replace(forest.targets[0], classes=labels)
+    labelled = forest.replace(targets=[target], notes=[*forest.notes, note])
+    if not on_record:
+        _require_labels_fit(labelled, X, y)
+    return labelled
+
+
+def _require_labels_fit(forest: Forest, X: Any, y: Any) -> None:
+    """Refuse labels that predict better when they are numbered in another way."""
+    from scipy.optimize import linear_sum_assignment
+
+    truth = forest.targets[0].encode(y).astype(np.intp)
+    shares = forest.predict(X)
+    if len(shares) == len(truth):
+        credit = np.array([shares[truth == each].mean(axis=0) for each in range(forest.n_outputs)])
+        if (np.diff(linear_sum_assignment(credit, maximize=True)[1]) != 1).any():
+            raise DataMismatchError(
+                f"The model knows its classes only as 0, 1, ..., and these do not seem to be "
+                f"{listing(forest.classes or ())} in this order. Pass y with the numbers that it was fitted on."
+            )

@@ -14,8 +14,8 @@ import numpy as np
 
 from cpi_engine.errors import CPIError, InvalidModelError, import_extra
 from cpi_engine.limits import (
-    LARGEST_FILE,
-    LARGEST_TEXT,
+    MAX_FILE_BYTES,
+    MAX_TEXT_BYTES,
     require_expansion,
     require_size,
     require_unpacked_size,
@@ -81,7 +81,7 @@ def _open_file(path: Path, start: bytes, trust: bool) -> Source:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     pickled = start.startswith(PICKLE_START) or suffixes & PICKLE_SUFFIXES
     if not zipfile.is_zipfile(path):
-        require_size(path, LARGEST_FILE if pickled else LARGEST_TEXT, TOO_LARGE, InvalidModelError)
+        require_size(path, MAX_FILE_BYTES if pickled else MAX_TEXT_BYTES, TOO_LARGE, InvalidModelError)
     else:
         with zipfile.ZipFile(path) as archive:
             require_expansion(path, unzipped_size(archive), "Save the model again.", InvalidModelError)

@@ -3,8 +3,9 @@
 import inspect
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +13,20 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Ints
-from cpi_engine.data import Outcome, Target, as_table, has_names, own_table, rows_of
+from cpi_engine.data import (
+    Outcome,
+    Target,
+    align,
+    as_table,
+    column_at,
+    columns_at,
+    has_names,
+    own_columns,
+    own_table,
+    rows_of,
+    with_donors,
+    with_numbers,
+)
 from cpi_engine.errors import DataMismatchError, UnsupportedModelError
 from cpi_engine.models.answers import sorted_labels
 from cpi_engine.models.number_targets import Asked, declared_targets, number_targets
@@ -187,3 +201,33 @@ def fit_copy(estimator: Any, seed: int, table: Any, y: Any, keywords: Mapping[st
             "works. A column that clusters or order names is not given to it; pass its values to keep it."
         ) from error
     return copy
+
+
+def with_only(model: Model, kept: Sequence[int]) -> Iterator[Model]:
+    """Yield the ways to do with these inputs alone, the best first: without the others, or with one value in each.
+
+    The first way is left out if a setting would then point to other columns.
+    """
+    # What the last fit has learnt says nothing of the next.
+    model = replace(model, forest=None, objective=replace(model.objective, has_offset=False))
+    if not may_count_columns(model.source.model):
+        is_named = model.inputs[0].name is not None
+        yield replace(
+            model,
+            X=model.X if is_named else columns_at(own_table(model.X), kept),
+            inputs=tuple(model.inputs[column] for column in kept),
+            table=columns_at(own_table(model.table), kept),
+            names=[model.names[column] for column in kept],
+        )
+    rows = np.arange(model.table.shape[0])
+    others = sorted(set(range(len(model.inputs))) - set(kept))
+    cells = {column: column_at(model.table, column, rows) for column in others}
+    holders = {column: np.full(len(rows), values.notna().argmax()) for column, values in cells.items()}
+    X = with_donors(own_columns(model.X, model.inputs), rows, holders)
+    numbers = [column for column, values in cells.items() if values.dtype.kind in "iuf"]
+    if any(cells[column].nunique() == 1 for column in numbers):  # it may be the intercept, and no other may take over
+        zeroed = with_donors(X, rows, {})
+        for column in numbers:
+            zeroed = with_numbers(zeroed, column, np.zeros(len(rows)))
+        yield replace(model, X=zeroed, table=align(zeroed, model.inputs)[0])
+    yield replace(model, X=X, table=align(X, model.inputs)[0])

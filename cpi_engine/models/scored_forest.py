@@ -4,9 +4,8 @@ from typing import Any
 
 from cpi_engine.data import row_weights
 from cpi_engine.errors import UnsupportedModelError
-from cpi_engine.models.classes import with_labels
 from cpi_engine.models.hooks import Training
-from cpi_engine.models.loading import forest_of
+from cpi_engine.models.loading import forest_of, with_labels
 from cpi_engine.models.native import held_against_own_prediction
 from cpi_engine.models.opening import open_model
 from cpi_engine.models.plugins import USE_EXPLAIN

@@ -11,7 +11,7 @@ from cpi_engine.arrays import Floats
 from cpi_engine.data import Outcome, Target, renumbered, tried_rows
 
 N_TIMES, ROWS_TRIED = 100, 100
-LARGEST_LOG = 600  # of a hazard ratio, so that it is neither 0 nor infinite
+MAX_LOG = 600  # of a hazard ratio, so that it is neither 0 nor infinite
 
 
 def curve_target(y: Any) -> Target:
@@ -44,6 +44,6 @@ def quickest_curves(estimator: Any, times: Floats, table: Any) -> Callable[[Any]
 
 def _proportional(estimator: Any, curve: Floats, risk: float, table: Any) -> Floats:
     """Raise the curve to each row's hazard ratio. Logarithms are several times quicker than a power."""
-    ratios = np.exp((np.asarray(estimator.predict(table)) - risk).clip(-LARGEST_LOG, LARGEST_LOG))
+    ratios = np.exp((np.asarray(estimator.predict(table)) - risk).clip(-MAX_LOG, MAX_LOG))
     with np.errstate(divide="ignore"):  # the curve may reach 0
         return np.exp(ratios[:, None] * np.log(curve))

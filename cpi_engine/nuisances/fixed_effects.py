@@ -14,7 +14,7 @@ from cpi_engine.score_models import Design
 # The levels' means of the residuals end below this share of the target's spread.
 TOLERANCE = 1e-10
 # Conjugate gradients would be exact after one step for each level, but for rounding.
-MOST_STEPS_PER_LEVEL = 10
+MAX_STEPS_PER_LEVEL = 10
 
 
 def has_many_levels(design: Design, feature: int) -> bool:
@@ -65,7 +65,7 @@ class FixedEffects:
         enough = TOLERANCE**2 * np.array([self.weight @ target**2 for target in targets])
         effects, direction = np.zeros_like(unexplained), np.zeros_like(unexplained)
         last_size = np.ones(len(targets))
-        for _ in range(MOST_STEPS_PER_LEVEL * len(effects)):
+        for _ in range(MAX_STEPS_PER_LEVEL * len(effects)):
             means = unexplained / level_weight
             size = np.einsum("ij,ij->j", unexplained, means)
             is_open = size > enough
@@ -102,8 +102,8 @@ class FixedEffects:
         blocks = [sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), levels))) for levels in self.categories]
         indicators = sparse.hstack(blocks, format="csr")
         weighted = indicators.multiply(self.weight[:, None]).T.tocsr()
-        most_entries = sum(min(one * other, n_rows) for one, other in permutations(self._n_levels, 2))
-        return [weighted @ indicators] if most_entries <= 2 * indicators.nnz else [indicators, weighted]
+        max_entries = sum(min(one * other, n_rows) for one, other in permutations(self._n_levels, 2))
+        return [weighted @ indicators] if max_entries <= 2 * indicators.nnz else [indicators, weighted]
 
 
 def _ratio(above: Floats, below: Floats, is_open: Bools) -> Floats:

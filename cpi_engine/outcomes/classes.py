@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from cpi_engine.arrays import Floats
 from cpi_engine.outcomes.response import Response, Scored, floored, output
 
-SMALLEST = 1e-6
+MIN_PROBABILITY = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Logit(Response):
         return floored(self.step_weight(scores))
 
     def step_weight(self, scores: Floats) -> Floats:
-        return (expit(scores + self.offset) * expit(-scores - self.offset)).clip(min=SMALLEST)
+        return (expit(scores + self.offset) * expit(-scores - self.offset)).clip(min=MIN_PROBABILITY)
 
 
 def class_responses(scored: Scored) -> list[Response]:
@@ -44,4 +44,4 @@ def class_responses(scored: Scored) -> list[Response]:
 
 
 def _logits(shares: Floats) -> Floats:
-    return logit(shares.clip(SMALLEST, 1 - SMALLEST))
+    return logit(shares.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY))

@@ -9,7 +9,7 @@ from cpi_engine import tuning
 from cpi_engine.arrays import Floats
 from cpi_engine.outcomes.response import Response, Scored, floored
 
-HIGHEST_SCORE = 30
+MAX_SCORE = 30
 
 
 class Count(Response):
@@ -23,11 +23,11 @@ class Count(Response):
         return self.y - self.step_weight(scores)
 
     def weight(self, scores: Floats) -> Floats:
-        rates = np.exp(scores.clip(-HIGHEST_SCORE, HIGHEST_SCORE))
+        rates = np.exp(scores.clip(-MAX_SCORE, MAX_SCORE))
         return (floored(rates) * self.exposures(rates)).clip(min=1e-9)
 
     def step_weight(self, scores: Floats) -> Floats:
-        rates = np.exp(scores.clip(-HIGHEST_SCORE, HIGHEST_SCORE))
+        rates = np.exp(scores.clip(-MAX_SCORE, MAX_SCORE))
         return (rates * self.exposures(rates)).clip(min=1e-9)
 
 

@@ -49,12 +49,12 @@ def on_workers(client: Any, functions: Sequence[Callable[..., Any]]) -> Iterator
 
 def map_on_cluster(client: Any, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """Only a few items are under way at a time, so that the scheduler never holds them all."""
-    waiting, most_waiting = deque[Any](), TASKS_PER_THREAD * n_threads(client)
+    waiting, max_waiting = deque[Any](), TASKS_PER_THREAD * n_threads(client)
     with on_workers(client, [function]) as (submit,):
         try:
             for item in items:
                 waiting.append(submit(item))
-                if len(waiting) >= most_waiting:
+                if len(waiting) >= max_waiting:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()

@@ -16,7 +16,7 @@ VERDICT_COLOURS = {
     "used": "#A8A8A8",
     "unused": "#D9D9D9",
 }
-GREY, LONGEST_LABEL, FONT_SIZE = "#767676", 36, 10
+GREY, MAX_LABEL_LENGTH, FONT_SIZE = "#767676", 36, 10
 
 # Axes; a Figure, which is sized to fit; or None for a new figure from pyplot.
 Canvas = Any
@@ -44,8 +44,8 @@ def style(index: int) -> dict[str, str]:
 
 def label(name: object) -> str:
     """Long names keep both ends, since either may tell them apart."""
-    text, half = printable(name), LONGEST_LABEL // 2
-    return text if len(text) <= LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+    text, half = printable(name), MAX_LABEL_LENGTH // 2
+    return text if len(text) <= MAX_LABEL_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def marked_label(name: object, mark: str, holds: bool) -> str:

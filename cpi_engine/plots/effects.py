@@ -10,9 +10,9 @@ from cpi_engine.plots.canvas import GREY, Canvas, axes_on, caption, label, legen
 from cpi_engine.text import printable
 
 # A number with no more values than this is drawn with a bar for each.
-MOST_POINT_MASSES = 8
+MAX_POINT_MASSES = 8
 # All values but the two ends must take this share of the axis, or the points are spaced evenly.
-LEAST_SHARE_OF_AXIS = 0.4
+MIN_SHARE_OF_AXIS = 0.4
 ROOM_FOR_MISSING, INCHES_FOR_MISSING = 0.2, 0.85
 
 
@@ -68,7 +68,7 @@ def draw_effects(
 
 def _is_squashed(values: Floats) -> bool:
     """Tell whether a few far values would push all others into a corner."""
-    return len(values) > 3 and bool(np.ptp(values[1:-1]) < LEAST_SHARE_OF_AXIS * np.ptp(values))
+    return len(values) > 3 and bool(np.ptp(values[1:-1]) < MIN_SHARE_OF_AXIS * np.ptp(values))
 
 
 def _set_ticks(ax: Any, at: Floats, values: Floats, is_by_rank: bool, inches: float) -> None:
@@ -96,7 +96,7 @@ def _draw_density(ax: Any, at: Floats, rows: Floats, known: Bools, is_curve: boo
         gaps = np.diff(at[known])
         widths[:], rows = 0.05 * (np.ptp(at[known]) or 1), rows.copy()
         lefts = at - widths / 2
-        if known.sum() > MOST_POINT_MASSES:
+        if known.sum() > MAX_POINT_MASSES:
             # The rows of an edge lie between it and the one before.
             rows[1] += rows[0]
             rows[0], widths[1 : known.sum()], lefts[1 : known.sum()] = 0, gaps, at[known][:-1]

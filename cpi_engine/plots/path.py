@@ -7,7 +7,7 @@ import pandas as pd
 from cpi_engine.plots.canvas import COLOURS, GREY, Canvas, axes_on, caption
 from cpi_engine.text import printable
 
-MOST_ON_EVEN_AXIS = 25
+MAX_ON_EVEN_AXIS = 25
 
 
 def draw_path(losses: pd.Series, n_kept: int, limit: float, canvas: Canvas, *, quantity: str) -> Any:
@@ -16,7 +16,7 @@ def draw_path(losses: pd.Series, n_kept: int, limit: float, canvas: Canvas, *, q
     ax.plot(losses.index, losses, "o-", color=COLOURS[0], markersize=4)
     ax.axhline(limit, color=GREY, linestyle="--", linewidth=1, label="The tolerance")
     ax.plot(n_kept, losses[n_kept], "o", color=COLOURS[3], markersize=11, fillstyle="none", label=f"Kept: {n_kept}")
-    if (most := losses.index.max()) > MOST_ON_EVEN_AXIS:  # the few features are where the loss changes
+    if (most := losses.index.max()) > MAX_ON_EVEN_AXIS:  # the few features are where the loss changes
         ticks = [tick for power in range(7) for step in (1, 2, 5) if (tick := step * 10**power) <= most]
         ax.set_xscale("log")
         ax.set_xticks(ticks, map(str, ticks))

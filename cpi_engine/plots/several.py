@@ -21,7 +21,7 @@ from cpi_engine.plots.canvas import (
     style,
 )
 
-MOST_NAMED_COLUMNS = 60
+MAX_NAMED_COLUMNS = 60
 
 
 def draw_side_by_side(
@@ -96,8 +96,8 @@ def draw_dependence(pairs: pd.DataFrame, groups: Mapping[str, Sequence[str]], ca
     from matplotlib.patches import Rectangle
 
     blocks = [(pairs.index.get_indexer(own).min(), len(own), name) for name, own in groups.items()]
-    is_named = len(pairs) <= MOST_NAMED_COLUMNS
-    named = sorted(blocks, key=lambda block: -block[1])[: MOST_NAMED_COLUMNS // 2]
+    is_named = len(pairs) <= MAX_NAMED_COLUMNS
+    named = sorted(blocks, key=lambda block: -block[1])[: MAX_NAMED_COLUMNS // 2]
     labels = [label(name) for name in (pairs.index if is_named else [name for *_, name in named])]
     side, margin = min(1.6 + 0.2 * len(pairs), 7.5), label_inches(labels)
     ax = axes_on(canvas, (side + margin + 1.6, side + margin * is_named + 0.7))

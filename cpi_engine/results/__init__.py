@@ -55,7 +55,7 @@ from cpi_engine.results.importance import (
 )
 from cpi_engine.results.proxies import (
     CAVEAT,
-    FEWEST_ROWS,
+    MIN_ROWS,
     PROXIES_KINDS,
     Proxies,
     is_predicted,

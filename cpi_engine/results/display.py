@@ -15,7 +15,7 @@ from cpi_engine.text import printable, unknown_choice
 
 WIDTH = 100
 TOP = 30  # features in a plot
-MOST_DECIMALS = 12
+MAX_DECIMALS = 12
 LOSS_WORDS = {
     "auc": "1 - AUC",
     "concordance": "1 - concordance",
@@ -72,7 +72,7 @@ def plain_number(value: float, size: float | None = None) -> str:
     if not np.isfinite(value):
         return "-"
     decimals = 2 - int(np.floor(np.log10(size))) if 0 < size < np.inf else 0
-    return f"{round(value, decimals) + 0.0:,.{min(max(decimals, 0), MOST_DECIMALS)}f}"
+    return f"{round(value, decimals) + 0.0:,.{min(max(decimals, 0), MAX_DECIMALS)}f}"
 
 
 def text_table(table: pd.DataFrame) -> str:

@@ -15,7 +15,7 @@ from cpi_engine.results.explanation_text import by_segment, change_in_loss, diff
 from cpi_engine.text import listing
 
 EXPLANATION_KINDS = ("bar", "dot", "marginal", "effects", "dependence", "segments", "interactions")
-MOST_POINTS, MOST_WIDTH = 80, 3
+MAX_POINTS, MAX_WIDTH = 80, 3
 
 
 def plot_explanation(
@@ -60,7 +60,7 @@ def plot_segments(segments: pd.DataFrame, info: dict[str, Any], canvas: Canvas, 
         raise CPIError("This result has no segments. Pass by= (--by) to explain.")
     values, differing = by_segment(segments, "importance"), differing_features(segments, info["alpha"])
     ranked = dict.fromkeys([*differing, *leading(values.max(axis=1), None)])
-    shown = list(ranked)[: top and min(top, max(MOST_POINTS // values.shape[1], 2))]
+    shown = list(ranked)[: top and min(top, max(MAX_POINTS // values.shape[1], 2))]
     notes = [
         f"By {label(info['by'])}",
         shown_of(len(shown), len(values)),
@@ -80,7 +80,7 @@ def plot_segments(segments: pd.DataFrame, info: dict[str, Any], canvas: Canvas, 
         differing=differing,
     )
     # The long intervals of a segment of a few rows may run off the picture, so that they do not squash all others.
-    is_typical = margins.max() <= MOST_WIDTH * margins.max().median()
+    is_typical = margins.max() <= MAX_WIDTH * margins.max().median()
     low, high = ((values.loc[shown] + sign * margins).loc[:, is_typical].stack() for sign in (-1, 1))
     if not is_typical.all() and high.max() > low.min():
         ax.set_xlim(min(low.min(), 0), 1.05 * high.max())

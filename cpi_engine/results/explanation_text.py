@@ -10,7 +10,7 @@ from cpi_engine.inference import VERDICTS
 from cpi_engine.results.display import Page, describe_quantity, format_cell, group_notes
 from cpi_engine.text import listing, printable
 
-MOST_MEMBERS, MOST_SHOWN_DIFFERING = 4, 8
+MAX_MEMBERS, MAX_SHOWN_DIFFERING = 4, 8
 FAMILY_MEANING = (
     "family: a set of features, none of which is needed alone. Any one may be able to go, but not all of them."
 )
@@ -94,7 +94,7 @@ def _number(value: float | None) -> float:
 
 def members_named(members: Sequence[str], n_features: int, most: int | None = None) -> str:
     """List a family's members, or up to the `most` of them. A long list of all features would say nothing."""
-    if len(members) == n_features > MOST_MEMBERS:
+    if len(members) == n_features > MAX_MEMBERS:
         return f"all {n_features} features"
     return listing(members, most or len(members), str)
 
@@ -129,13 +129,13 @@ def explanation_page(
     tables = {"": shown}
     if not families.empty:
         names = pd.Index(
-            [members_named(members, len(table), MOST_MEMBERS) for members in families["members"]], name="family"
+            [members_named(members, len(table), MAX_MEMBERS) for members in families["members"]], name="family"
         )
         tables["At least one of these is needed:"] = families.drop(columns="members").set_axis(names).map(_rounded)
         meanings += [
             f"The family of {members[0]} is {', '.join(members)}."
             for members in families["members"]
-            if MOST_MEMBERS < len(members) < len(table)
+            if MAX_MEMBERS < len(members) < len(table)
         ]
     return Page(heading, tables, [*meanings, *info["notes"], *info["warnings"]])
 
@@ -165,7 +165,7 @@ def with_segments_and_pairs(
     if not segments.empty:
         differing = differing_features(segments, info["alpha"])
         if differing:
-            shown = by_segment(segments, "importance").loc[differing[:MOST_SHOWN_DIFFERING]].T.map(_rounded)
+            shown = by_segment(segments, "importance").loc[differing[:MAX_SHOWN_DIFFERING]].T.map(_rounded)
             tables["The importance differs for these:"] = shown.set_axis(
                 pd.Index(map(str, shown.index), name=info["by"])
             )

@@ -18,14 +18,14 @@ from cpi_engine.text import printable, unknown_choice
 
 PROXIES_KINDS = ("outcomes", "carriers")
 INDEXES = {"predictability": ["column"], "outcomes": ["column", "level"], "carriers": ["column", "feature"]}
-MOST_DRAWN = 15
+MAX_DRAWN = 15
 CAVEAT = (
     "None of this is a legal finding. A gap does not show discrimination, and a small one does not rule it out. A "
     "better model than ours may predict a column better."
 )
 CHANCE = {"AUC": 0.5, "R²": 0.0}
-FEWEST_ROWS = 20
-MOST_CARRIERS, LEAST_CARRIED = 4, 0.05
+MIN_ROWS = 20
+MAX_CARRIERS, MIN_CARRIED = 4, 0.05
 
 
 class Proxies(Result, file_format="cpi-proxies", version=1):
@@ -78,7 +78,7 @@ class Proxies(Result, file_format="cpi-proxies", version=1):
         output = self.info["outputs"][column]
         if kind == "carriers":
             shares = self.carriers.loc[column, "share"]
-            shown = shares[shares.abs().rank(ascending=False, method="first", na_option="bottom") <= MOST_DRAWN]
+            shown = shares[shares.abs().rank(ascending=False, method="first", na_option="bottom") <= MAX_DRAWN]
             table = pd.DataFrame({"value": shown, "low": shown, "high": shown, "collapsed": False})
             quantity, title = f"Share of the gap by {label(column)}", shown_of(len(shown), len(shares))
             return draw_values(table, "bar", ax, horizontal=True, quantity=quantity, title=title)
@@ -133,8 +133,8 @@ def about_column(
     output, outcomes = info["outputs"][name], outcomes.rename(index=str)
     if len(outcomes) < 2:  # the others have no row that counts
         return
-    if (outcomes["rows"] >= FEWEST_ROWS).sum() >= 2:
-        outcomes = outcomes[outcomes["rows"] >= FEWEST_ROWS]
+    if (outcomes["rows"] >= MIN_ROWS).sum() >= 2:
+        outcomes = outcomes[outcomes["rows"] >= MIN_ROWS]
     high, low = _extremes(outcomes, "prediction")
     gap = high["prediction"] - low["prediction"]
     is_clear = gap > np.hypot(high["prediction"] - high["prediction_low"], low["prediction_high"] - low["prediction"])
@@ -145,14 +145,14 @@ def about_column(
     yield f"The mean {what} is {' and '.join(means)}{doubt}."
     if outcomes["rate"].notna().any():
         yield _on_rates(output, *_extremes(outcomes, "rate"))
-    shares = carriers["share"][carriers["share"] >= LEAST_CARRIED][:MOST_CARRIERS]
+    shares = carriers["share"][carriers["share"] >= MIN_CARRIED][:MAX_CARRIERS]
     if is_clear and len(shares):
         named = ", ".join(f"{_quoted(feature)} ({share:.0%})" for feature, share in shares.items())
         yield f"The gap in predictions is carried chiefly by {named}."
 
 
 def _on_widest_gap(outcomes: pd.DataFrame, task: str) -> str:
-    if not (outcomes["prediction_low"] < outcomes["prediction_high"])[outcomes["rows"] < FEWEST_ROWS].all():
+    if not (outcomes["prediction_low"] < outcomes["prediction_high"])[outcomes["rows"] < MIN_ROWS].all():
         return "the rows are too few to bound the true gap"
     widest = outcomes["prediction_high"].max() - outcomes["prediction_low"].min()
     return f"the true gap may be up to {plain_number(min(widest, 1) if task == 'classification' else widest)}"

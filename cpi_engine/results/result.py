@@ -16,7 +16,7 @@ import pandas as pd
 
 from cpi_engine.errors import CPIError, InvalidModelError
 from cpi_engine.files import PathLike, replacing
-from cpi_engine.limits import LARGEST_FILE, require_size
+from cpi_engine.limits import MAX_FILE_BYTES, require_size
 from cpi_engine.pickles import public
 from cpi_engine.results.display import Page
 
@@ -98,7 +98,7 @@ def load_result(path: PathLike) -> Any:
     >>> cpi.load_result("result.json").info["method"]
     'grid'
     """
-    require_size(Path(path), LARGEST_FILE, "It is no result file.", InvalidModelError)
+    require_size(Path(path), MAX_FILE_BYTES, "It is no result file.", InvalidModelError)
     raw = Path(path).read_bytes()
     try:
         result = read_content(json.loads(raw), str(path))

@@ -5,5 +5,13 @@ from cpi_engine.sampling.donors import ConditionalDonors, Neighbourhoods
 from cpi_engine.sampling.grid import COLLAPSE_ADVICE, Grid, GridMethod
 from cpi_engine.sampling.marginal import Marginal
 from cpi_engine.sampling.matched import Matched
-from cpi_engine.sampling.method import Draws, Method, PreparedMethod, Sampler, ScoredTree, Transitions, prepare_method
+from cpi_engine.sampling.method import (
+    Method,
+    Permutations,
+    PreparedMethod,
+    Sampler,
+    ScoredTree,
+    Transitions,
+    prepare_method,
+)
 from cpi_engine.sampling.noising import Noising

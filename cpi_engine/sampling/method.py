@@ -16,7 +16,7 @@ from cpi_engine.parallel.workers import Workers
 from cpi_engine.schema import BinnedTree, Forest
 
 
-class Draws(NamedTuple):
+class Permutations(NamedTuple):
     """Says how many permutations to draw, and the numbers that fix them: for the tree, and for each of its units."""
 
     n_repeats: int
@@ -36,7 +36,7 @@ class ScoredTree:
     rows: Ints
     units: Ints
     routing: Routing
-    draws: Draws | None = None
+    draws: Permutations | None = None
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @property

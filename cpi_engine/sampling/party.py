@@ -17,10 +17,10 @@ from cpi_engine.sampling.method import Perturbation, Sampler, ScoredTree
 from cpi_engine.sampling.permutation import permute_within
 from cpi_engine.schema import Forest, split_counts
 
-FEWEST_ROWS = 20  # below it, party tests nothing
-MOST_REPORTED = 1000  # up to this many features, even those without splits are tested
+MIN_ROWS = 20  # below it, party tests nothing
+MAX_REPORTED = 1000  # up to this many features, even those without splits are tested
 # Features are coded a block at a time, to bound the memory.
-BLOCK_CELLS, FEWEST_IN_BLOCK = 1 << 22, 128
+BLOCK_CELLS, MIN_IN_BLOCK = 1 << 22, 128
 
 
 @public
@@ -44,8 +44,8 @@ class Party(GridMethod):
 
     def _prepare(self, forest: Forest, sample: Sample, units: Sequence[Unit], workers: Workers) -> Sampler:
         # A feature without splits changes no cell, so on wide data it is not even tested.
-        tested = np.flatnonzero((split_counts(forest) > 0) | (len(sample.features) <= MOST_REPORTED))
-        related = (_dependence(sample, tested) > self.threshold) & (sample.n_rows >= FEWEST_ROWS)
+        tested = np.flatnonzero((split_counts(forest) > 0) | (len(sample.features) <= MAX_REPORTED))
+        related = (_dependence(sample, tested) > self.threshold) & (sample.n_rows >= MIN_ROWS)
         members = [np.isin(tested, unit.features) for unit in units]
         chosen = np.array([related[in_unit].any(axis=0) & ~in_unit for in_unit in members])
         return Sampler(partial(_permute, tested, chosen), given=[tested[row] for row in chosen])
@@ -67,7 +67,7 @@ def _dependence(sample: Sample, features: Ints) -> Floats:
 
     squares = np.zeros((len(features), len(features)))
     rank = np.zeros(len(features))
-    size = max(BLOCK_CELLS // sample.n_rows, FEWEST_IN_BLOCK)
+    size = max(BLOCK_CELLS // sample.n_rows, MIN_IN_BLOCK)
     blocks = [slice(start, start + size) for start in range(0, len(features), size)]
     for index, rows in enumerate(blocks):
         codings = _codings(sample, features[rows])

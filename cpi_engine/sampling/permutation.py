@@ -9,10 +9,10 @@ from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.kernels.cells import Cells, shared_bins, variance_left
 from cpi_engine.kernels.transitions.drawn import drawn_transitions, shuffle_cells
 from cpi_engine.kernels.transitions.large_cells import large_transitions
-from cpi_engine.kernels.transitions.small_cells import LARGEST_SMALL_CELL, MOST_PATHS, small_transitions
-from cpi_engine.sampling.method import Draws, Perturbation, ScoredTree, Transitions
+from cpi_engine.kernels.transitions.small_cells import MAX_PATHS, MAX_SMALL_CELL, small_transitions
+from cpi_engine.sampling.method import Permutations, Perturbation, ScoredTree, Transitions
 
-SMALLEST_BUFFER = 1 << 15  # transitions per batch, so that small trees need few calls
+MIN_BUFFER = 1 << 15  # transitions per batch, so that small trees need few calls
 # A kernel of `kernels.transitions`, with all but its last three arguments given.
 Fill = Callable[[int, Ints, Floats], tuple[int, int]]
 
@@ -37,18 +37,18 @@ def permute_within(
 
 def exact_transitions(tree: ScoredTree, cells: Cells, own_donor: bool) -> Iterator[Transitions]:
     """Yield the transitions with their probabilities over all permutations."""
-    n_large = np.count_nonzero(cells.starts[1:] - cells.starts[:-1] > LARGEST_SMALL_CELL)
+    n_large = np.count_nonzero(cells.starts[1:] - cells.starts[:-1] > MAX_SMALL_CELL)
     if n_large < len(cells.starts) - 1:
         # A cell's rows lie far apart, so each one's bins had better lie together.
         routing = tree.routing._replace(bins=np.asfortranarray(tree.routing.bins))
-        small = partial(small_transitions, routing, cells, LARGEST_SMALL_CELL, own_donor)
+        small = partial(small_transitions, routing, cells, MAX_SMALL_CELL, own_donor)
         yield from in_batches(small, len(cells.starts) - 1, tree)
     if n_large:
-        large = partial(large_transitions, tree.routing, *_bin_patterns(tree), cells, LARGEST_SMALL_CELL, own_donor)
+        large = partial(large_transitions, tree.routing, *_bin_patterns(tree), cells, MAX_SMALL_CELL, own_donor)
         yield from in_batches(large, len(cells.rows), tree)
 
 
-def sampled_transitions(tree: ScoredTree, cells: Cells, own_donor: bool, draws: Draws) -> Iterator[Transitions]:
+def sampled_transitions(tree: ScoredTree, cells: Cells, own_donor: bool, draws: Permutations) -> Iterator[Transitions]:
     """Yield one batch of transitions for each drawn permutation."""
     moves = np.empty((3, len(cells.rows)), np.uint32)
     permuted = tree.routing.bins.copy()
@@ -60,7 +60,7 @@ def sampled_transitions(tree: ScoredTree, cells: Cells, own_donor: bool, draws: 
 
 def in_batches(fill: Fill, end: int, tree: ScoredTree) -> Iterator[Transitions]:
     """Call a kernel until it reaches `end`, and yield its buffers after each call."""
-    capacity = max(SMALLEST_BUFFER, MOST_PATHS, 4 * len(tree.rows), len(tree.binned.nodes))
+    capacity = max(MIN_BUFFER, MAX_PATHS, 4 * len(tree.rows), len(tree.binned.nodes))
     moves = np.empty((3, capacity), np.uint32)
     probabilities = np.empty(capacity)
     resume = 0

@@ -93,7 +93,7 @@ class BinnedTree:
 
 
 def cuts_of(tree: Tree, splits: Ints) -> tuple[Ints, Floats]:
-    """The features and values at which bins must end: one for each split, and then those for the sets of codes."""
+    """Return the bins' edges as features and values. Those of the splits come first, then those around categories."""
     features, cuts = tree.feature[splits], tree.threshold[splits]
     if not tree.left_categories:
         return features, cuts

@@ -11,7 +11,7 @@ from cpi_engine.data import RowStructure, Sample, Split, copies, design_effect, 
 
 # The fits hold at most this many cells of the coded columns.
 MAX_FITTED_CELLS = 1 << 24
-LARGEST_VALUE = 1e100
+MAX_VALUE = 1e100
 
 
 class Design:
@@ -93,7 +93,7 @@ class Design:
     def is_measured(self, feature: int) -> bool:
         """Tell whether the feature is a number with more than two values."""
         values = self._sample.columns.dense(feature)
-        known = values[np.abs(values) < LARGEST_VALUE]
+        known = values[np.abs(values) < MAX_VALUE]
         return not self.is_nominal(feature) and len(known) > 0 and not is_two_valued(known)
 
     def is_continuous(self, feature: int) -> bool:
@@ -104,7 +104,7 @@ class Design:
     def values(self, feature: int) -> Floats:
         """Return a number's own values. Those that no square could hold count as missing."""
         values = self._sample.columns.dense(feature).take(self.rows)
-        return np.where(np.abs(values) < LARGEST_VALUE, values, np.nan)
+        return np.where(np.abs(values) < MAX_VALUE, values, np.nan)
 
     def coded(self, feature: int) -> Floats:
         """Return centred columns: a number's normal score and whether it is missing, or a category's indicators."""

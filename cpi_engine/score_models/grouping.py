@@ -10,7 +10,7 @@ from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.stand_ins import ColumnDependence
 
 # Both thresholds are empirical. The members of a group have this R² on average, which is a correlation of 0.7.
-LEAST_ASSOCIATION = 0.5
+MIN_ASSOCIATION = 0.5
 # A feature that several others predict this well together, as parts do their total, joins them all.
 DETERMINED = 0.85
 
@@ -47,7 +47,7 @@ def joined(features: Ints, pairs: Floats, dependences: Mapping[int, ColumnDepend
     if len(features) < 2:
         return [], np.arange(len(features))
     tree = linkage(1 - np.sqrt(pairs[np.triu_indices(len(pairs), 1)]), "average")
-    labels = fcluster(tree, 1 - np.sqrt(LEAST_ASSOCIATION), "distance")
+    labels = fcluster(tree, 1 - np.sqrt(MIN_ASSOCIATION), "distance")
     is_alone = np.bincount(labels)[labels] == 1
     for feature, alone in zip(features.tolist(), is_alone, strict=True):
         if feature in dependences:

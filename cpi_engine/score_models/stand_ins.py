@@ -16,13 +16,13 @@ from cpi_engine.score_models.scores import SD_PER_MEAN_DEVIATION, ColumnScore, S
 from cpi_engine.score_models.values import ValueFit
 
 # All these are empirical.
-LEAST_R_SQUARED = 0.05  # below it, no stand-ins are sought
-LEAST_GAIN = 0.01  # the list ends once it is this close to its best R²
-MOST_STAND_INS = 5
+MIN_R_SQUARED = 0.05  # below it, no stand-ins are sought
+MIN_GAIN = 0.01  # the list ends once it is this close to its best R²
+MAX_STAND_INS = 5
 N_CANDIDATES = 4  # taken from the learner's predictors
 N_COSINES = 6  # of each candidate's rank
 # A column is arithmetic at this R². A term adds at least this share of what the largest does.
-EXACT_R_SQUARED, LEAST_TERM = 0.999, 1e-3
+EXACT_R_SQUARED, MIN_TERM = 0.999, 1e-3
 
 
 class ColumnDependence(NamedTuple):
@@ -57,7 +57,7 @@ def column_dependence(models: ScoreModels, feature: int, score: Score | None = N
             if share > r_squared:
                 centred = deviation - deviation.mean()
                 r_squared, targets = share, [(centred, OtherFeatures(models, [feature]).predict(centred))]
-    if not r_squared >= LEAST_R_SQUARED:
+    if not r_squared >= MIN_R_SQUARED:
         return ColumnDependence(r_squared, [])
     candidates = _candidates(design, [predicted for _, predicted in targets])
     bases = [_Basis(design, candidates, target, not predicted.predictors.features) for target, predicted in targets]
@@ -71,8 +71,8 @@ def column_dependence(models: ScoreModels, feature: int, score: Score | None = N
 
 def _by_values(column: ColumnScore, fit: ValueFit, r_squared: float) -> ColumnDependence:
     sizes = fit.sizes()
-    terms = np.flatnonzero(sizes > LEAST_TERM * sizes.max())
-    largest = terms[np.argsort(-sizes[terms])[: MOST_STAND_INS + 1]]
+    terms = np.flatnonzero(sizes > MIN_TERM * sizes.max())
+    largest = terms[np.argsort(-sizes[terms])[: MAX_STAND_INS + 1]]
     to_coded = coding_of(fit.values, column.values)
     coded = column.values[: len(fit.scale.fitted)]
 
@@ -98,9 +98,9 @@ def _best_first(
         without = [reached_by(set(kept) - {feature}) for feature in kept]
         path.insert(0, (kept.pop(int(np.argmax(without))), reached))
         reached = max(without)
-    path = path[:MOST_STAND_INS]
+    path = path[:MAX_STAND_INS]
     rising = np.maximum.accumulate(np.clip([value for _, value in path], 0, r_squared))
-    n_kept = np.count_nonzero(rising < rising.max(initial=0) - LEAST_GAIN) + 1
+    n_kept = np.count_nonzero(rising < rising.max(initial=0) - MIN_GAIN) + 1
     return [(other, float(value)) for (other, _), value in zip(path, rising, strict=True)][:n_kept]
 
 
@@ -111,7 +111,7 @@ def _candidates(design: Design, predictions: Sequence[OutOfFold]) -> list[int]:
     for predicted in predictions:
         best = predicted.predictors.features[:N_CANDIDATES]
         votes.update({feature: N_CANDIDATES - rank for rank, feature in enumerate(best)})
-    largest = [feature for feature in np.argsort(-weights)[: MOST_STAND_INS + 1].tolist() if weights[feature]]
+    largest = [feature for feature in np.argsort(-weights)[: MAX_STAND_INS + 1].tolist() if weights[feature]]
     return sorted({*largest, *(feature for feature, _ in votes.most_common(N_CANDIDATES))})
 
 

@@ -8,11 +8,11 @@ from cpi_engine.inference import Difference, loss_difference
 from cpi_engine.selection.trials import Task, Trial, Worth, columns_of
 
 # These constants are empirical. A step takes at most this share of the units that move the prediction.
-MOST_PER_STEP = 0.2
+MAX_PER_STEP = 0.2
 # A step is taken back if it costs this many times what its importances foretold, and this many standard errors more.
 SURPRISE, SURPRISE_Z = 4.0, 3.0
 # A step may always spend this share of the full model's advantage. The search ends this far past the tolerance.
-LEAST_BUDGET, FAR_PAST = 0.005, 0.03
+MIN_BUDGET, FAR_PAST = 0.005, 0.03
 
 
 class Step(NamedTuple):
@@ -71,8 +71,8 @@ class Elimination:
         free = [name for name in worths if name not in self.keep]
         candidates = [name for name in free if name not in put_back] or free
         candidates.sort(key=lambda name: (worths[name].moves, worths[name].importance))
-        room = max(int(MOST_PER_STEP * sum(worth.moves for worth in worths.values())), 1)
-        budget = max(self.allowed, step.rise.estimate, LEAST_BUDGET * self.advantage)
+        room = max(int(MAX_PER_STEP * sum(worth.moves for worth in worths.values())), 1)
+        budget = max(self.allowed, step.rise.estimate, MIN_BUDGET * self.advantage)
         going: list[str] = []
         for name in candidates:
             worth = worths[name]
@@ -88,5 +88,5 @@ class Elimination:
     def _is_surprise(self, after: Trial, before: Trial, foretold: float) -> bool:
         """Tell whether a step took something that no exchange could show, such as a column of ones."""
         rise = loss_difference(after.baseline, before.baseline)
-        least = max(self.allowed, LEAST_BUDGET * self.advantage)
+        least = max(self.allowed, MIN_BUDGET * self.advantage)
         return rise.estimate > least + SURPRISE * foretold + SURPRISE_Z * rise.error

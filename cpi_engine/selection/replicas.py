@@ -20,7 +20,7 @@ from cpi_engine.measures.counted_rows import splits_within
 from cpi_engine.selection.elimination import Elimination, Step
 from cpi_engine.selection.trials import Task, Trial
 
-N_INNER_FOLDS, FEWEST_FOLDS, MOST_FOLDS = 3, 2, 5
+N_INNER_FOLDS, MIN_FOLDS, MAX_FOLDS = 3, 2, 5
 # More folds would hardly narrow the bound once this many rows are scored.
 ENOUGH_ROWS = 10_000
 # A set is within the tolerance if its cost still is with this many standard errors on top. It is empirical.
@@ -43,9 +43,9 @@ class Replica(NamedTuple):
 
 
 def replicated_folds(splits: Sequence[Split]) -> list[int]:
-    spread = np.unique(np.linspace(0, len(splits) - 1, MOST_FOLDS).round().astype(int))
+    spread = np.unique(np.linspace(0, len(splits) - 1, MAX_FOLDS).round().astype(int))
     scored_before = np.cumsum([0, *(len(splits[fold].test) for fold in spread)])[:-1]
-    return spread[(scored_before < ENOUGH_ROWS) | (np.arange(len(spread)) < FEWEST_FOLDS)].tolist()
+    return spread[(scored_before < ENOUGH_ROWS) | (np.arange(len(spread)) < MIN_FOLDS)].tolist()
 
 
 def replicas_of(
@@ -55,7 +55,7 @@ def replicas_of(
     splits, replicas = full.prepared.splits, []
     for fold in replicated_folds(splits):
         rows = np.sort(splits[fold].train)
-        inner = None if isinstance(task.options.cv, Integral) else splits_within(rows, splits)[:MOST_FOLDS]
+        inner = None if isinstance(task.options.cv, Integral) else splits_within(rows, splits)[:MAX_FOLDS]
         inside, outside = task.on_rows(rows, inner or N_INNER_FOLDS), task.with_cv([splits[fold]])
         steps, predictions = [], []
         with suppress(CPIError):  # such as a class that an inner fold lacks
@@ -112,7 +112,7 @@ def rise_on_new_rows(chosen: Step, full: Trial, replicas: Sequence[Replica]) -> 
 
 
 def _rises_of(step: Step, reference: Baseline | None, replicas: Sequence[Replica]) -> list[Difference]:
-    """Return a step's rise on the rows that chose it, and that of the replicas with as few columns."""
+    """Return a step's rise in loss twice: on the rows that chose it, and in the replicas at its number of columns."""
     if reference is None or not step.dropped:
         return [step.rise]
     return [step.rise, _rise(reference, [replica.predicted_with(step.n_columns) for replica in replicas])]

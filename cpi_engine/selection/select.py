@@ -16,7 +16,7 @@ from cpi_engine.inference import Baseline
 from cpi_engine.keywords import Names, Options, keywords_of, takes
 from cpi_engine.measures.counted_rows import counted_rows, on_rows
 from cpi_engine.measures.dependence import described_table
-from cpi_engine.measures.explanation import scoring_info
+from cpi_engine.measures.explain import scoring_info
 from cpi_engine.measures.problem import prepare
 from cpi_engine.models import open_model, refittable, resolve
 from cpi_engine.notes import Note, raise_warnings, warning
@@ -28,7 +28,7 @@ from cpi_engine.selection.trials import Task, Trial, columns_of
 
 N_DONORS = 4
 # The kept features stand in for a column if they predict this share of it. It is empirical.
-LEAST_REPLACED = 0.3
+MIN_REPLACED = 0.3
 TESTS_ONLY = ("missed", "constant_features")
 BLANKS = Note(
     "blank_columns",
@@ -192,7 +192,7 @@ def _reasons(task: Task, steps: Sequence[Step], names: Sequence[str], workers: W
     rows = []
     for feature, dependence in zip(dropped, dependences, strict=True):
         r_squared = dependence.r_squared.iloc[0]
-        stand_ins = dependence.stand_ins["stand_in"].tolist() if r_squared >= LEAST_REPLACED else []
+        stand_ins = dependence.stand_ins["stand_in"].tolist() if r_squared >= MIN_REPLACED else []
         reason = "replaced" if stand_ins else "said little" if is_clear[feature] else "said nothing"
         rows.append((reason, r_squared, stand_ins))
     index = pd.Index([names[feature] for feature in dropped], name="feature")

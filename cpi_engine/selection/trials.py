@@ -19,7 +19,7 @@ from cpi_engine.models import Model, with_only
 from cpi_engine.score_models import ColumnDependence, ScoreModels, associations
 
 # Both are empirical. Two features may stand in for each other from this R², and several together from the second.
-LEAST_ASSOCIATION, LEAST_PREDICTED = 0.25, 0.5
+MIN_ASSOCIATION, MIN_PREDICTED = 0.25, 0.5
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,9 @@ class Trial:
     def _related(self, dependences: dict[int, ColumnDependence]) -> Bools:
         """Mark the pairs of units of which one may stand in for the other."""
         study, design = self.prepared.problem.study, self.models.design
-        pairs = [design.features[np.argwhere(associations(design, dependences) >= LEAST_ASSOCIATION)]]
+        pairs = [design.features[np.argwhere(associations(design, dependences) >= MIN_ASSOCIATION)]]
         for feature, dependence in dependences.items():
-            if dependence.r_squared >= LEAST_PREDICTED:
+            if dependence.r_squared >= MIN_PREDICTED:
                 others = [*dependence.terms, *(other for other, _ in dependence.stand_ins)]
                 pairs.append(np.array([(feature, other) for other in others], int).reshape(-1, 2))
         positions = study.unit_of_feature[np.vstack(pairs)]

@@ -2,8 +2,7 @@
 
 from cpi_engine.verify.dependent_rows import Suspicion, signs_of_recognized_rows, suspicions_of
 from cpi_engine.verify.duplicates import duplicate_sets
-from cpi_engine.verify.held_out import LIKELY_OVERLAP, overlap_with_training, require_new_rows
 from cpi_engine.verify.leaves import in_bag_rows
-from cpi_engine.verify.overlap import Overlap
-from cpi_engine.verify.record import Evidence, examine
+from cpi_engine.verify.overlap import LIKELY_OVERLAP, Overlap, overlap_with_training, require_new_rows
+from cpi_engine.verify.record import TreeFit, examine
 from cpi_engine.verify.training import TrainingCheck, require_out_of_bag_rows

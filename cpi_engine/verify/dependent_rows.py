@@ -17,7 +17,7 @@ from cpi_engine.notes import Note, warning
 from cpi_engine.text import listing
 
 # These limit the work.
-MAX_ROWS, MAX_PREDICTORS, MAX_SEARCHED, MAX_MARKING = 20_000, 30, 200, 3
+MAX_ROWS, MAX_PREDICTORS, MAX_SEARCHED, MAX_CLUSTER_COLUMNS = 20_000, 30, 200, 3
 N_BLOCKS, N_CURVES = 20, 5
 SIZES = "The loss and the importances do not, and may be too good."
 
@@ -74,7 +74,7 @@ def _signs(sample: Sample, names: Sequence[str], seed: int, rows: Ints) -> Itera
     marking = [feature for feature in searched if _marks_clusters(sample, feature, rows, ranks, residuals)]
     companions = {feature: _n_constant_along(ranks, ranks[feature]) for feature in marking}
     covered = np.zeros(len(names), bool)
-    for feature in sorted(marking, key=lambda feature: -companions[feature])[:MAX_MARKING]:
+    for feature in sorted(marking, key=lambda feature: -companions[feature])[:MAX_CLUSTER_COLUMNS]:
         if not covered[feature]:
             suspicion = _of_clusters(sample, names, seed, feature, rows, companions[feature] > 0)
             covered |= suspicion.at_risk

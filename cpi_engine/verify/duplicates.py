@@ -7,12 +7,12 @@ from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Sample
 
-MOST_HASHED, MOST_LEFT_OUT = 1000, 40
+MAX_HASHED, MAX_OMITTED_COLUMNS = 1000, 40
 
 
 def duplicate_sets(sample: Sample) -> Ints | None:
     """Return a number by row that the copies of one row share, or None if chance explains the rows that repeat."""
-    columns = [*range(min(len(sample.features), MOST_HASHED)), *range(-len(sample.y), 0)]
+    columns = [*range(min(len(sample.features), MAX_HASHED)), *range(-len(sample.y), 0)]
     keys = np.zeros(sample.n_rows, np.uint64)
     log_chance = np.zeros(sample.n_rows)
     entropies = []
@@ -30,7 +30,7 @@ def duplicate_sets(sample: Sample) -> Ints | None:
 
     # Columns depend on each other, so chance is also judged by the rows that differ in a single column.
     by_chance = [expected[is_rare].sum()]
-    for position in {*np.argsort(entropies)[-MOST_LEFT_OUT:].tolist(), len(columns) - 1}:
+    for position in {*np.argsort(entropies)[-MAX_OMITTED_COLUMNS:].tolist(), len(columns) - 1}:
         hashes, frequencies = _hashed(sample, columns[position])
         _, without = np.unique((keys - hashes)[first], return_inverse=True)
         n_near = np.bincount(without)[without] - 1

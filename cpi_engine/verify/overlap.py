@@ -1,8 +1,10 @@
-"""Whether rows, in any order, are ones that the forest was trained on.
+"""Whether rows that are said to be new are, in any order, ones that the forest was trained on.
 
 X alone can only raise a suspicion: next year's calendar repeats it too. Proof needs leaves that give back y.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum
 
 import numpy as np
@@ -10,16 +12,25 @@ from scipy.special import bdtr, chdtr, chdtrc
 
 from cpi_engine.arrays import Floats
 from cpi_engine.data import Columns, Sample
+from cpi_engine.errors import CPIError, DataMismatchError
+from cpi_engine.notes import Note, warning
 from cpi_engine.schema import BinnedTree, Forest, Tree
 from cpi_engine.verify.leaves import LeafContents
+from cpi_engine.verify.record import Match, match_with_record
 
-MOST_TREES, MOST_BOOSTED_TREES = 50, 5  # empirical
+MAX_TREES, MAX_BOOSTED_TREES = 50, 5  # empirical
 # How often a sign may show on rows that are new; and how rare by chance it must be to count as proof.
 SUSPICION, PROOF = 1e-3, 1e-9
 # A leaf of one training row is empty, or has only other values of y, for at least half of all sets of new rows.
-FEWEST_LONE_ROWS = -np.log2(SUSPICION)
+MIN_LONE_ROWS = -np.log2(SUSPICION)
 # Among the leaves that new rows fill only just or not at all, at least this share is not filled.
-LEAST_SHORT = 1 / 4
+MIN_SHORT = 1 / 4
+LIKELY_OVERLAP = warning(
+    "likely_training_rows",
+    "Some of these held-out rows may overlap with the training rows: they fit the trees' leaves better than new rows "
+    "should. Training rows make noise look important, so check how the data was split. All is well if X only repeats "
+    "the training values, as a calendar does, and y is new.",
+)
 
 
 class Overlap(Enum):
@@ -69,7 +80,7 @@ class _Signs:
     def p_value_of_fill(self) -> float:
         n_sets = len(self.tight_sets)
         n_short = self.n_short * n_sets // max(self.n_tight, 1)
-        return bdtr(n_short, n_short + n_sets, LEAST_SHORT) if self.n_short < LEAST_SHORT * self.n_tight / 2 else 1.0
+        return bdtr(n_short, n_short + n_sets, MIN_SHORT) if self.n_short < MIN_SHORT * self.n_tight / 2 else 1.0
 
     def p_value_of_counts(self) -> float:
         """Test whether the leaves' counts lie nearer to the training rows' than new rows would put them.
@@ -97,13 +108,11 @@ def find_overlap(forest: Forest, sample: Sample) -> Overlap:
     examined = [tree for tree in trees if tree.row_count is not None] or trees
     signs = _Signs(forest, sample)
     # Later boosted trees isolate a few odd rows, so their counts scatter more than χ² allows.
-    for tree in (
-        examined[:MOST_BOOSTED_TREES] if forest.is_boosted else examined[:: -(-len(examined) // MOST_TREES) or 1]
-    ):
+    for tree in examined[:MAX_BOOSTED_TREES] if forest.is_boosted else examined[:: -(-len(examined) // MAX_TREES) or 1]:
         binned = BinnedTree(tree, sample.columns)
         signs.add(LeafContents(binned, sample, np.arange(sample.n_rows), binned.leaves))
     mostly_repeated = signs.p_value_of_repeats() < PROOF and len(signs.repeated) > sample.n_rows / 2
-    if mostly_repeated or (not signs.n_short and len(signs.lone_rows) >= FEWEST_LONE_ROWS):
+    if mostly_repeated or (not signs.n_short and len(signs.lone_rows) >= MIN_LONE_ROWS):
         return Overlap.CERTAIN
     fill = signs.p_value_of_fill()
     counts = signs.p_value_of_counts()
@@ -138,3 +147,49 @@ def _decoys(sample: Sample) -> Floats | None:
     if sample.targets[0].task != "regression" or len(values) < sample.n_rows / 2 or len(values) < 2:
         return None
     return values[np.where(rank > 0, rank - 1, 1)]
+
+
+def overlap_with_training(forest: Forest, sample: Sample, with_bags: Callable[[], Forest] | None = None) -> Overlap:
+    """Look for training rows among these.
+
+    `with_bags` reads the model again with these rows as its training data, from which some adapters replay bags.
+    """
+    overlap = _in_order(forest, sample) or find_overlap(forest, sample)
+    if with_bags and overlap is not Overlap.CERTAIN and _bags_may_be_replayed(forest, sample, overlap):
+        with suppress(CPIError):
+            return _in_order(with_bags(), sample) or overlap
+    return overlap
+
+
+def _bags_may_be_replayed(forest: Forest, sample: Sample, overlap: Overlap) -> bool:
+    """Tell whether the rows could fill the first tree's leaves. Only then is a replay worth trying."""
+    tree = forest.trees[0]
+    if tree.in_bag is not None or forest.is_boosted:
+        return False
+    counts = np.bincount(BinnedTree(tree, sample.columns).leaves, minlength=len(tree.left))
+    return overlap is Overlap.LIKELY or bool(
+        (counts >= (1 if tree.row_count is None else tree.row_count))[tree.is_leaf].all()
+    )
+
+
+def _in_order(forest: Forest, sample: Sample) -> Overlap | None:
+    """Tell whether the rows are the training data in its own order."""
+    bag = forest.trees[0].in_bag
+    if bag is None or len(bag) != sample.n_rows or all(len(tree.left) == 1 for tree in forest.trees):
+        return None
+    match = match_with_record(forest, sample)
+    if match is Match.EXACT:
+        return Overlap.CERTAIN
+    return Overlap.LIKELY if match is not Match.X_DIFFERS and forest.trees[0].row_count is not None else None
+
+
+def require_new_rows(forest: Forest, sample: Sample, with_bags: Callable[[], Forest]) -> list[Note]:
+    """Training rows make noise look important. Refuse them, and return a warning if some may be present."""
+    overlap = overlap_with_training(forest, sample, with_bags)
+    if overlap is Overlap.CERTAIN:
+        raise DataMismatchError(
+            "These rows are, or include, the model's training rows: its leaves give back their y. So they cannot be "
+            "scored as held-out, which makes noise look important. Pass only rows that the model never saw, or score "
+            'the training data out of bag with rows="oob" (without --held-out).'
+        )
+    return [LIKELY_OVERLAP] if overlap is Overlap.LIKELY else []

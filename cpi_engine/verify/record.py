@@ -23,8 +23,8 @@ class Match(Enum):
 
 
 @dataclass
-class Evidence:
-    """Evidence says how well one tree fits the rows. The first three fields are shares of its leaves."""
+class TreeFit:
+    """Says how well one tree fits the rows. The first three fields are shares of its leaves."""
 
     counts_fit: float
     means_fit: float = 0.0
@@ -44,10 +44,10 @@ class RecordCheck:
         self.needed = min(self.record.exact_share, 0.5 if lenient else 1.0)
         self.must_be_means = self.record.leaf_rule in ("mean", *CURVE_RULES) and self.record.weights_known
         self.relation: Relation | None = None
-        self.seen: list[Evidence] = []
+        self.seen: list[TreeFit] = []
         self.oob_total = np.zeros(np.shape(np.asarray(self.record.oob_prediction)))
 
-    def add(self, evidence: Evidence) -> None:
+    def add(self, evidence: TreeFit) -> None:
         if evidence.oob_values is not None:
             self.oob_total += evidence.oob_values
         if evidence.relation is not None:
@@ -55,7 +55,7 @@ class RecordCheck:
             self.relation.add(evidence.relation)
         self.seen.append(replace(evidence, oob_values=None, relation=None))
 
-    def contradicts(self, evidence: Evidence) -> bool:
+    def contradicts(self, evidence: TreeFit) -> bool:
         """Return whether this one tree is enough to refuse the rows."""
         return self.needed == 1 and (evidence.counts_fit < 1 or (self.must_be_means and evidence.means_fit < 1))
 
@@ -92,13 +92,13 @@ def match_with_record(forest: Forest, sample: Sample) -> Match:
     return check.conclusion()
 
 
-def examine(record: Record, sample: Sample, binned: BinnedTree) -> Evidence:
+def examine(record: Record, sample: Sample, binned: BinnedTree) -> TreeFit:
     """Compare one tree's leaves with the rows of its bag."""
     tree = binned.tree
     assert tree.in_bag is not None
     rows, nodes, weights = in_bag_rows(binned, record.fit_weight)
     bag = LeafContents(binned, sample, rows, nodes)
-    evidence = Evidence(_share(_counts_fit(bag, weights, record.weights_known)))
+    evidence = TreeFit(_share(_counts_fit(bag, weights, record.weights_known)))
     if sample.is_survival:
         evidence.means_fit = _share(_curves_fit(bag, binned.leaves, weights, sample, record.leaf_rule))
         return evidence
@@ -168,9 +168,9 @@ def _votes_fit(bag: LeafContents, weights: Floats) -> bool:
     counts = bag.totals(bag.outcomes * weights)
     votes = bag.values.argmax(axis=0)
     ratios = counts / np.maximum(counts[votes, np.arange(len(votes))], 1e-100)
-    least_advantage = np.zeros((len(counts), len(counts)))
-    np.maximum.at(least_advantage, votes, ratios.T)
-    return bool((least_advantage * least_advantage.T <= 1 + 1e-9).all())
+    min_advantage = np.zeros((len(counts), len(counts)))
+    np.maximum.at(min_advantage, votes, ratios.T)
+    return bool((min_advantage * min_advantage.T <= 1 + 1e-9).all())
 
 
 def _predictions_fit(forest: Forest, oob_total: Floats) -> bool:

@@ -17,12 +17,12 @@ from cpi_engine.verify.leaves import LeafContents
 # The constants are empirical.
 N_SHUFFLES, SHUFFLES_AT_ONCE = 20_000, 500
 # Beyond this many standard errors, no shuffle need be tried.
-BEYOND_DOUBT = 12
-MOST_ROWS = 3000  # with more, a limiting distribution replaces the shuffles
+DECISIVE_Z = 12
+MAX_ROWS = 3000  # with more, a limiting distribution replaces the shuffles
 # Medians, penalties and unknown weights bend the leaves, but they still rise with y's means at least this closely.
-LEAST_CORRELATION = 0.75
+MIN_CORRELATION = 0.75
 # A forest of this size beats all but this share of the shuffles. A smaller one need not.
-AMPLE_TREES, AMPLE_ROWS, LARGEST_P = 10, 40, 0.02
+AMPLE_TREES, AMPLE_ROWS, MAX_P = 10, 40, 0.02
 
 
 class Related(Enum):
@@ -74,7 +74,7 @@ class Relation:
         if p_value <= 1 / N_SHUFFLES:
             return Related.YES
         is_ample = self.n_trees.min() >= AMPLE_TREES and self.y.shape[1] >= AMPLE_ROWS
-        if product <= LEAST_CORRELATION * np.sqrt(value_squares * mean_squares) or (is_ample and p_value > LARGEST_P):
+        if product <= MIN_CORRELATION * np.sqrt(value_squares * mean_squares) or (is_ample and p_value > MAX_P):
             return Related.NO
         return Related.UNSURE
 
@@ -102,9 +102,9 @@ def _p_value(directions: Floats, y: Floats) -> float:
     y = (y - y.mean(axis=1, keepdims=True)) / (y.std() or 1)
     observed = statistic(y)
     n_rows = y.shape[1]
-    if observed > BEYOND_DOUBT**2:
+    if observed > DECISIVE_Z**2:
         return 0.0
-    if n_rows > MOST_ROWS:  # a mixture of χ², whose scale is 2 for two classes and less otherwise
+    if n_rows > MAX_ROWS:  # a mixture of χ², whose scale is 2 for two classes and less otherwise
         return chdtrc(2, observed / 2) / 4 + chdtrc(1, observed / 2) / 2
     rng = np.random.default_rng(0)
     n_as_far = 0

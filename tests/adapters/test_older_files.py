@@ -69,7 +69,7 @@ def test_the_search_for_a_seed_has_a_budget(monkeypatch):
         [],
     )
     real = bags.Covers.narrowed
-    monkeypatch.setattr(bags, "MOST_TRIALS", 1000)
+    monkeypatch.setattr(bags, "MAX_TRIALS", 1000)
     monkeypatch.setattr(bags.Covers, "narrowed", lambda *arguments: trials.append(1) or real(*arguments))
     with pytest.raises(cpi.InBagError, match="original order"):
         cpi.importance(model, table[order], y[order])

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import cpi_engine as cpi
+from cpi_adapters.r.bags import seeds_after
 from cpi_adapters.r.draws import drawn_rows
-from cpi_adapters.r.seeds import seeds_after
 from tests.support import SAVED, correlated, saved_case
 
 

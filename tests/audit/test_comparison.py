@@ -15,8 +15,6 @@ from tests.benchmarks.designs import strobl
 from tests.benchmarks.forests import LIBRARIES, forest_of
 from tests.support import correlated, grow
 
-pytestmark = pytest.mark.thorough
-
 X, y, *_ = strobl(1000, 0)
 
 

@@ -84,7 +84,7 @@ WITHOUT = {
     "NEARLY_ALL": 1,
     "CLEARLY_LARGER": 0,
     "MIN_REPLACED": 0,
-    "MAX_LEFT": np.inf,
+    "MAX_UNREPLACED": np.inf,
     "MIN_SIGN_Z": 0,
     "MIN_SIGN_SHARE": 0,
     "MIN_SETS": 4,

@@ -30,7 +30,7 @@ TABLES = {
 }
 SHAPES = ("linear", "curved", "interacting")
 STRENGTHS = (1, 0.7, 0.5, 0.35)
-MOST_COLUMNS = 15
+MAX_COLUMNS = 15
 # Each takes a rank from 0 to 1: a saturation, a valley, a step and a wave.
 CURVES = (lambda u: 1 - np.exp(-4 * u), lambda u: (u - 0.4) ** 2, lambda u: 1.0 * (u > 0.5), lambda u: np.sin(5 * u))
 
@@ -49,7 +49,7 @@ def predictors(name):
     table = table.loc[:, table.notna().mean() > 0.8].dropna()
     kept = []
     for column in table.columns[table.apply(lambda values: values.value_counts(normalize=True).iloc[0] < 0.95)]:
-        if len(kept) < MOST_COLUMNS and all(_share_left(each, kept, column) > 0.05 for each in (table, table.rank())):
+        if len(kept) < MAX_COLUMNS and all(_share_left(each, kept, column) > 0.05 for each in (table, table.rank())):
             kept.append(column)
     return table[kept].set_axis([f"x{number + 1}" for number in range(len(kept))], axis=1)
 

@@ -30,7 +30,7 @@ TABLES = {
     "cells": ("modeldata", "cells", "class", ["case"]),
     "churn": ("modeldata", "mlc_churn", "churn", []),
 }
-MOST_ROWS = 1500
+MAX_ROWS = 1500
 
 
 def scoring(model):
@@ -82,7 +82,7 @@ def real_table(name):
     model = LGBMRegressor(**TREES) if table[target].nunique() > 2 else LGBMClassifier(**TREES)
     table = table.apply(lambda column: column if column.dtype.kind in "if" else pd.factorize(column, sort=True)[0])
     X, y = table.drop(columns=target), table[target] if is_classifier(model) else np.log(table[target])
-    n_old = min(MOST_ROWS, 2 * len(X) // 3)
+    n_old = min(MAX_ROWS, 2 * len(X) // 3)
     return model, (X[:n_old], y[:n_old]), (X[n_old:], y[n_old:])
 
 

@@ -7,7 +7,7 @@ import pytest
 import cpi_engine as cpi
 from tests.support import correlated, grow
 
-pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("default")]
+pytestmark = pytest.mark.filterwarnings("default")
 X, y = correlated(300)
 X = X.rename(columns={"d": "=1+1"})
 DATA = ("--data", "data.csv", "--target", "y")

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 
 import joblib
 import pandas as pd
@@ -7,7 +8,7 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 import cpi_engine as cpi
-from tests.support import REFERENCE, correlated, reference_case
+from tests.support import EXAMPLES, REFERENCE, correlated, reference_case
 
 pytestmark = pytest.mark.filterwarnings("default")
 FOREST, DATA = REFERENCE / "airquality" / "forest.json", REFERENCE / "airquality" / "data.csv"
@@ -112,3 +113,41 @@ def test_ctrl_c_ends_the_run_quietly_and_keeps_the_old_output(run_cpi, ctrl_c, m
     run = run_cpi("importance", FOREST, DATA, "--n-jobs", n_jobs, "-o", output)
     assert run.code == 130 and not run.out and "Warning" not in run.err
     assert list(tmp_path.iterdir()) == [output] and output.read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "start"),
+    [
+        ("x.json", [], '{"format"'),
+        ("x.CSV", [], "feature,"),
+        ("x.txt", [], "Perm"),
+        ("x.csv", ["--format", "json"], "{"),
+    ],
+)
+def test_the_ending_of_the_output_is_its_format_unless_one_is_named(name, flags, start, run_cpi, tmp_path):
+    files = EXAMPLES / "airquality.json", EXAMPLES / "airquality.csv"
+    assert run_cpi("importance", *files, "--method", "marginal", "-o", tmp_path / name, *flags).code == 0
+    assert (tmp_path / name).read_text().startswith(start)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "importance MODEL DATA --method mdi",
+        "importance MODEL DATA --method marginal --inference",
+        "sweep MODEL DATA",
+        "compare a=MODEL b=MODEL --data DATA --features Temp",
+        "explain MODEL DATA --features Temp",
+        "proxies MODEL DATA --protected Month",
+        "dependence DATA --seed 1",
+    ],
+)
+def test_the_json_of_every_command_opens_as_what_it_prints(command, run_cpi, tmp_path):
+    files = {"MODEL": EXAMPLES / "airquality.json", "DATA": EXAMPLES / "airquality.csv"}
+    arguments = [re.sub("MODEL|DATA", lambda found: str(files[found[0]]), word) for word in command.split()]
+    assert [run_cpi(*arguments, "-o", tmp_path / name).code for name in ("x.json", "x.txt")] == [0, 0]
+    loaded, printed = cpi.load_result(tmp_path / "x.json"), (tmp_path / "x.txt").read_text()
+    if arguments[0] == "importance":
+        assert "Temp" in repr(loaded) and "Temp" in printed
+    else:
+        assert f"{loaded}\n" == printed

@@ -74,7 +74,7 @@ def test_trees_per_class_add_up_to_the_brier_score_of_whole_trees():
 def test_a_full_buffer_resumes_where_it_stopped(method, monkeypatch):
     X, y = correlated(3000)
     model = grow("sklearn", X, y, 2, None, 1)
-    monkeypatch.setattr(permutation, "SMALLEST_BUFFER", 1 << 22)
+    monkeypatch.setattr(permutation, "MIN_BUFFER", 1 << 22)
     expected = cpi.importance(model, X, y, method)
-    monkeypatch.setattr(permutation, "SMALLEST_BUFFER", 1)
+    monkeypatch.setattr(permutation, "MIN_BUFFER", 1)
     assert cpi.importance(model, X, y, method).per_tree.equals(expected.per_tree)

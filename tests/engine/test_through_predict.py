@@ -97,7 +97,7 @@ def one_by_one(table, rows, donors, tables):
 @pytest.mark.parametrize("container", TABLES)
 @given(seeds, st.sampled_from([7, 100, 10_000]))
 @settings(max_examples=4)
-def test_every_draw_gets_the_prediction_of_its_own_cells(container, seed, most_rows):
+def test_every_draw_gets_the_prediction_of_its_own_cells(container, seed, max_rows):
     rng = np.random.default_rng(seed)
     table = TABLES[container](rng)
     columns = range(table.shape[1] if len(table.shape) > 1 else 1)
@@ -107,7 +107,7 @@ def test_every_draw_gets_the_prediction_of_its_own_cells(container, seed, most_r
     values = {len(columns): np.where(rng.random((3, 12)) < 0.5, np.nan, rng.integers(9, size=(3, 12)))}
     donors = Donors(rng.integers(N_ROWS, size=(len(units), 3, 12), dtype=np.uint32), units, values)
     predictor = ThroughPredict(spelling, table, np.array(columns))
-    predictor.most_rows = most_rows
+    predictor.max_rows = max_rows
     for found, tables in zip(predictor.predict_replaced(rows, donors), units, strict=True):
         assert np.array_equal(found, one_by_one(table, rows, donors, tables))
 
@@ -130,7 +130,7 @@ def test_features_of_few_rows_share_their_calls():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 64))).add_prefix("x")
     sizes = sizes_of_calls(X)
     assert len(sizes) < X.shape[1]
-    assert max(sizes) <= through_predict.MOST_SHARED_ROWS
+    assert max(sizes) <= through_predict.MAX_SHARED_ROWS
 
 
 def test_a_row_is_predicted_once_for_each_value_that_it_draws():

@@ -146,7 +146,7 @@ def test_nothing_but_the_data_and_the_seed_decides_the_numbers(regression, monke
     rows = np.random.default_rng(0).permutation(len(X))
     pd.testing.assert_frame_equal(cpi.explain(model, X.iloc[rows], y.iloc[rows], cv=3).to_frame(), expected)
     monkeypatch.setattr(perturb, "BATCH_NUMBERS", 1)
-    monkeypatch.setattr(perturb, "MOST_BLOCK_ROWS", 37)
+    monkeypatch.setattr(perturb, "MAX_BLOCK_ROWS", 37)
     pd.testing.assert_frame_equal(cpi.explain(model, X, y, cv=3).to_frame(), expected)
 
 
@@ -165,7 +165,7 @@ def test_weights_weight_the_rows_losses(regression, least):
 def test_predict_is_asked_in_blocks_of_bounded_size(monkeypatch):
     from cpi_engine.engine.whole_model import through_predict
 
-    monkeypatch.setattr(through_predict, "MOST_CELLS", 5000)
+    monkeypatch.setattr(through_predict, "MAX_CELLS", 5000)
     sizes, (X, y) = [], correlated(600)
     cpi.explain(lambda rows: sizes.append(rows.size) or 2 * rows["a"], X, y, rows="held_out")
     assert 2500 < max(sizes) <= 5000

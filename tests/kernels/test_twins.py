@@ -16,7 +16,7 @@ from cpi_engine.kernels.chi_square import chi_square
 from cpi_engine.kernels.losses import add_expected, add_weighted, distances, look_up
 from cpi_engine.kernels.transitions.drawn import shuffle_cells
 from cpi_engine.sampling import permutation
-from cpi_engine.sampling.method import Draws
+from cpi_engine.sampling.method import Permutations
 from cpi_engine.schema.binned import BinnedTree
 from tests import twins
 from tests.support import random_forest, seeds
@@ -153,7 +153,7 @@ def test_transitions_are_those_of_every_donor_in_turn(seed, own_donor, largest_s
             if leaf != twins.leaf(tree.binned.tree, X[row]):
                 expected[unit, row, leaf] += 1 / len(donors)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(permutation, "LARGEST_SMALL_CELL", largest_small_cell)
+        patch.setattr(permutation, "MAX_SMALL_CELL", largest_small_cell)
         assert chances_of(permutation.exact_transitions(tree, cells, own_donor), tree) == pytest.approx(expected)
 
 
@@ -169,7 +169,7 @@ def test_drawn_transitions_are_those_of_the_drawn_donors(seed):
         != twins.leaf(tree.binned.tree, X[row])
     }
     assert (
-        chances_of(permutation.sampled_transitions(tree, cells, True, Draws(1, (seed, 0), tree.units)), tree)
+        chances_of(permutation.sampled_transitions(tree, cells, True, Permutations(1, (seed, 0), tree.units)), tree)
         == expected
     )
 

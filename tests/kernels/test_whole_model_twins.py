@@ -34,8 +34,8 @@ def test_each_draw_is_the_prediction_for_the_row_with_its_donors_values(seed, n_
     givers = rng.integers(len(X), size=(2, len(X), n_draws)).astype(np.uint32)
     donors = Donors(givers, [dict.fromkeys(unit, table) for table, unit in enumerate(units)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(through_trees, "FEWEST_ROWS", step)
-        patch.setattr(through_trees, "MOST_ROWS", step)
+        patch.setattr(through_trees, "MIN_ROWS", step)
+        patch.setattr(through_trees, "MAX_ROWS", step)
         trees = ThroughTrees(forest, code_columns(forest, X)[0], np.arange(n_features))
         found = list(trees.predict_replaced(np.arange(len(X)), donors))
     for unit, rows, predicted in zip(units, givers, found, strict=True):

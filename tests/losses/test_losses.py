@@ -6,7 +6,7 @@ from hypothesis import given
 from sklearn.metrics import roc_auc_score
 
 import cpi_engine as cpi
-from cpi_engine.losses.auc import auc_losses
+from cpi_engine.losses.classification import auc_losses
 from tests.support import correlated, grow, seeds
 
 

@@ -54,8 +54,8 @@ def test_noising_is_the_loss_over_all_random_paths(rule, seed):
         )
         expected.append(losses[1:] - losses[0])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(permutation, "SMALLEST_BUFFER", 1)
-        patch.setattr(permutation, "MOST_PATHS", 1)
+        patch.setattr(permutation, "MIN_BUFFER", 1)
+        patch.setattr(permutation, "MAX_PATHS", 1)
         np.testing.assert_allclose(
             cpi.noising_importance(unchecked(forest, y), X, y, rule).per_tree, expected, atol=1e-12
         )

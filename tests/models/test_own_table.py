@@ -29,7 +29,7 @@ from sklearn.pipeline import make_pipeline
 
 import cpi_engine as cpi
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore")]
 N_ROWS, FOLDS = 120, model_selection.KFold(2)
 QUICK = {"n_donors": 2, "features": 0}
 # Old releases of scikit-learn take a new polars frame for an array, so no model knows its columns by name.
@@ -153,18 +153,26 @@ def require_own_loss(model, contain, old, new, change):
     or_skip(lambda: model.fit(contain(X), y))
     if change == "reordered" and contain is pl.from_pandas and not READS_POLARS:
         change = ""
+    rows = contain(changed(X_new, change))
     try:
         expected = loss(getattr(model, method_of(model))(contain(X_new)), y_new)
     except Exception:
-        expected = None
+        if change != "unseen" or not isinstance(model, xgb.XGBModel):
+            with pytest.raises(cpi.DataMismatchError):
+                our_loss(model, rows, y_new, rows="held_out")
+            return
+        # XGBoost refuses a new label, and routes its code.
+        codes = X_new.assign(kind=X_new["kind"].cat.codes).to_numpy(float)
+        matrix = xgb.DMatrix(codes, feature_types=model.get_booster().feature_types, enable_categorical=True)
+        expected = loss(model.get_booster().predict(matrix, validate_features=False), y_new)
     try:
-        ours = our_loss(model, contain(changed(X_new, change)), y_new, rows="held_out")
+        ours = our_loss(model, rows, y_new, rows="held_out")
     except cpi.DataMismatchError:
         hides_its_names = change == "extra" and not hasattr(getattr(model, "best_estimator_", model), "coef_")
-        if expected is None or (hides_its_names and hasattr(model, "param_grid")):
+        if hides_its_names and hasattr(model, "param_grid"):
             return
         raise
-    assert expected is None or ours == pytest.approx(expected, rel=1e-5)
+    assert ours == pytest.approx(expected, rel=1e-5)
     # Copies are not given columns that the fitted model lacks.
     expected = or_skip(lambda: under_cv(model, contain(changed(X_new, change if change != "extra" else "")), y_new))
     assert our_loss(model, contain(changed(X_new, change)), y_new, cv=FOLDS) == pytest.approx(expected, rel=1e-5)

@@ -77,7 +77,11 @@ def test_scores_are_judged_by_their_concordance(library):
     result = cpi.explain(model, X, Y, rows="held_out")
     assert (result.info["model_loss"], result.info["constant_loss"]) == pytest.approx((misordered(risks), 0.5))
     assert needed(result) == {"dose", "age"} and not result.info["warnings"]
-    assert library == "aft" or needed(cpi.explain(model, X, Y, cv=3)) == {"dose", "age"}
+    if library == "aft":  # a Booster has no fit
+        with pytest.raises(cpi.UnsupportedModelError):
+            cpi.explain(model, X, Y, cv=3)
+    else:
+        assert needed(cpi.explain(model, X, Y, cv=3)) == {"dose", "age"}
 
 
 @pytest.mark.parametrize(

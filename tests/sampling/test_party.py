@@ -53,7 +53,7 @@ def test_sets_follow_the_canonical_correlations(seed):
     bases = [coding(column, feature.is_categorical) for column, feature in zip(X.T, forest.features, strict=True)]
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
         patch.setattr(party, "BLOCK_CELLS", 0)
-        patch.setattr(party, "FEWEST_IN_BLOCK", 3)
+        patch.setattr(party, "MIN_IN_BLOCK", 3)
         result = cpi.importance(unchecked(forest, y), X, y, cpi.Party(0.6))
     for row, (name, found) in enumerate(sets_of(result).items()):
         statistics = [((len(X) - 1) * ((bases[row].T @ b) ** 2).sum(), bases[row].shape[1] * b.shape[1]) for b in bases]

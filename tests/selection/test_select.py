@@ -15,8 +15,6 @@ import cpi_engine as cpi
 from cpi_engine.inference import loss_difference
 from tests.support import HOSTILE_NAMES, SAMPLES, evidence_of
 
-pytestmark = pytest.mark.thorough
-
 RIDGE = linear_model.Ridge()
 
 

@@ -10,7 +10,7 @@ import pytest
 import cpi_engine as cpi
 from cpi_adapters.sklearn.forests import SklearnAdapter
 from cpi_engine.testing import check_adapter
-from cpi_engine.testing.checks import CHECKS
+from cpi_engine.testing.conformance import CHECKS
 from tests.support import EXAMPLES, correlated, reference_case
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from cpi_engine.cli.tables.workbooks import WORKBOOK_SUFFIXES, Reading, Row, sheets
 from cpi_engine.data import UNKNOWN, meaning, name_finder
 from cpi_engine.errors import CPIError
-from cpi_engine.limits import LARGEST_TEXT, require_size, room_to_expand, too_expanded
+from cpi_engine.limits import MAX_TEXT_BYTES, require_size, room_to_expand, too_expanded
 from cpi_engine.text import listing, unknown_choice
 
 SEPARATORS = (",", ";", "\t", "|", " ")
@@ -61,10 +61,10 @@ def _find_header(rows: list[Row], names: Sequence[str]) -> tuple[tuple[int, int]
 
 def _separations(path: Path, dialect: Dialect) -> dict[str, Reading]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    require_size(path, LARGEST_TEXT, AS_PARQUET)
+    require_size(path, MAX_TEXT_BYTES, AS_PARQUET)
     if opener is gzip.open:
         with gzip.open(path) as packed:  # seeking unpacks, but keeps nothing
-            limit = min(room_to_expand(path.stat().st_size), LARGEST_TEXT)
+            limit = min(room_to_expand(path.stat().st_size), MAX_TEXT_BYTES)
             if packed.seek(limit + 1) > limit:
                 raise too_expanded(path, limit, AS_PARQUET)
     try:

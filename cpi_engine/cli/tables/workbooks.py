@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from cpi_engine.errors import CPIError, import_extra
-from cpi_engine.limits import LARGEST_TEXT, MOST_SHEET_CELLS, require_expansion, require_size, unzipped_size
+from cpi_engine.limits import MAX_SHEET_CELLS, MAX_TEXT_BYTES, require_expansion, require_size, unzipped_size
 from cpi_engine.text import unknown_choice
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -37,7 +37,7 @@ def _cell_text(cell: object) -> str:
 
 def _require_limits(path: Path) -> None:
     """The reader allocates the whole rectangle up to the last cell, however empty, and aborts if it cannot."""
-    require_size(path, LARGEST_TEXT, AS_CSV)
+    require_size(path, MAX_TEXT_BYTES, AS_CSV)
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
@@ -47,10 +47,10 @@ def _require_limits(path: Path) -> None:
             n_rows = n_columns = 0
             for cell in re.finditer(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>', text):
                 n_rows, n_columns = max(n_rows, int(cell[2])), max(n_columns, _column_number(cell[1]))
-            if n_rows * n_columns > MOST_SHEET_CELLS:
+            if n_rows * n_columns > MAX_SHEET_CELLS:
                 raise CPIError(
                     f"A sheet of {path} spans {n_rows:,} rows by {n_columns:,} columns, and the limit is "
-                    f"{MOST_SHEET_CELLS:,} cells. Clear any stray cell far from the table. {AS_CSV}"
+                    f"{MAX_SHEET_CELLS:,} cells. Clear any stray cell far from the table. {AS_CSV}"
                 )
 
 

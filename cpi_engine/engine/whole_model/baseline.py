@@ -36,11 +36,11 @@ def blocks_of(folds: Sequence[ScoredRows], size: int) -> list[Block]:
 
 
 def some_predictions(
-    folds: Sequence[ScoredRows], shuffled: Ints, most_rows: int, size: int
+    folds: Sequence[ScoredRows], shuffled: Ints, max_rows: int, size: int
 ) -> tuple[Bools, list[tuple[int, Ints]]]:
     """Mark the predictions of up to so many random rows, and list these rows in blocks, each with its fold."""
     rows = np.concatenate([fold.rows for fold in folds])
-    chosen = np.isin(rows, shuffled[np.isin(shuffled, rows)][:most_rows])
+    chosen = np.isin(rows, shuffled[np.isin(shuffled, rows)][:max_rows])
     blocks = blocks_of(folds, len(chosen) // chosen.sum() * size)
     return chosen, [(fold, rows[span][chosen[span]]) for fold, span in blocks if chosen[span].any()]
 

@@ -15,7 +15,7 @@ from cpi_engine.notes import Note, warning
 from cpi_engine.score_models import Design
 from cpi_engine.text import listing
 
-FEWEST_ROWS, FEWEST_CLUSTERS, FEWEST_BLOCKS, FEWEST_EVENTS = 50, 20, 10, 15
+MIN_ROWS, MIN_CLUSTERS, MIN_BLOCKS, MIN_EVENTS = 50, 20, 10, 15
 UNVARYING = "each has one value in these rows, so nothing can be exchanged, and `unused` says nothing of the model."
 
 
@@ -79,13 +79,13 @@ def _limits_of_conditioning(sample: Sample, design: Design) -> Iterator[Note]:
 
 def _too_few(baseline: Baseline) -> Iterator[Note]:
     structure = baseline.structure
-    if baseline.sample.is_survival and (n_events := baseline.n_events) < FEWEST_EVENTS:
+    if baseline.sample.is_survival and (n_events := baseline.n_events) < MIN_EVENTS:
         yield warning("few_rows", f"With only {n_events} events, the intervals and verdicts are rough.")
-    kinds = [("rows", structure.groupings[:0], FEWEST_ROWS)]
+    kinds = [("rows", structure.groupings[:0], MIN_ROWS)]
     if structure.clusters is not None:
-        kinds.append(("clusters", structure.groupings[:1], FEWEST_CLUSTERS))
+        kinds.append(("clusters", structure.groupings[:1], MIN_CLUSTERS))
     if structure.times is not None:
-        kinds.append(("blocks of time", structure.groupings[-1:], FEWEST_BLOCKS))
+        kinds.append(("blocks of time", structure.groupings[-1:], MIN_BLOCKS))
     for name, sets, fewest in kinds:
         if (count := variance_over_rows([], baseline.row_weight, True, sets)[1]) < fewest - 0.5:
             yield warning(
@@ -96,7 +96,7 @@ def _too_few(baseline: Baseline) -> Iterator[Note]:
 
 
 def _y_among_features(sample: Sample) -> Iterator[Note]:
-    if sample.n_rows < FEWEST_ROWS or sample.is_survival:
+    if sample.n_rows < MIN_ROWS or sample.is_survival:
         return
     for index, name in enumerate(sample.names[: tuning.MAX_COLUMNS]):
         if any(np.array_equal(sample.columns.dense(index), y) for y in sample.y):

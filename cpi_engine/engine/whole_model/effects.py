@@ -18,9 +18,9 @@ from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.inference import Baseline
 from cpi_engine.score_models import Design, level_summaries
 
-N_BINS, MOST_SHOWN_LEVELS = 20, 40
+N_BINS, MAX_SHOWN_LEVELS = 20, 40
 # Curves are drawn from this many random rows, and are computed this many rows and curves at a time.
-MOST_ROWS, BLOCK_ROWS, MOST_CURVES = 3000, 1536, 128
+MAX_ROWS, BLOCK_ROWS, MAX_CURVES = 3000, 1536, 128
 
 
 class Effects(NamedTuple):
@@ -46,7 +46,7 @@ class Points:
         holder = design.rows[first]
         n_known = len(counts) - int(self.missing.any())
         if self.is_nominal:
-            kinds = np.argsort(-counts, kind="stable")[:MOST_SHOWN_LEVELS]
+            kinds = np.argsort(-counts, kind="stable")[:MAX_SHOWN_LEVELS]
             likeness = level_summaries(design, feature, [feature])[:1]
             if len(likeness):
                 kinds = kinds[np.argsort((np.bincount(kind[design.rows], likeness[0]) / counts)[kinds], kind="stable")]
@@ -104,7 +104,7 @@ class Points:
 def local_effects(problem: Problem, baseline: Baseline, design: Design, features: Sequence[int]) -> dict[int, Effects]:
     """Compute the accumulated local effects of each of these features that the model uses."""
     read = [feature for feature in features if problem.reads(Unit("", (feature,)))]
-    size = max(MOST_CURVES // baseline.predictions.shape[1], 1)
+    size = max(MAX_CURVES // baseline.predictions.shape[1], 1)
     effects: dict[int, Effects] = {}
     for start in range(0, len(read), size):
         effects |= _effects_of_batch(problem, baseline, design, read[start : start + size])
@@ -138,7 +138,7 @@ def _effects_of_batch(
 
 def _moves(problem: Problem, baseline: Baseline, points: dict[int, Points]) -> tuple[Ints, Floats, Floats, Floats]:
     """Return some rows, their predictions, those at each feature's neighbouring points, and their weights."""
-    chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MOST_ROWS, BLOCK_ROWS)
+    chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MAX_ROWS, BLOCK_ROWS)
     outputs = effect_outputs(baseline.sample.targets)
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         together = [predictors[fold].units_per_call(2 * len(rows)) for fold, rows in parts]

@@ -9,14 +9,32 @@ import numpy as np
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Unit
 from cpi_engine.engine.whole_model.baseline import Block
-from cpi_engine.engine.whole_model.conditional_donors import conditional_donors
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor
 from cpi_engine.engine.whole_model.problem import DrawCounts
-from cpi_engine.engine.whole_model.rises import Rises, split_rises
 from cpi_engine.inference import Baseline
 from cpi_engine.kernels.draws import summarize_draws
 from cpi_engine.losses import Loss
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
+
+
+class Rises(NamedTuple):
+    """Holds each row's mean rise over its `conditional` draws and over its `free` ones.
+
+    `excess` is conditional draws by rows: how far the rise under each lies above their mean.
+    """
+
+    conditional: Floats
+    free: Floats
+    excess: Floats
+
+
+def split_rises(after: Floats, before: Floats, moved: Bools, n_donors: int) -> Rises:
+    """Sum up the losses `after`, which are rows by draws. A row that has not `moved` has no rise."""
+    by_draw = np.zeros(after.shape[::-1])
+    np.subtract(after.T, before, out=by_draw, where=True if moved.all() else moved)
+    conditional = by_draw[:n_donors].sum(axis=0) / n_donors
+    free = by_draw[n_donors:].sum(axis=0) / (len(by_draw) - n_donors)
+    return Rises(conditional, free, by_draw[:n_donors] - conditional)
 
 
 class Changes(NamedTuple):
@@ -49,7 +67,7 @@ class Summands(NamedTuple):
 
 @dataclass(frozen=True)
 class Exchange:
-    """Gives each row its `conditional` draws, and then its `free` ones. Less than `least_move` is rounding.
+    """Gives each row its `conditional` draws, and then its `free` ones. Less than `min_move` is rounding.
 
     `predictors` and `deciders` are by fold, as in `ScoredRows`. Where a unit has `leaders`, each row takes the draws of
     its leader.
@@ -63,7 +81,7 @@ class Exchange:
     conditional: Sequence[ConditionalDonors]
     free: Neighbourhoods
     counts: DrawCounts
-    least_move: Floats
+    min_move: Floats
 
     def changes_of_some(self, task: tuple[Block, slice]) -> list[tuple[Changes, Summands]]:
         """Exchange a slice of the units in a block of rows."""
@@ -75,7 +93,7 @@ class Exchange:
         rows = self.baseline.rows[block.span]
         donors, unshifted = self._donors(rows)
         replaced = self.predictors[block.fold].predict_replaced(rows, donors)
-        unchanged = _Unchanged(self.baseline, block.span, self.counts.n_donors, self.least_move)
+        unchanged = _Unchanged(self.baseline, block.span, self.counts.n_donors, self.min_move)
         by_unit = [unchanged.changes(*pair) for pair in zip(replaced, unshifted, strict=True)]
         if (decider := self.deciders[block.fold]) is not None:
             free = Donors(donors.rows[:, :, self.counts.n_donors :], donors.tables)
@@ -101,9 +119,9 @@ class Exchange:
 class _Unchanged:
     """Holds one block's own predictions and their losses, against which those under every unit's draws are held."""
 
-    def __init__(self, baseline: Baseline, span: slice, n_donors: int, least_move: Floats) -> None:
+    def __init__(self, baseline: Baseline, span: slice, n_donors: int, min_move: Floats) -> None:
         sample = baseline.sample
-        self.baseline, self.n_donors, self.least_move = baseline, n_donors, least_move
+        self.baseline, self.n_donors, self.min_move = baseline, n_donors, min_move
         self.rows, self.before = baseline.rows[span], baseline.predictions[span]
         self.n_classes = np.array([target.n_outputs for target in sample.targets if target.classes], np.int64)
         self.cutoffs = np.concatenate([target.cutoffs or np.ones(target.n_outputs) for target in sample.targets])
@@ -117,7 +135,7 @@ class _Unchanged:
         sample, loss, default_loss = self.baseline.sample, self.baseline.loss, self.baseline.default_loss
         replaced = np.ascontiguousarray(sample.with_offset(self.rows, without_offset))
         influence, moved = summarize_draws(
-            self.before, replaced, self.n_donors, self.n_classes, self.cutoffs, self.least_move
+            self.before, replaced, self.n_donors, self.n_classes, self.cutoffs, self.min_move
         )
         default = self._rises(default_loss, self.default_losses, replaced, moved)
         rise, marginal, excess = default if loss is default_loss else self._rises(loss, self.losses, replaced, moved)
@@ -154,3 +172,23 @@ def _changed_decisions(decider: Predictor, rows: Ints, free: Donors) -> Iterator
     before = decider.predict(rows)[:, None]
     for decided in decider.predict_replaced(rows, free):
         yield 1 - (decided * before).sum(axis=2).mean(axis=1)
+
+
+def conditional_donors(
+    units: Sequence[Unit], conditional: Sequence[ConditionalDonors], rows: Sequence[Ints]
+) -> tuple[Donors, list[Ints]]:
+    """Return the rows that hold each draw's values, and the donors before any shift. All arguments are by unit."""
+    tables: list[Ints] = []
+    table_of_feature, unshifted, values = [], [], {}
+    for unit, of_unit, own_rows in zip(units, conditional, rows, strict=True):
+        donors, shifted = of_unit.donors(own_rows)
+        unshifted.append(donors)
+        table_of_feature.append(dict.fromkeys(unit.features, len(tables)))
+        if len(shifted) < len(unit.features):
+            tables.append(donors)
+        for feature, (holders, moved) in shifted.items():
+            table_of_feature[-1][feature] = len(tables)
+            if moved is not None:
+                values[len(tables)] = moved
+            tables.append(holders)
+    return Donors(np.array(tables, np.uint32), table_of_feature, values), unshifted

@@ -11,7 +11,7 @@ from cpi_engine.engine.whole_model.baseline import some_predictions
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor, ScoredRows, hosted
 from cpi_engine.parallel.workers import Workers
 
-MOST_ROWS, BLOCK_ROWS, N_DRAWS, UNITS_AT_ONCE = 20_000, 512, 16, 64
+MAX_ROWS, BLOCK_ROWS, N_DRAWS, UNITS_AT_ONCE = 20_000, 512, 16, 64
 
 
 def predictions_under_free_exchange(
@@ -23,7 +23,7 @@ def predictions_under_free_exchange(
     workers: Workers,
 ) -> tuple[Ints, Floats, Floats]:
     """Return some rows, their own predictions of these outputs, and by unit their means over the draws."""
-    _, parts = some_predictions(folds, structure.shuffled, MOST_ROWS, BLOCK_ROWS)
+    _, parts = some_predictions(folds, structure.shuffled, MAX_ROWS, BLOCK_ROWS)
     rows = np.concatenate([part for _, part in parts])
     # A row's donors are evenly spaced among the unit's values, which leaves little to chance in a small level.
     rising = [rows[np.argsort(sample.columns.distinct(unit.features[0])[0][rows], kind="stable")] for unit in units]

@@ -15,8 +15,8 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Unit
 from cpi_engine.engine.whole_model.baseline import some_predictions
-from cpi_engine.engine.whole_model.conditional_donors import conditional_donors
 from cpi_engine.engine.whole_model.effects import effect_outputs
+from cpi_engine.engine.whole_model.exchange import conditional_donors
 from cpi_engine.engine.whole_model.predictor import Predictor, hosted
 from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.inference import Baseline
@@ -24,8 +24,8 @@ from cpi_engine.sampling import ConditionalDonors
 from cpi_engine.score_models import ScoreModels
 
 Scale = Literal["prediction", "logarithm", "logit", "log hazard"]
-MOST_ROWS, BLOCK_ROWS, N_DRAWS = 1500, 512, 4
-SMALLEST = 1e-12
+MAX_ROWS, BLOCK_ROWS, N_DRAWS = 1500, 512, 4
+MIN_PROBABILITY = 1e-12
 
 
 def interaction_strengths(
@@ -34,7 +34,7 @@ def interaction_strengths(
     """Return units by units: the share of the prediction's variance on this scale, above the diagonal."""
     find_donors = partial(ConditionalDonors, models, n_donors=N_DRAWS)
     conditional = list(problem.workers.map(find_donors, units, "score models"))
-    chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MOST_ROWS, BLOCK_ROWS)
+    chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MAX_ROWS, BLOCK_ROWS)
     on_scale = partial(_on_scale, scale, effect_outputs(baseline.sample.targets))
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         squares = partial(_squares, predictors, units, conditional, on_scale)
@@ -49,9 +49,9 @@ def interaction_strengths(
 def _on_scale(scale: Scale, outputs: Sequence[int], predictions: Floats) -> Floats:
     if scale == "prediction":
         return predictions[..., outputs]
-    logarithms = np.log(predictions[..., outputs].clip(min=SMALLEST))
+    logarithms = np.log(predictions[..., outputs].clip(min=MIN_PROBABILITY))
     if scale == "log hazard":
-        return np.log((-logarithms).clip(min=SMALLEST))
+        return np.log((-logarithms).clip(min=MIN_PROBABILITY))
     return logarithms - logarithms.mean(axis=-1, keepdims=True) if scale == "logit" else logarithms
 
 

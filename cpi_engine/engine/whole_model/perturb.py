@@ -9,10 +9,9 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Unit, without_far_values
 from cpi_engine.engine.whole_model.baseline import Block, blocks_of
-from cpi_engine.engine.whole_model.exchange import Changes, Exchange, Summands
+from cpi_engine.engine.whole_model.exchange import Changes, Exchange, Rises, Summands, split_rises
 from cpi_engine.engine.whole_model.predictor import hosted
 from cpi_engine.engine.whole_model.problem import Problem
-from cpi_engine.engine.whole_model.rises import Rises, split_rises
 from cpi_engine.inference import Baseline, Draws, Evidence
 from cpi_engine.losses import Loss
 from cpi_engine.sampling import ConditionalDonors, Neighbourhoods
@@ -21,9 +20,9 @@ from cpi_engine.score_models import ColumnDependence, ScoreModels
 # How many numbers are held at once: for all rows of a batch of units, and while one block is predicted.
 BATCH_NUMBERS, BLOCK_NUMBERS = 1 << 25, 1 << 21
 # A block should have rows enough to be worth a call of the model.
-FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 256, 2048
+MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 256, 2048
 # A change of less than this share of the predictions' spread is rounding.
-LEAST_MOVE = 1e-7
+MIN_MOVE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,8 @@ def perturb(
     n_predictions, n_outputs = baseline.predictions.shape
     n_draws = sum(problem.draws)
     n_kept = 6 + 2 * len(baseline.responses) + (0 if baseline.loss.is_mean else n_draws * n_outputs)
-    most_in_block = 2 * BLOCK_NUMBERS // (FEWEST_BLOCK_ROWS * n_draws * n_outputs)
-    size = max(min(BATCH_NUMBERS // (n_predictions * n_kept), most_in_block), 1)
+    max_in_block = 2 * BLOCK_NUMBERS // (MIN_BLOCK_ROWS * n_draws * n_outputs)
+    size = max(min(BATCH_NUMBERS // (n_predictions * n_kept), max_in_block), 1)
     for start in range(0, len(read), size):
         yield _exchange(problem, baseline, models, read[start : start + size])
 
@@ -53,19 +52,17 @@ def _exchange(problem: Problem, baseline: Baseline, models: ScoreModels, units: 
     free = Neighbourhoods(problem.structure.shuffled)
     leaders = [_leaders(baseline, unit) for unit in units]
     predictions = baseline.predictions
-    least_move = LEAST_MOVE * np.array([without_far_values(output).std() for output in predictions.T])
+    min_move = MIN_MOVE * np.array([without_far_values(output).std() for output in predictions.T])
 
     width = len(units) * predictions.shape[1] + problem.folds[0].predictor.width(units)
     n_rows = BLOCK_NUMBERS // (sum(problem.draws) * width)
-    blocks = blocks_of(problem.folds, min(max(n_rows, 1), MOST_BLOCK_ROWS))
+    blocks = blocks_of(problem.folds, min(max(n_rows, 1), MAX_BLOCK_ROWS))
     together = [_units_per_call(problem, block) for block in blocks]
     totals = [_Total(baseline, problem.draws.n_donors) for _ in units]
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         deciders = [fold.decider for fold in problem.folds]
         tasks = workers.share_out(blocks, len(units), together)
-        exchange = Exchange(
-            baseline, predictors, deciders, units, leaders, conditional, free, problem.draws, least_move
-        )
+        exchange = Exchange(baseline, predictors, deciders, units, leaders, conditional, free, problem.draws, min_move)
         for (block, some), by_unit in zip(tasks, workers.map(exchange.changes_of_some, tasks, "rows"), strict=True):
             for total, of_unit in zip(totals[some], by_unit, strict=True):
                 total.add(block.span, *of_unit)

@@ -15,7 +15,7 @@ from cpi_engine.data import RowStructure, Sample, mid_ranks
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor, ScoredRows, hosted
 from cpi_engine.parallel.workers import Workers
 
-FEWEST_ROWS, MOST_ROWS, BLOCK_ROWS = 50, 1000, 250
+MIN_ROWS, MAX_ROWS, BLOCK_ROWS = 50, 1000, 250
 N_PAIRS = 4
 
 
@@ -28,10 +28,10 @@ class Ranking(NamedTuple):
 
 
 def has_peaks_at_rows(fold: ScoredRows, sample: Sample, structure: RowStructure, workers: Workers) -> bool:
-    rows = structure.shuffled[:MOST_ROWS]
+    rows = structure.shuffled[:MAX_ROWS]
     numbers = [index for index, feature in enumerate(sample.features) if not feature.is_categorical]
     if (
-        len(rows) < FEWEST_ROWS
+        len(rows) < MIN_ROWS
         or sample.is_survival
         or sample.targets[0].score
         or not 0 < len(numbers) <= tuning.MAX_COLUMNS
@@ -57,7 +57,7 @@ def has_peaks_at_rows(fold: ScoredRows, sample: Sample, structure: RowStructure,
     residuals = y - predicted
     if np.abs(residuals).max() <= 1e-6 * y.std():  # a model that gives y back leaves nothing to go with its peaks
         return bool(np.median(np.abs(peaks)) > tuning.MIN_PEAK_SIZE * y.std())
-    return _go_together(peaks.ravel(), residuals.ravel(), len(rows))
+    return _are_correlated(peaks.ravel(), residuals.ravel(), len(rows))
 
 
 def _ranking(sample: Sample, structure: RowStructure, feature: int, rows: Ints) -> Ranking:
@@ -83,7 +83,7 @@ def _holders_close_by(ranking: Ranking, step: float, generator: np.random.Genera
     return rising[np.where(place < n_known, moved, place)]
 
 
-def _go_together(peaks: Floats, residuals: Floats, n_rows: int) -> bool:
+def _are_correlated(peaks: Floats, residuals: Floats, n_rows: int) -> bool:
     if not np.median(np.abs(peaks)) > tuning.MIN_PEAK_SIZE * np.median(np.abs(residuals)) > 0:
         return False
     ranks = np.array([mid_ranks(peaks), mid_ranks(residuals)]) - 0.5

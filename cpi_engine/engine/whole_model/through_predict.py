@@ -13,13 +13,13 @@ from cpi_engine.data import Unit, cell_kinds, is_sparse, with_donors, with_numbe
 from cpi_engine.engine.whole_model.predictor import Donors
 
 # The model is given a table of at most this many cells at once.
-MOST_CELLS = 1 << 21
+MAX_CELLS = 1 << 21
 # A call with an array costs little in itself, and with few rows the model's own arrays stay in the processor's cache.
-MOST_ARRAY_ROWS = 4096
+MAX_ARRAY_ROWS = 4096
 # A call with a frame costs milliseconds, however few its rows. So units share a call, up to this many rows.
-MOST_SHARED_ROWS = 1 << 14
+MAX_SHARED_ROWS = 1 << 14
 # So many rows tell how often a column repeats its cells.
-MOST_TRIED_ROWS = 1000
+MAX_TRIED_ROWS = 1000
 
 
 class Request(NamedTuple):
@@ -47,9 +47,9 @@ class ThroughPredict:
         self.model, self.table, self.in_bag = model, table, in_bag
         self.column_of_feature = np.argsort(inputs).tolist()
         cells_per_row = (table.nnz if is_sparse(table) else prod(table.shape)) / table.shape[0]
-        self.most_rows = max(int(MOST_CELLS / (cells_per_row + 1)), 1)
+        self.max_rows = max(int(MAX_CELLS / (cells_per_row + 1)), 1)
         if isinstance(table, np.ndarray):
-            self.most_rows = min(self.most_rows, MOST_ARRAY_ROWS)
+            self.max_rows = min(self.max_rows, MAX_ARRAY_ROWS)
         self._tie_chances: dict[int, float] = {}
 
     def reads(self, unit: Unit) -> bool:
@@ -59,7 +59,7 @@ class ThroughPredict:
         return 1
 
     def units_per_call(self, n_rows: int) -> int:
-        fitting = max(min(self.most_rows, MOST_SHARED_ROWS) // n_rows, 1)
+        fitting = max(min(self.max_rows, MAX_SHARED_ROWS) // n_rows, 1)
         return 1 << (fitting.bit_length() - 1)
 
     def predict(self, rows: Ints) -> Floats:
@@ -101,14 +101,14 @@ class ThroughPredict:
         """Estimate the chance that two rows hold the same cell in a column."""
         if column not in self._tie_chances:
             n_rows = self.table.shape[0]
-            kinds = cell_kinds(self.table, column, np.arange(0, n_rows, -(-n_rows // MOST_TRIED_ROWS)))
+            kinds = cell_kinds(self.table, column, np.arange(0, n_rows, -(-n_rows // MAX_TRIED_ROWS)))
             shares = np.bincount(kinds) / len(kinds)
             self._tie_chances[column] = float(shares @ shares)
         return self._tie_chances[column]
 
     def _predict(self, request: Request) -> Floats:
-        starts = range(0, len(request.rows), self.most_rows)
-        return np.concatenate([self._call(request.part(slice(start, start + self.most_rows))) for start in starts])
+        starts = range(0, len(request.rows), self.max_rows)
+        return np.concatenate([self._call(request.part(slice(start, start + self.max_rows))) for start in starts])
 
     def _call(self, request: Request) -> Floats:
         if len(request.rows) == 1:  # a function that squeezes its answer would lose the rows' axis

@@ -17,7 +17,7 @@ from cpi_engine.schema import BinnedForest, Forest, from_sums, output_groups, tr
 
 # A tree takes a row for every few of its nodes in one go. With fewer rows the processor's cache loses the tree, and
 # with more it loses the rows' sums.
-NODES_PER_ROW, FEWEST_ROWS, MOST_ROWS = 4, 64, 512
+NODES_PER_ROW, MIN_ROWS, MAX_ROWS = 4, 64, 512
 
 
 class ThroughTrees:
@@ -113,5 +113,5 @@ def out_of_bag_rows(forest: Forest) -> Ints:
 
 
 def _sums(trees: Trees, counted: Bools, bins: Ints, offered: Offered) -> tuple[Floats, Floats]:
-    step = int(np.clip(len(trees.nodes) / len(trees.roots) / NODES_PER_ROW, FEWEST_ROWS, MOST_ROWS))
+    step = int(np.clip(len(trees.nodes) / len(trees.roots) / NODES_PER_ROW, MIN_ROWS, MAX_ROWS))
     return sum_trees(trees, counted, bins, offered, min(step, len(bins)) or 1)

@@ -13,8 +13,8 @@ from cpi_engine.kernels.routing import EVERY_BIN, Listed, Routing, descend, is_s
 from cpi_engine.kernels.transitions import LEAF, ROW, UNIT
 from cpi_engine.kernels.vectors import WORD_BITS
 
-LARGEST_SMALL_CELL = WORD_BITS
-MOST_PATHS = 1 << 12  # in one batch; empirical
+MAX_SMALL_CELL = WORD_BITS
+MAX_PATHS = 1 << 12  # in one batch; empirical
 # A path's row, its node, where its cell starts among the batch's rows, and the set of donors that go its way.
 PATH_ROW, NODE, START, DONORS = range(4)
 
@@ -25,26 +25,26 @@ def small_transitions(
 ) -> tuple[int, int]:
     """Write the transitions in cells of at most `largest` rows, from `cell` on.
 
-    `probabilities` must have room for `MOST_PATHS`.
+    `probabilities` must have room for `MAX_PATHS`.
     """
     nodes, listed, bins, leaves, owner, entry = tree
     rows, starts, first = cells
-    paths, work = np.empty((4, MOST_PATHS + 1), np.uint32), np.empty((4, MOST_PATHS + 1), np.uint32)
+    paths, work = np.empty((4, MAX_PATHS + 1), np.uint32), np.empty((4, MAX_PATHS + 1), np.uint32)
     path_rows, path_nodes, start, donors = paths[PATH_ROW], paths[NODE], paths[START], paths[DONORS]
     active, forks, batch, n_donors = work[0], work[1], work[2], work[3]
-    offered = np.empty((len(owner), MOST_PATHS + LARGEST_SMALL_CELL), np.uint32)
+    offered = np.empty((len(owner), MAX_PATHS + MAX_SMALL_CELL), np.uint32)
     stops = np.empty(len(nodes), nodes.dtype)
     written = 0
     for unit in range(len(first) - 1):
         if cell < first[unit + 1]:
             _end_at_unit(stops, nodes, owner, unit)
         while cell < first[unit + 1]:
-            if written + MOST_PATHS > len(probabilities):
+            if written + MAX_PATHS > len(probabilities):
                 return written, cell
             n_paths = 0
             n_rows = 0
-            room = MOST_PATHS
-            while cell < first[unit + 1] and min(room, MOST_PATHS - n_rows) >= largest**2:
+            room = MAX_PATHS
+            while cell < first[unit + 1] and min(room, MAX_PATHS - n_rows) >= largest**2:
                 size = starts[cell + 1] - starts[cell]
                 size *= size <= largest
                 n_donors[n_rows] = size - (not own_donor)
@@ -109,7 +109,7 @@ def _fork(nodes: Records, listed: Listed, offered: Ints, paths: Ints, n_paths: i
         new = np.uint64(n_paths + n_new)
         split = nodes[path_nodes[path]]
         bins = offered[split.column]
-        left = sent_left(listed, split.low, split.span, bins, start[path], LARGEST_SMALL_CELL) & donors[path]
+        left = sent_left(listed, split.low, split.span, bins, start[path], MAX_SMALL_CELL) & donors[path]
         right = np.uint32(donors[path] ^ left)
         path_nodes[path] = split.left + (left == 0)
         donors[path] = left if left else right
