@@ -18,6 +18,7 @@ from .measures.explain import explain as explain
 from .measures.importance import importance as importance
 from .measures.importance import noising_importance as noising_importance
 from .measures.structure import structure_importance as structure_importance
+from .models.function_estimator import FunctionEstimator as FunctionEstimator
 from .models.hooks import Adapter as Adapter
 from .models.hooks import Training as Training
 from .models.hooks import hookimpl as hookimpl

@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -24,7 +26,16 @@ from cpi_engine.measures.dependence import automatic_groups
 from cpi_engine.measures.explain import explanation_of
 from cpi_engine.measures.importance import importance
 from cpi_engine.measures.problem import prepare
-from cpi_engine.models import Model, Source, held_against_own_prediction, resolve, unfitted_copy
+from cpi_engine.models import (
+    Model,
+    Source,
+    declared_type,
+    held_against_own_prediction,
+    resolve,
+    routes_metadata,
+    unfitted_copy,
+    weight_keyword,
+)
 from cpi_engine.notes import raise_warnings
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.pickles import public
@@ -81,7 +92,8 @@ class ImportanceEstimator(KeywordParameters, MetaEstimatorMixin, BaseEstimator):
     Attributes
     ----------
     estimator_
-        The fitted copy, to which `predict`, `predict_proba`, `predict_log_proba` and `score` are passed on.
+        The fitted copy, to which `predict`, `predict_proba`, `predict_log_proba`, `decision_function` and
+        `score` are passed on.
     importance_
         The whole `Importance` or `Explanation`.
     feature_importances_
@@ -101,7 +113,7 @@ class ImportanceEstimator(KeywordParameters, MetaEstimatorMixin, BaseEstimator):
         super().__init__(with_defaults(ImportanceEstimator.__init__, keywords))
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> "ImportanceEstimator":
-        """Fit the estimator with `fit_params`. A `sample_weight` among them weights the importance too.
+        """Fit the estimator with `fit_params`. The rows' weights among them weight the importance too.
 
         Examples
         --------
@@ -109,7 +121,9 @@ class ImportanceEstimator(KeywordParameters, MetaEstimatorMixin, BaseEstimator):
         'bmi'
         """
         method = choose_method(self.method)
-        weight = fit_params.get("sample_weight")
+        fit_params = self._routed("fit", fit_params)
+        of_copies = dict(fit_params)
+        weight = of_copies.pop(weight_keyword(self.estimator) or "sample_weight", None)
         fitted = unfitted_copy(self.estimator).fit(X, y, **fit_params)
         if as_table(X).shape[0] == 1:
             raise InBagError("With 1 sample, no row can be out of bag. Fit on more rows.")
@@ -125,8 +139,10 @@ class ImportanceEstimator(KeywordParameters, MetaEstimatorMixin, BaseEstimator):
         result: Importance | Explanation
         if forest is None:
             keywords.setdefault("cv", 5)
-            model = resolve(model.source, X, y, "cv") if suits_trees else model
-            result, notes, *_ = explanation_of(prepare(model, y, RowLabels(), Options(**keywords)))
+            model = resolve(Source(unfitted_copy(self.estimator)), X, y, "cv")
+            result, notes, *_ = explanation_of(
+                prepare(model, y, RowLabels(), Options(**keywords, fit_parameters=of_copies))
+            )
             raise_warnings(note for note in notes if note.code not in ABOUT_ROWS or _is_news(note.code))
         else:
             result = importance(forest, X, y, method, **{"loss": loss_for_decisions(forest.targets)} | keywords)
@@ -134,17 +150,26 @@ class ImportanceEstimator(KeywordParameters, MetaEstimatorMixin, BaseEstimator):
         if list(result.values.index) != [unit.name for unit in units]:
             raise CPIError("The pipeline mixes columns, so they have no importance of their own. Pass cv=5.")
         self.estimator_, self.importance_ = fitted, result
-        self._names = [name for name in getattr(X, "columns", ()) if isinstance(name, str)]
+        labels = list(getattr(as_table(X), "columns", ()))
+        self._names = labels if all(isinstance(label, str) for label in labels) else []
         self.feature_importances_ = np.maximum(result.values.to_numpy(), 0)[unit_positions(units, len(names))]
         return self
 
     predict = _passed_on("predict")
     predict_proba = _passed_on("predict_proba")
     predict_log_proba = _passed_on("predict_log_proba")
+    decision_function = _passed_on("decision_function")
 
     def score(self, X: Any, y: Any, **params: Any) -> float:
         check_is_fitted(self)
-        return self.estimator_.score(X, y, **params)
+        return self.estimator_.score(X, y, **self._routed("score", params))
+
+    def get_metadata_routing(self) -> Any:
+        mapping = MethodMapping().add(caller="fit", callee="fit").add(caller="score", callee="score")
+        return MetadataRouter(owner="ImportanceEstimator").add(estimator=self.estimator, method_mapping=mapping)
+
+    def _routed(self, method: str, parameters: dict[str, Any]) -> dict[str, Any]:
+        return dict(process_routing(self, method, **parameters).estimator[method]) if routes_metadata() else parameters
 
     @property
     def classes_(self) -> Any:
@@ -152,7 +177,7 @@ class ImportanceEstimator(KeywordParameters, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return self.estimator_.n_features_in_
+        return len(self.feature_importances_)
 
     @property
     def feature_names_in_(self) -> Any:
@@ -162,11 +187,15 @@ class ImportanceEstimator(KeywordParameters, MetaEstimatorMixin, BaseEstimator):
         return np.array(self._names, object)
 
     def __sklearn_tags__(self) -> Any:
-        return copy.deepcopy(self.estimator.__sklearn_tags__())
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = declared_type(self.estimator)
+        with suppress(AttributeError):  # the estimator need not have tags
+            tags = copy.deepcopy(self.estimator.__sklearn_tags__())
+        return tags
 
     # The next two serve scikit-learn before 1.6.
     def _more_tags(self) -> dict[str, Any]:
-        return self.estimator._get_tags()
+        return getattr(self.estimator, "_get_tags", dict)()
 
     @property
     def _estimator_type(self) -> str:

@@ -121,6 +121,9 @@ class Options:
         None, Flag(bool | None, "A bar on stderr. Default: for long work in a terminal."), calls=EVERY_CALL
     )
 
+    # No keyword: what an estimator's `fit` was given, for the copies of the model inside it.
+    fit_parameters: Mapping[str, Any] = field(default_factory=dict)
+
     def __post_init__(self) -> None:
         if not isinstance(self.rows, str | None) or self.rows not in (None, "oob", "held_out"):
             raise unknown_choice("rows", self.rows, ("oob", "held_out"))
@@ -162,7 +165,7 @@ class Options:
         return {name: getattr(self, name) for name in BY_ROW if name != "sample_weight"}
 
 
-KEYWORDS = {declared.name: declared for declared in fields(Options)}
+KEYWORDS = {declared.name: declared for declared in fields(Options) if declared.metadata}
 BY_ROW = [name for name, declared in KEYWORDS.items() if declared.metadata["by_row"]]
 
 

@@ -5,6 +5,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_selection import RFECV, SelectFromModel
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cpi_engine as cpi
@@ -53,3 +54,8 @@ def test_names_that_a_library_rewrites_are_kept():
     selector = SelectFromModel(cpi.ImportanceEstimator(grow("lightgbm", X, y)), threshold=-np.inf, max_features=2)
     assert selector.fit(spaced, y).transform(spaced).shape[1] == 2
     assert list(selector.get_feature_names_out()) == ["the a", "the c"]
+
+
+def test_a_selector_can_score_by_the_decision_function():
+    wrapped = cpi.ImportanceEstimator(LinearSVC(dual=False), loss="auc", cv=2, n_donors=2)
+    assert RFECV(wrapped, scoring="roc_auc", cv=2, step=2).fit(X, y > 0).support_[0]

@@ -123,6 +123,11 @@ def test_a_selection_of_format_1_opens():
     assert stored.path.reset_index().to_dict("list") == content["path"] and "noise" in stored.dropped
 
 
+def test_a_selection_of_format_2_keeps_the_labels_of_its_columns():
+    stored = cpi.load_result(SAMPLES / "selection.v2.json")
+    assert (stored.kept, stored.dropped) == ([("size", "a")], [("size", "d")])
+
+
 def test_proxies_of_format_1_open():
     stored, content = cpi.load_result(path := SAMPLES / "proxies.v1.json"), json.loads(path.read_text())
     assert stored.outcomes.reset_index().to_dict("list") == content["outcomes"]

@@ -3,8 +3,9 @@
 from typing import Any
 
 import cpi_engine as cpi
-from cpi_adapters.catboost.declared import stored_params
+from cpi_adapters.catboost.declared import DeclaredLoss, stored_params
 from cpi_adapters.catboost.features import column_names
+from cpi_adapters.lineage import import_backend
 
 ON_ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees", "use_best_model")
 ON_OUTPUT = (
@@ -19,14 +20,18 @@ def unfitted_like(model: Any) -> Any:
     if model.is_fitted():
         settings = _as_fitted(model, settings)
     quiet = {**settings, "logging_level": "Silent", "allow_writing_files": False}
-    return type(model)(quiet) if type(model).__name__ == "CatBoost" else type(model)().set_params(**quiet)
+    if type(model).__name__ != "CatBoost":
+        return type(model)().set_params(**quiet)
+    catboost = import_backend("catboost", "Copying a CatBoost model")
+    # The base class is no estimator in scikit-learn's manner.
+    return getattr(catboost, DeclaredLoss.of(model).estimator)().set_params(**quiet)
 
 
 def _as_fitted(model: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    if not stored_params(model) and not settings:
+    if model.tree_count_ > stored_params(model).get("boosting_options", {}).get("iterations", 0):
         raise cpi.UnsupportedModelError(
-            "This CatBoost model does not store its settings, so copies of it cannot be fitted. Pass an estimator "
-            'with those settings, or rows that the model never saw with rows="held_out" (--held-out).'
+            "This CatBoost model does not store the settings of all its trees, as a sum of models does not, or one "
+            "that was trained on from another."
         )
     names = column_names(model)
     kinds = {

@@ -11,7 +11,7 @@ import pandas as pd
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from
 
-LOGARITHMIC = ("Poisson", "Tweedie")
+LOGARITHMIC = ("Poisson", "Tweedie", "LogLinQuantile")
 TWO_CLASSES = ("Logloss", "CrossEntropy", "Focal")
 SEVERAL_LABELS = ("MultiLogloss", "MultiCrossEntropy")
 AS_IT_IS = ("RMSE", "MAE", "MAPE", "Huber", "Quantile", "MultiQuantile", "Expectile", "Lq", "LogCosh")
@@ -30,7 +30,7 @@ class DeclaredLoss:
     @classmethod
     def of(cls, model: Any) -> "DeclaredLoss":
         is_classifier = descends_from(model, "catboost", "CatBoostClassifier")
-        if stored := stored_params(model).get("loss_function"):
+        if stored := stored_params(model).get("loss_function") or _metadata(model, "loss_function"):
             name, settings = stored["type"], dict(stored.get("params", {}))
         else:
             is_ranker = descends_from(model, "catboost", "CatBoostRanker")
@@ -43,12 +43,22 @@ class DeclaredLoss:
         return cls(name, settings, has_classes)
 
     @property
+    def estimator(self) -> str:
+        """Name the class of CatBoost that this loss belongs to."""
+        return "CatBoostClassifier" if self.has_classes else "CatBoostRanker" if self.ranks else "CatBoostRegressor"
+
+    @property
     def ranks(self) -> bool:
         return self.name.startswith(RANKING)
 
 
 def stored_params(model: Any) -> dict[str, Any]:
-    return json.loads(model.get_metadata().get("params", "{}")) if model.is_fitted() else {}
+    return _metadata(model, "params")
+
+
+def _metadata(model: Any, key: str) -> dict[str, Any]:
+    """A sum of models has no "params", and keeps its loss under a key of its own."""
+    return json.loads(dict(model.get_metadata()).get(key) or "{}") if model.is_fitted() else {}
 
 
 def objective_of(model: Any) -> cpi.Objective:
@@ -56,7 +66,7 @@ def objective_of(model: Any) -> cpi.Objective:
     link: Any = "exp" if loss.name in LOGARITHMIC else "logistic" if loss.name in TWO_CLASSES else None
     # The base class, which load_model often gives, returns raw scores.
     is_raw = type(model).__name__ == "CatBoost" and (loss.has_classes or link is not None)
-    needs_help = model.is_fitted() and (is_raw or loss.name == WITH_VARIANCE)
+    needs_help = model.is_fitted() and (is_raw or loss.name in (WITH_VARIANCE, "LogLinQuantile"))
     return cpi.Objective(
         targets=_targets_of(loss),
         predict=partial(_labelled_prediction, model, loss) if needs_help else None,
@@ -86,7 +96,7 @@ def _labelled_prediction(model: Any, loss: DeclaredLoss, X: Any) -> Any:
 
 
 def _targets_of(loss: DeclaredLoss) -> tuple[cpi.Target, ...]:
-    if loss.name in ("Quantile", "MultiQuantile"):
+    if loss.name in ("Quantile", "MultiQuantile", "LogLinQuantile"):
         return tuple(cpi.Target(quantile=float(level)) for level in loss.settings.get("alpha", "0.5").split(","))
     if loss.ranks:
         return (cpi.Target(score="rank"),)

@@ -45,8 +45,7 @@ def read_model(path: Path, form: str) -> Any:
         json.loads(path.read_bytes())  # CatBoost would take a file that is cut short for a model with fewer trees
     _try_in_another_process(path, form)
     loss = DeclaredLoss.of(catboost.CatBoost().load_model(str(path), form))
-    name = "CatBoostClassifier" if loss.has_classes else "CatBoostRanker" if loss.ranks else "CatBoostRegressor"
-    return getattr(catboost, name)().load_model(str(path), form)
+    return getattr(catboost, loss.estimator)().load_model(str(path), form)
 
 
 def _try_in_another_process(path: Path, form: str) -> None:

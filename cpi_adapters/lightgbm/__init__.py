@@ -1,5 +1,7 @@
 """LightGBM's boosted trees and random forests."""
 
+from math import inf
+from numbers import Real
 from typing import Any
 
 import cpi_engine as cpi
@@ -37,11 +39,23 @@ def cpi_estimator_to_fit(model: Any) -> Any:
     if not descends_from(model, "lightgbm", "LGBMModel"):
         return None
     settings = model.get_params()
-    if model.__sklearn_is_fitted__() and model.best_iteration_:
+    if is_fitted := model.__sklearn_is_fitted__():
+        _require_own_settings(settings, model.booster_)
+    if is_fitted and model.best_iteration_:
         kept = {name: value for name, value in settings.items() if name not in (*PATIENCE, *ROUNDS)}
         return type(model)(**kept, n_estimators=model.best_iteration_)
     if any(settings.get(name) for name in PATIENCE):
         from cpi_adapters.gradient_trees.early_stopping import EarlyStopped
 
         return EarlyStopped(type(model)(**settings))
-    return None
+    return type(model)(**settings)
+
+
+def _require_own_settings(settings: dict[str, Any], booster: Any) -> None:
+    used = booster.params
+    changed = [name for name, value in settings.items() if isinstance(value, Real) and used.get(name, value) != value]
+    if changed or booster.current_iteration() > used.get("num_iterations", inf):
+        raise cpi.UnsupportedModelError(
+            f"This LightGBM model was not fitted by its settings alone: its {changed[0] if changed else 'rounds'} "
+            "changed, as through a callback or init_model."
+        )

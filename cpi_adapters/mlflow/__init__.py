@@ -33,12 +33,28 @@ def cpi_open_model(model: Any, trust: bool) -> cpi.Source | None:
 def _open(folder: Folder, trust: bool) -> cpi.Source:
     flavor = next((name for name in FILE_KEYS if name in folder.flavors), None)
     if flavor is None:
+        if trust and (code := folder.flavors.get("python_function", {}).get("code")):
+            _prefer_saved_code(folder.inside(code))
         return cpi.Source(load_python_function(folder, trust), notes=version_notes(folder, "python_function"))
     settings = folder.flavors[flavor]
     if trust and settings.get("code"):  # a pickle may refer to these modules
-        code = str(folder.inside(settings["code"]))
-        sys.path += [] if code in sys.path else [code]
+        _prefer_saved_code(folder.inside(settings["code"]))
     file = folder.inside(settings[FILE_KEYS[flavor]])
     if file.name == DESCRIPTION:
         raise cpi.InvalidModelError(f"{file} names itself, which is not a model. Save the model again.")
-    return cpi.Source(file, columns=folder.columns, notes=version_notes(folder, flavor))
+    # The file does not say that it was a Booster, which predicts with all its rounds.
+    arguments = {"rounds": "all"} if settings.get("model_class") == "xgboost.core.Booster" else {}
+    return cpi.Source(file, arguments, columns=folder.columns, notes=version_notes(folder, flavor))
+
+
+def _prefer_saved_code(code: Path) -> None:
+    """Put the folder's modules first, as MLflow does. One that is already imported from elsewhere must be the same."""
+    for saved in code.rglob("*.py"):
+        name = ".".join(saved.relative_to(code).with_suffix("").parts).removesuffix(".__init__")
+        imported = getattr(sys.modules.get(name), "__file__", None)
+        if imported and Path(imported).is_file() and Path(imported).read_bytes() != saved.read_bytes():
+            raise cpi.UnsupportedModelError(
+                f"The module {name} is already imported from {imported}, and differs from the one that was saved with "
+                "the model. Open the model in a new process, before that module is imported."
+            )
+    sys.path[:] = [str(code), *(entry for entry in sys.path if entry != str(code))]

@@ -16,19 +16,23 @@ class PythonFunction:
     def __init__(self, loaded: Any) -> None:
         self.loaded = loaded
         schema = loaded.metadata.get_input_schema()
-        self.types: list[np.dtype] = []
-        if schema is not None and not schema.is_tensor_spec():
-            self.types = schema.numpy_types()
-            self.n_features_in_ = len(self.types)
-            if schema.has_input_names() and all(isinstance(name, str) for name in schema.input_names()):
-                self.feature_names_in_ = schema.input_names()
+        self.columns = [] if schema is None or schema.is_tensor_spec() else schema.inputs
+        self.is_named = all(isinstance(column.name, str) for column in self.columns)
+        # With an optional column, it reads whichever of them X has.
+        if self.columns and all(getattr(column, "required", True) for column in self.columns):
+            self.n_features_in_ = len(self.columns)
+            if self.is_named:
+                self.feature_names_in_ = [column.name for column in self.columns]
 
     def predict(self, X: Any) -> Any:
-        if self.types:
+        if self.columns:
             X = pd.DataFrame(X, copy=True)
-            X.columns = getattr(self, "feature_names_in_", range(len(self.types)))
-            for at, wanted in enumerate(self.types):
-                X.isetitem(at, _with_type(X.iloc[:, at], wanted))
+            names = [column.name for column in self.columns] if self.is_named else range(len(self.columns))
+            if hasattr(self, "n_features_in_"):
+                X.columns = names
+            for name, column in zip(names, self.columns, strict=True):
+                if name in X and hasattr(column.type, "to_numpy"):  # lists and objects have no such type
+                    X[name] = _with_type(X[name], column.type.to_numpy())
         answer = self.loaded.predict(X)
         return pd.DataFrame(answer) if isinstance(answer, dict) else answer
 

@@ -10,7 +10,7 @@ import cpi_engine as cpi
 from cpi_adapters.gradient_trees.native import with_complements
 from cpi_adapters.lineage import reading_trees, unsupported
 from cpi_adapters.onnx.ensemble import LEAF, OPERATORS, Ensemble, read_ensemble
-from cpi_adapters.onnx.model import ONNXModel, are_shares
+from cpi_adapters.onnx.model import ONNXModel, ONNXScorer, are_shares
 from cpi_adapters.onnx.surroundings import LINKS_OF_TRANSFORMS, Formula, columns_behind, formula_behind
 from cpi_adapters.onnx.trees import EnsembleReader
 
@@ -50,10 +50,13 @@ class ONNXAdapter:
     def native_predict(self, model: ONNXModel, X: Any, *, output: str | None = None, logits: bool = False) -> Any:
         from scipy.special import expit, softmax
 
-        answer = model.answer(X, output)
         if not logits:
-            return answer
-        scores = answer.astype(np.float64)
+            return model.answer(X, output)
+        scores = model.answer(X, output).astype(np.float64)
+        # For two classes, ONNX's own classifiers give one logit twice, as -s and s.
+        is_classifier = any(node.op_type.endswith("Classifier") for node in model.runtime.graph.proto.graph.node)
+        if is_classifier and isinstance(model, ONNXScorer) and len(model.classes_) == 2:
+            scores = model.decision_function(X).astype(np.float64)[:, None]
         return softmax(scores, axis=1) if scores.shape[1] > 1 else with_complements(expit(scores))
 
 
@@ -72,7 +75,7 @@ def read_forest(model: ONNXModel, output: str, bagged: bool | None) -> cpi.Fores
     targets = _targets(model, expected)
     has_classes = targets[0].classes is not None
     if bagged is None:
-        is_named_forest = graph.proto.producer_name == "skl2onnx" and not nodes[0].name.startswith("Lgbm")
+        is_named_forest = graph.proto.producer_name == "skl2onnx" and nodes[0].name.startswith("TreeEnsemble")
         bagged = _is_mean_of_trees(ensemble, formula, has_classes, is_named_forest)
     if bagged:
         trees = _predicting_alone(trees, formula, has_classes)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpi_adapters.onnx.runtime import Runtime, known_labels, read_classes
+from cpi_adapters.onnx.runtime import Runtime, read_classes
 
 
 class ONNXModel:
@@ -18,7 +18,7 @@ class ONNXModel:
             self.n_features_in_ = sum(widths)
         if len(widths) > 1 and set(widths) == {1}:
             self.feature_names_in_ = [each.name for each in runtime.inputs]
-            self.categories_ = [known_labels(runtime.graph, each) for each in runtime.inputs]
+            self.categories_ = [each.labels for each in runtime.inputs]
 
     def predict(self, X: Any) -> np.ndarray:
         return self.answer(X)
@@ -78,7 +78,7 @@ def _gives_other_scores(runtime: Runtime) -> bool:
     """Try a made-up row, since exporters call any scores probabilities. The engine checks those of the real rows."""
     row: list[Any] = []
     for each in runtime.inputs:
-        row += [next(iter(known_labels(runtime.graph, each)), 1)] * (each.width or 1)
+        row += [next(iter(each.labels), 1)] * (each.width or 1)
     try:
         return not are_shares(runtime.run(pd.DataFrame([row]), runtime.outputs.choose(None)))
     except Exception:

@@ -2,7 +2,7 @@
 
 import math
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,17 @@ ONLY_FATAL_MESSAGES = 4
 
 @dataclass(frozen=True)
 class Input:
-    """`row_shape` is that of one row, with -1 for an open size. `batch` is the number of rows, if that is fixed."""
+    """`row_shape` is that of one row, with -1 for an open size. `batch` is the number of rows, if that is fixed.
+
+    `labels` are those that the encoders of an input of text know.
+    """
 
     name: str
     dtype: np.dtype
     row_shape: tuple[int, ...]
     batch: int | None
     has_row_axis: bool = True
+    labels: tuple[str, ...] = ()
 
     @property
     def width(self) -> int | None:
@@ -32,7 +36,7 @@ class Input:
     def tensor(self, columns: Any) -> np.ndarray:
         """Convert this input's columns of a frame or an array. The rows stay on the first axis."""
         if self.dtype.kind == "O":
-            cells = np.column_stack([_as_text(column) for _, column in pd.DataFrame(columns).items()])
+            cells = np.column_stack([_as_text(column, self.labels) for _, column in pd.DataFrame(columns).items()])
         else:
             cells = self._as_numbers(columns)
         return cells.reshape(len(cells), *self.row_shape)
@@ -57,7 +61,8 @@ def read_inputs(graph: Graph) -> list[Input]:
             "This ONNX graph does not take tensors, so it cannot be given a table. Run it in Python, and pass "
             "cpi.explain a function of the rows."
         )
-    return [_read_input(each, is_alone=len(described) == 1) for each in described]
+    inputs = [_read_input(each, is_alone=len(described) == 1) for each in described]
+    return [replace(each, labels=_known_labels(graph, each)) for each in inputs]
 
 
 def _read_input(described: Any, is_alone: bool) -> Input:
@@ -75,17 +80,27 @@ def _read_input(described: Any, is_alone: bool) -> Input:
     return Input(described.name, dtype, tuple(row_shape), batch=None if sizes[0] == -1 else sizes[0])
 
 
-def _as_text(column: pd.Series) -> np.ndarray:
-    """Write a whole number without a point, and a missing value as the empty text that exporters use for one."""
+def _as_text(column: pd.Series, known: tuple[str, ...]) -> np.ndarray:
+    """Spell each cell as an encoder lists it. Otherwise a whole number has no point, and a missing value is empty."""
+
+    def spelt(cell: Any) -> str:
+        if pd.isna(cell):
+            spellings = [str(cell), "nan", "None", ""]
+        elif isinstance(cell, int | float) and not isinstance(cell, bool) and float(cell).is_integer():
+            spellings = [str(cell), str(float(cell)), str(int(cell))]
+        else:
+            return str(cell)
+        return next((spelling for spelling in spellings if spelling in known), spellings[-1])
+
     codes, labels = pd.factorize(column)
-    texts = [str(int(each) if isinstance(each, float) and each.is_integer() else each) for each in labels.tolist()]
-    return np.array([*texts, ""], object)[codes]
+    texts = np.array([*map(spelt, labels.tolist()), ""], object)[codes]
+    texts[codes < 0] = [spelt(cell) for cell in column[codes < 0]]
+    return texts
 
 
-def known_labels(graph: Graph, given: Input) -> list[str]:
-    """List the labels that the encoders of an input of text know."""
+def _known_labels(graph: Graph, given: Input) -> tuple[str, ...]:
     if given.dtype.kind != "O":
-        return []
+        return ()
     reached, labels = {given.name}, []
     for node in graph.proto.graph.node:
         if node.input and node.input[0] in reached:
@@ -93,7 +108,7 @@ def known_labels(graph: Graph, given: Input) -> list[str]:
                 reached.update(node.output)
             elif (known := attribute_like(node, "cats_strings", "keys_strings")) is not None:
                 labels += known.tolist()
-    return [label for label in dict.fromkeys(labels) if label]
+    return tuple(label for label in dict.fromkeys(labels) if label)
 
 
 @dataclass(frozen=True)

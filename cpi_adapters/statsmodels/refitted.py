@@ -1,6 +1,9 @@
 """A statsmodels fit as an estimator, so that copies of it can be fitted on other rows."""
 
+import re
+import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -9,20 +12,45 @@ from sklearn.utils.metaestimators import available_if
 
 import cpi_engine as cpi
 from cpi_adapters.lineage import descends_from
-from cpi_adapters.statsmodels.declared import design_matrix, labels_of
+from cpi_adapters.statsmodels.declared import design_matrix, labels_of, offsets_of
 
 BY_LIKELIHOOD = ("Logit", "Probit", "Poisson", "NegativeBinomial")
 KINDS = ("GLM", "OLS", "WLS", "QuantReg", "PHReg", *BY_LIKELIHOOD)
+TOLERANCE = 0.01  # of the spread of the linear predictor. Optimizers differ by less
 
 
-def refitted(fit: Any) -> "Refitted | None":
-    """Return None for a fit whose settings cannot be read back, as those of a penalty cannot."""
+def refitted(fit: Any) -> "Refitted":
+    """Prove that a copy is the same model: on the fit's own rows it must find the fit's own coefficients."""
     model = fit.model
-    is_penalized = type(fit).__name__.startswith(("L1", "Regularized"))
-    is_stratified = getattr(getattr(model, "surv", None), "nstrat", 1) > 1
-    if type(model).__name__ not in KINDS or is_penalized or is_stratified or model.exog is None:
-        return None
+    kind = type(model).__name__
+    if kind not in KINDS or model.exog is None:
+        raise cpi.UnsupportedModelError(f"A fit of statsmodels' {kind} cannot be repeated on other rows.")
+    y = {"time": model.endog, "event": model.status} if kind == "PHReg" else model.endog
+    offsets = list(offsets_of(model).values())
+    with warnings.catch_warnings(action="ignore"):
+        again = _fit(fit, model.exog, y, _weights_of(model), sum(offsets) if offsets else None)
+    own, repeated = (model.exog @ np.asarray(each.params)[: model.exog.shape[1]] for each in (fit, again))
+    if not np.sqrt(np.mean((own - repeated) ** 2)) <= TOLERANCE * (own.std() or 1):
+        raise cpi.UnsupportedModelError(
+            f"A plain {kind} does not give this fit's coefficients, so it had more: a penalty, constraints, strata, or "
+            "numbers of trials."
+        )
     return Refitted(lambda: fit)
+
+
+def _weights_of(model: Any) -> np.ndarray | None:
+    names = ("var_weights", "freq_weights") if hasattr(model, "family") else ("weights",)
+    weights = np.prod([np.broadcast_to(getattr(model, name, 1.0), len(model.endog)) for name in names], axis=0)
+    return weights if np.ptp(weights) else None
+
+
+def _require_the_fits_data(model: Any, y: Any, weight: Any) -> None:
+    if weight is None and _weights_of(model) is not None:
+        raise cpi.UnsupportedModelError("This fit had weights. Pass each row's as sample_weight= (--weight).")
+    left = str(getattr(model, "formula", None) or "").partition("~")[0].strip()
+    is_transformed = left and not re.fullmatch(r"\w+|`.*`|[CQ]\([^()]*\)", left)
+    if is_transformed and not (np.asarray(y).dtype.names or np.isin(y, model.endog).all()):
+        raise cpi.UnsupportedModelError(f"This fit predicts {left}, and y does not hold its values. Pass these as y.")
 
 
 class Refitted(BaseEstimator):  # type: ignore[misc]
@@ -32,6 +60,7 @@ class Refitted(BaseEstimator):  # type: ignore[misc]
         self.original = original
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> "Refitted":
+        _require_the_fits_data(self.original().model, y, sample_weight)
         matrix = design_matrix(self.original(), X)
         # A fold may lack a level, or a column may say nothing. One constant stays, as the intercept.
         self.columns_ = np.ptp(matrix, axis=0) > 0
@@ -68,13 +97,16 @@ class Refitted(BaseEstimator):  # type: ignore[misc]
         return classes if labels is None else classes[np.argsort(cpi.Target(classes=tuple(labels)).encode(classes))]
 
 
-def _fit(original: Any, matrix: np.ndarray, y: np.ndarray, weight: Any, offset: Any) -> Any:
+def _fit(original: Any, matrix: np.ndarray, y: Any, weight: Any, offset: Any) -> Any:
     from statsmodels.regression.linear_model import WLS
 
     model = original.model
     kind, name = type(model), type(model).__name__
     if name == "GLM":
-        return kind(y.astype(float), matrix, family=model.family, offset=offset, var_weights=weight).fit()
+        family = deepcopy(model.family)
+        if descends_from(family, "statsmodels", "Binomial"):  # it holds the trials of the fit's own rows
+            family.n = 1
+        return kind(y.astype(float), matrix, family=family, offset=offset, var_weights=weight).fit()
     if name in ("OLS", "WLS"):
         return WLS(y.astype(float), matrix, weights=1.0 if weight is None else weight).fit()
     if weight is not None:

@@ -1,5 +1,6 @@
 """XGBoost's boosted trees and random forests."""
 
+import json
 from typing import Any
 
 import cpi_engine as cpi
@@ -31,6 +32,8 @@ def cpi_estimator_to_fit(model: Any) -> Any:
         return None
     from sklearn.base import clone
 
+    if model.__sklearn_is_fitted__():
+        _require_own_settings(model)
     if hasattr(model, "best_iteration"):
         callbacks = [each for each in model.callbacks or () if not descends_from(each, "xgboost", "EarlyStopping")]
         settings = {"early_stopping_rounds": None, "callbacks": callbacks or None}
@@ -39,4 +42,16 @@ def cpi_estimator_to_fit(model: Any) -> Any:
         from cpi_adapters.gradient_trees.early_stopping import EarlyStopped
 
         return EarlyStopped(clone(model))
-    return None
+    return clone(model)
+
+
+def _require_own_settings(model: Any) -> None:
+    """A file keeps no settings. Its booster names no metric, where training leaves at least the default one."""
+    booster = model.get_booster()
+    learner = json.loads(booster.save_config())["learner"]
+    was_trained = learner["metrics"] or model.get_params().get("disable_default_eval_metric")
+    if not was_trained or booster.num_boosted_rounds() > model.get_num_boosting_rounds():
+        raise cpi.UnsupportedModelError(
+            "This XGBoost model was loaded from a file, or trained on from another, so its settings are not those of "
+            "its trees. Pass an unfitted one with the settings of the fit."
+        )

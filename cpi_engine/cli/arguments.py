@@ -51,6 +51,8 @@ def keywords_given(flags: KeywordFlags, table: Table) -> dict[str, Any]:
     for keyword, (flag, name) in flags.columns.items():
         del keywords[flag]
         keywords[keyword] = table.column(name, f"--{flag}")
+    if "by" in keywords and keywords["by"].name in table.X:
+        keywords["by"] = keywords["by"].name
     if keywords.pop("held_out", False):
         keywords["rows"] = "held_out"
     if "features" in keywords:

@@ -183,11 +183,11 @@ def select(
     from cpi_engine.cli.arguments import keywords_given, names_given
     from cpi_engine.cli.inputs import OpenedModel, Table
     from cpi_engine.cli.outputs import Outputs
-    from cpi_engine.selection.select import require_refittable
+    from cpi_engine.models import refittable
 
     outputs = Outputs(writing, model_file, data_file)
     model = OpenedModel(model_file, loading, any_kind=True)
-    require_refittable(model.opened.model)
+    refittable(model.opened.model)
     table = Table(data_file, data, model.expected, flags)
     kept, keywords = names_given(keep, table.frame), keywords_given(flags, table)
     with announcing_compilation():

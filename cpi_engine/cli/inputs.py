@@ -145,7 +145,9 @@ class Table:
         self.y = pd.concat(outcomes, axis=1) if len(outcomes) > 1 else next(iter(outcomes), None)
         if features & {self.find(name) for name in targets}:
             raise CPIError(f"--target {listing(targets)} is one of the model's features. Name the column of y.")
-        apart = {self.find(name) for name in [*targets, *others]} - features
+        # The library itself knows whether a model reads the column of the segments.
+        labels = [name for keyword, (_, name) in keywords.columns.items() if keyword != "by"]
+        apart = {self.find(name) for name in [*targets, *labels, fit_weight] if name} - features
         self.X = self.frame.iloc[:, [at for at in range(self.frame.shape[1]) if at not in apart]]
         for forest in forests:
             if forest.transform is not None:

@@ -38,11 +38,10 @@ def own_columns(X: Any, features: Sequence[Feature]) -> Any:
 
 def columns_at(table: Any, positions: Sequence[int]) -> Any:
     """Return some columns of a table from `own_table`."""
+    positions = [int(position) for position in positions]  # polars and Arrow take no integers of NumPy
     if isinstance(table, pd.DataFrame):
-        return table.iloc[:, list(positions)]
-    return (
-        nw.from_native(table)[:, list(positions)].to_native() if is_foreign_frame(table) else table[:, list(positions)]
-    )
+        return table.iloc[:, positions]
+    return nw.from_native(table)[:, positions].to_native() if is_foreign_frame(table) else table[:, positions]
 
 
 def has_names(table: Any) -> bool:

@@ -4,6 +4,7 @@ from cpi_engine.losses.choice import (
     LOSSES,
     choose_loss,
     choose_model_loss,
+    is_for_classes,
     is_for_numbers,
     loss_for_decisions,
     targets_of_loss,

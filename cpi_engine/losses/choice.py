@@ -108,6 +108,12 @@ def is_for_numbers(loss: LossChoice | None) -> bool:
     return name.endswith(("squared_error", "absolute_error")) or name in ("r2", "r2_score", *POWERS)
 
 
+def is_for_classes(loss: LossChoice | None) -> bool:
+    """Tell whether its name settles that the model predicts classes. The Brier score also serves survival."""
+    name = _parsed(loss)[0]
+    return SAME_AS_OURS.get(name, name) in ("error_rate", "log_loss", "auc")
+
+
 def _default_name(targets: Sequence[Target]) -> str | None:
     if targets[0].score:
         return "ndcg" if targets[0].score == "rank" else "concordance"

@@ -11,7 +11,7 @@ from cpi_engine.arrays import Ints
 from cpi_engine.data import RowLabels, Split, own_table, require_same_order, row_weights, rows_of
 from cpi_engine.errors import DataMismatchError
 from cpi_engine.keywords import Options
-from cpi_engine.measures.cross_validation import splits_of_splitter
+from cpi_engine.measures.cross_validation import fit_parameters_of, splits_of_splitter
 from cpi_engine.models import Model
 
 
@@ -56,5 +56,11 @@ def on_rows(
         replace(model, X=X, table=rows_of(own_table(model.table), rows), forest=forest),
         taken(y, "y"),
         labels._replace(**{keyword: taken(values, keyword) for keyword, values in labels.by_keyword.items()}),
-        replace(options, cv=cv, sample_weight=taken(options.sample_weight, "sample_weight"), random_state=options.seed),
+        replace(
+            options,
+            cv=cv,
+            sample_weight=taken(options.sample_weight, "sample_weight"),
+            random_state=options.seed,
+            fit_parameters=fit_parameters_of(rows, options.fit_parameters, n_rows),
+        ),
     )

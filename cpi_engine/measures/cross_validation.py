@@ -1,7 +1,7 @@
 """Copies of an estimator, each fitted without the rows that it is scored on."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -11,7 +11,16 @@ import numpy as np
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Offset, RowLabels, RowStructure, Sample, Split, own_table, rows_of
 from cpi_engine.errors import CPIError, DataMismatchError
-from cpi_engine.models import Model, Objective, estimator_to_fit, fit_copy, order_to_fit, tables_to_fit, weight_keyword
+from cpi_engine.keywords import Options
+from cpi_engine.models import (
+    Model,
+    Objective,
+    estimator_to_fit,
+    fit_copy,
+    order_to_fit,
+    tables_to_fit,
+    weight_keyword,
+)
 from cpi_engine.notes import Note
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.text import listing
@@ -44,13 +53,19 @@ class _ToFit(NamedTuple):
     """Holds what `fit` gets besides X. A ranker makes `query_keywords` of its rows' `queries`."""
 
     y: Any
-    by_row: Mapping[str, Any]
+    keywords: Mapping[str, Any]
     queries: Ints | None
     query_keywords: Callable[[Ints], Mapping[str, Any]] | None
 
 
 def fit_copies(
-    model: Model, y: Any, sample: Sample, structure: RowStructure, splits: Sequence[Split], seed: int, workers: Workers
+    model: Model,
+    y: Any,
+    sample: Sample,
+    clusters: Ints | None,
+    splits: Sequence[Split],
+    options: Options,
+    workers: Workers,
 ) -> Copies:
     """Fit on the user's own table and with the weights. Only if that fails is another table tried, or no weights."""
     estimator = estimator_to_fit(model.source.model)
@@ -59,10 +74,11 @@ def fit_copies(
     offsets = [_offset_keywords(model.objective, sample.offset, level) for level in levels]
     keyword = None if weight is None else weight_keyword(estimator)
     order = order_to_fit(model)
+    shared = {**model.objective.column_keywords, **options.fit_parameters}
     errors = []
-    with workers.hosting([partial(fit_copy, estimator, seed)]) as ((fit,), calling):
+    with workers.hosting([partial(fit_copy, estimator, options.seed)]) as ((fit,), calling):
         for weights in [{keyword: weight}, {}] if keyword else [{}]:
-            to_fit = [_ToFit(y, each | weights, structure.clusters, model.objective.query_keywords) for each in offsets]
+            to_fit = [_ToFit(y, shared | each | weights, clusters, model.objective.query_keywords) for each in offsets]
             folds = list(zip(to_fit, splits, strict=True))
             for table in tables_to_fit(model, order):
                 try:
@@ -113,8 +129,17 @@ def _fit_on_fold(fit: Callable[..., Any], table: Any, fold: tuple[_ToFit, Split]
     if to_fit.query_keywords is not None and to_fit.queries is not None:
         rows = rows[np.argsort(to_fit.queries[rows], kind="stable")]
         keywords |= to_fit.query_keywords(to_fit.queries[rows])
-    keywords |= {name: values[rows] for name, values in to_fit.by_row.items()}
+    keywords |= fit_parameters_of(rows, to_fit.keywords, table.shape[0])
     return fit(rows_of(table, rows), rows_of(to_fit.y, rows), keywords)
+
+
+def fit_parameters_of(rows: Ints, parameters: Mapping[str, Any], n_rows: int) -> dict[str, Any]:
+    """Take some rows of those parameters that have a value for each, as scikit-learn does."""
+
+    def is_by_row(value: Any) -> bool:
+        return isinstance(value, Sized) and not isinstance(value, str | Mapping) and len(value) == n_rows
+
+    return {name: rows_of(own_table(value), rows) if is_by_row(value) else value for name, value in parameters.items()}
 
 
 def splits_of(cv: Any, X: Any, y: Any, sample: Sample, structure: RowStructure, labels: RowLabels) -> list[Split]:

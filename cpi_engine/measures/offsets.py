@@ -113,8 +113,15 @@ def as_fitted(prediction: Prediction, sample: Sample, is_exposure: bool) -> Pred
     dropped, kept = (sample.y[0, rows] - sample.with_offset(rows, each.of_rows(rows))[:, -1] for each in candidates)
     is_as_documented = not is_exposure and not isinstance(prediction.model.source.model, Forest)
     doubt = MIN_Z_SCORE * is_as_documented * kept.std() / np.sqrt(len(rows))
-    gaps = [abs(np.average(errors, weights=sample.weight[rows])) for errors in (dropped, kept)]
-    if gaps[1] + doubt < gaps[0]:
+
+    def gap(errors: Floats) -> float:
+        if level := sample.targets[0].quantile:
+            return float(abs(np.quantile(errors, level)))
+        of_mean = float(abs(np.average(errors, weights=sample.weight[rows])))
+        # Without a link, the objective may as well aim at the median.
+        return min(of_mean, abs(float(np.median(errors)))) if offset.link == "identity" else of_mean
+
+    if gap(kept) + doubt < gap(dropped):
         return prediction
     note = Note("start_dropped", "The offset takes the place of the model's base score, as in a fit with one.")
     return replace(candidates[0], notes=(*prediction.notes, note))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -17,18 +18,20 @@ from cpi_engine.data import (
     Sample,
     Split,
     Target,
+    as_table,
     described_sample,
+    has_names,
     is_censored,
     levels_of,
     own_table,
     row_structure,
 )
 from cpi_engine.engine import Problem, Study, draw_counts, has_peaks_at_rows
-from cpi_engine.errors import CPIError
+from cpi_engine.errors import CPIError, DataMismatchError
 from cpi_engine.keywords import Options
-from cpi_engine.losses import Loss, choose_model_loss, is_for_numbers, targets_of_loss
+from cpi_engine.losses import Loss, choose_model_loss, is_for_classes, is_for_numbers, targets_of_loss
 from cpi_engine.measures.counted_rows import counted_rows, on_rows
-from cpi_engine.measures.cross_validation import fit_copies, splits_of, takes_offset
+from cpi_engine.measures.cross_validation import Copies, fit_copies, splits_of, takes_offset
 from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.offsets import (
     as_fitted,
@@ -44,6 +47,9 @@ from cpi_engine.models import (
     Model,
     Prediction,
     Source,
+    declared_type,
+    estimator_to_fit,
+    groups_keyword,
     has_frozen_part,
     prediction_of,
     require_not_frozen,
@@ -145,7 +151,8 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: Options) -> Prepar
 
 def _asked(y: Any, labels: RowLabels, options: Options) -> Asked:
     as_values = is_for_numbers(options.loss)
-    return Asked(as_values or labels.exposure is not None, as_values, targets_of_loss(options.loss, is_censored(y)))
+    targets = targets_of_loss(options.loss, is_censored(y))
+    return Asked(as_values or labels.exposure is not None, as_values, targets, as_classes=is_for_classes(options.loss))
 
 
 def _without_refitting(
@@ -194,35 +201,56 @@ def _with_seen_rows(rows: _CodedRows, note: Note) -> _CodedRows:
 def _cross_validated(
     model: Model, y: Any, labels: RowLabels, options: Options, workers: Workers
 ) -> tuple[_CodedRows, Loss, list[Fold], list[Split]]:
-    estimator = model.source.model
+    estimator = estimator_to_fit(model.source.model)
     require_not_frozen(estimator, model.X)
     asked = _asked(y, labels, options)
     rows = _with_offset(_describe(model, targets_to_fit(model, y, asked), y, labels, options), model, y, labels, None)
     if is_partly_frozen := has_frozen_part(estimator):
         rows = _with_seen_rows(rows, FROZEN_PART)
     sample = rows.sample
-    choose_model_loss(options.loss, sample.targets)  # a misspelt one is refused before any fit
+    if declared_type(estimator):
+        choose_model_loss(options.loss, sample.targets)  # a misspelt one is refused before any fit
     y_fitted = y_to_fit(model, y, sample.outcome)
     y = y if sample.is_survival else y_fitted
     splits = splits_of(options.cv, model.X, y_fitted, sample, rows.structure, labels)
-    copies = fit_copies(model, y_fitted, sample, rows.structure, splits, options.seed, workers)
+    if labels.clusters is not None and (keyword := groups_keyword(estimator)):
+        parameters = {keyword: np.asarray(labels.clusters), **options.fit_parameters}
+        options = replace(options, fit_parameters=parameters, random_state=options.seed)
+    copies = fit_copies(model, y_fitted, sample, rows.structure.clusters, splits, options, workers)
 
     resolved = [resolve(Source(copy), copies.table, y, "held_out") for copy in copies.estimators]
     has_curves = sample.targets[0].times is not None
     predictions = [prediction_of(copy, y, asked, at_common_times=has_curves) for copy in resolved]
+    _require_one_kind(predictions, labels)
     if sample.offset is not None and takes_offset(model.objective, sample.offset):
         predictions = [
             without_start(each, sample.offset, level) for each, level in zip(predictions, copies.levels, strict=True)
         ]
     loss, predictions = _with_loss(predictions, model, labels, options)
     folds = [
-        on_new_rows(prediction, y, split.test, check=is_partly_frozen, inputs=copies.inputs)
+        on_new_rows(prediction, y, split.test, check=is_partly_frozen, inputs=_inputs_of(prediction.model, copies))
         for prediction, split in zip(predictions, splits, strict=True)
     ]
     folds[0] = folds[0]._replace(notes=[*copies.notes, *folds[0].notes])
     names = [target.name for target in sample.targets]
-    targets = [replace(target, name=name) for target, name in zip(predictions[0].targets, names, strict=True)]
+    targets = [replace(target, name=name) for target, name in zip(predictions[0].targets, cycle(names), strict=False)]
     return rows._replace(sample=replace(sample, outcome=Outcome(targets, y))), loss, folds, splits
+
+
+def _require_one_kind(predictions: Sequence[Prediction], labels: RowLabels) -> None:
+    _require_queries(predictions[0].targets, labels)
+    if len({tuple((target.task, target.classes) for target in each.targets) for each in predictions}) > 1:
+        raise DataMismatchError(
+            "The models of the folds predict different kinds of thing, or their classes in different orders. If they "
+            'predict numbers, pass loss="squared_error".'
+        )
+
+
+def _inputs_of(copy: Model, copies: Copies) -> Ints:
+    """Return the sample's feature in each of a copy's columns. A function's model may read only some of them."""
+    if not has_names(copy.table):
+        return copies.inputs
+    return copies.inputs[as_table(copies.table).columns.get_indexer(copy.table.columns)]
 
 
 def _with_loss(
@@ -240,12 +268,16 @@ def _with_loss(
     return loss, [select_output_for_loss(prediction, *needs) for prediction in predictions]
 
 
-def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: Options) -> _CodedRows:
+def _require_queries(targets: Sequence[Target], labels: RowLabels) -> None:
     if targets[0].task == "ranking" and labels.clusters is None:
         raise CPIError(
             "A ranker is judged by its order within each query. Pass each row's query as clusters= (--clusters). To "
             'hold its scores against y itself, pass loss="squared_error".'
         )
+
+
+def _describe(model: Model, targets: Sequence[Target], y: Any, labels: RowLabels, options: Options) -> _CodedRows:
+    _require_queries(targets, labels)
     held_out = options.rows == "held_out"
     sample = described_sample(model.table, model.names, targets, y, options.sample_weight, held_out, model.inputs)
     if labels.clusters is not None or labels.order is not None:

@@ -1,5 +1,14 @@
 """Finding a model's adapter, or asking the model itself. No format is read here: that is for `cpi_adapters`."""
 
+from cpi_engine.models.conventions import (
+    declared_type,
+    groups_keyword,
+    recorded,
+    routes_metadata,
+    unfitted_copy,
+    weight_keyword,
+)
+from cpi_engine.models.copies import estimator_to_fit, has_frozen_part, refittable, require_not_frozen
 from cpi_engine.models.decisions import select_output_for_loss, with_cutoff
 from cpi_engine.models.hooks import Adapter, Training
 from cpi_engine.models.inputs import as_at_training, native_inputs
@@ -18,20 +27,8 @@ from cpi_engine.models.opening import open_model, reading
 from cpi_engine.models.own_prediction import recorded_targets
 from cpi_engine.models.plugins import registry
 from cpi_engine.models.prediction import Prediction, prediction_of
-from cpi_engine.models.refitting import (
-    estimator_to_fit,
-    fit_copy,
-    has_frozen_part,
-    order_to_fit,
-    require_not_frozen,
-    tables_to_fit,
-    targets_to_fit,
-    unfitted_copy,
-    weight_keyword,
-    with_only,
-    y_to_fit,
-)
-from cpi_engine.models.resolve import Model, refittable, resolve
+from cpi_engine.models.refitting import fit_copy, order_to_fit, tables_to_fit, targets_to_fit, with_only, y_to_fit
+from cpi_engine.models.resolve import Model, resolve
 from cpi_engine.models.scored_forest import forest_for, forest_for_rows, require_separate_trees
 from cpi_engine.models.source import Source, with_names
 from cpi_engine.models.wrappers import objective_of

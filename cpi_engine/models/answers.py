@@ -33,6 +33,7 @@ def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, 
                 f"y has several columns, so the function must return as many numbers per row, not shape {table.shape}. "
                 "For survival it returns one score, which is higher for an earlier event."
             )
+        _require_same_sums(np.asarray(table), given.to_numpy())
         return (Target(),) * width
     if width == 1 and given.dtypes.iloc[0].kind == "f" and given.iloc[:, 0].nunique() > 2:
         return (Target(),)
@@ -54,6 +55,16 @@ def targets_of_function(answer: Any, y: Any, as_numbers: bool) -> tuple[Target, 
     if is_numeric and (as_numbers or not (is_label or (is_share and not np.mod(labels, 1).any()))):
         return (Target(),)
     return (Target(classes=tuple(labels)),)
+
+
+def _require_same_sums(answer: np.ndarray, y: np.ndarray) -> None:
+    """Refuse a softmax over labels that do not exclude each other."""
+    are_labels = y.dtype.kind in "biuf" and np.isin(y, (0, 1)).all() and (y.sum(axis=1) != 1).any()
+    if are_labels and answer.dtype.kind == "f" and answer.min() > 0 and np.allclose(answer.sum(axis=1), 1, atol=1e-4):
+        raise DataMismatchError(
+            "The model's probabilities sum to 1 in each row, but y's labels do not exclude each other. Pass a function "
+            "that gives each label its own probability, as in lambda rows: scipy.special.expit(logits(rows))."
+        )
 
 
 def y_behind(answer: Any, as_numbers: bool, has_cutoff: bool) -> Any:
@@ -118,7 +129,7 @@ def from_numbers(answer: Any, targets: Sequence[Target], n_rows: int, sums_to_on
     if targets[0].classes is None:
         return values
     has_other_sums = sums_to_one and np.abs(np.einsum("ij->i", values) - len(targets)).max() > 1e-3
-    if values.min() < -1e-6 or has_other_sums:
+    if values.min() < -1e-6 or values.max() > 1 + 1e-3 or has_other_sums:
         raise DataMismatchError(
             "The model's values are no class probabilities: they must lie from 0 to 1, and sum to 1 in each row. "
             "Pass a function that turns its scores into probabilities, or take them as numbers with "

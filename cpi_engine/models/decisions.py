@@ -37,7 +37,9 @@ def select_output_for_loss(
             )
         scores = replace(own, method=partial(_squashed, estimator.decision_function), in_labels=False)
         return replace(prediction, own=scores)
-    decisions = None if prediction.targets[0].cutoffs else _other_decisions(own, estimator, prediction.table)
+    # A plugin names another function where the model's own `predict` gives something else, such as raw scores.
+    is_settled = prediction.targets[0].cutoffs or prediction.model.objective.predict
+    decisions = None if is_settled else _other_decisions(own, estimator, prediction.table)
     if decisions is None or not reads_labels:
         return replace(prediction, decisions=decisions)
     return replace(

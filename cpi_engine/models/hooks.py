@@ -89,7 +89,10 @@ def cpi_model_inputs(model: Any) -> Sequence[Feature] | None:
 
 @hookspec(firstresult=True)
 def cpi_estimator_to_fit(model: Any) -> Any:
-    """Return an unfitted estimator to fit on each fold in place of this model or part, or None if a clone will do."""
+    """Return an unfitted estimator to fit on each fold in place of this model or part, or None for any other object.
+
+    If no copy would be the same model, raise `UnsupportedModelError` with the cause.
+    """
 
 
 @hookspec(firstresult=True)

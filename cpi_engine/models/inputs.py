@@ -17,6 +17,10 @@ from cpi_engine.data import (
     is_sparse,
     own_table,
 )
+from cpi_engine.models.conventions import (
+    recorded,
+    steps_of,
+)
 from cpi_engine.models.plugins import registry
 from cpi_engine.schema import Forest
 
@@ -36,13 +40,13 @@ def native_inputs(model: Any) -> tuple[Feature, ...] | None:
     >>> native_inputs(OneHotEncoder().fit(pd.DataFrame({"soil": ["sand", "clay"]})))[0].categories
     ('clay', 'sand')
     """
-    first = next((step for _, step in getattr(model, "steps", ()) if not isinstance(step, str | None)), model)
+    first = next((step for _, step in steps_of(model) if not isinstance(step, str | None)), model)
     if from_plugin := registry().inputs_of(first):
         return from_plugin
-    names = getattr(first, "feature_names_in_", None)
+    names = recorded(first, "feature_names_in_")
     if names is None:
-        width = getattr(first, "n_features_in_", None)
-        return None if width is None else (Feature(),) * width
+        width = recorded(first, "n_features_in_")
+        return (Feature(),) * width if isinstance(width, int | np.integer) else None
     labels = dict(_labels(model, list(names), MAX_NESTING))
     return tuple(Feature(name=name, categories=labels.get(name)) for name in names)
 
@@ -51,12 +55,13 @@ def _labels(part: Any, columns: list[Any], depth: int) -> Iterator[tuple[Any, tu
     """Yield each column's text labels. `columns` are those that the part is given, should it not know their names."""
     if not depth:
         return
-    if len(getattr(part, "categories_", ())) == len(columns):
-        for name, labels in zip(getattr(part, "feature_names_in_", columns), part.categories_, strict=True):
+    categories, transformers = recorded(part, "categories_"), recorded(part, "transformers_")
+    if isinstance(categories, list) and len(categories) == len(columns):
+        for name, labels in zip(getattr(part, "feature_names_in_", columns), categories, strict=True):
             if words := tuple(label for label in labels if isinstance(label, str)):
                 yield name, words
-    elif hasattr(part, "transformers_"):
-        for _, inner, chosen in part.transformers_:
+    elif isinstance(transformers, list) and all(isinstance(each, tuple) and len(each) == 3 for each in transformers):
+        for _, inner, chosen in transformers:
             if isinstance(chosen, list | tuple | pd.Index) and len(chosen):
                 yield from _labels(inner, list(getattr(inner, "feature_names_in_", chosen)), depth - 1)
     elif isinstance(part, list | tuple) or type(part).__module__.startswith(("sklearn", "imblearn")):

@@ -14,6 +14,7 @@ class Asked:
     """Holds what the keywords of a call say of the model.
 
     With `as_numbers`, one value per row is a number even if it looks like a class. `targets` are what the loss is for.
+    With `as_classes`, the loss is for classes.
     With `as_values`, the loss holds a ranker's scores against y itself. `has_cutoff` says that it gives probabilities.
     """
 
@@ -21,6 +22,7 @@ class Asked:
     as_values: bool = False
     targets: tuple[Target, ...] = ()
     has_cutoff: bool = False
+    as_classes: bool = False
 
 
 def declared_targets(model: Model, asked: Asked) -> tuple[Target, ...]:

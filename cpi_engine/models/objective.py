@@ -1,7 +1,7 @@
 """What a model was fitted to predict, as far as its library records it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cpi_engine.arrays import Floats, Ints
@@ -35,6 +35,8 @@ class Objective:
         that level as part of their offset, so that the unit of an exposure plays no part.
     query_keywords
         A ranker's keywords for `fit`, from the rising numbers of the rows' queries.
+    column_keywords
+        Keywords that its `fit` was given and that list columns, each with their positions. Copies get them too.
     survival_y
         The y for `fit`, from the times and whether each event was seen. By default it is a structured array.
     tweedie_power
@@ -56,5 +58,6 @@ class Objective:
     offset_keyword: str | None = None
     starts_at_offset: bool = False
     query_keywords: Callable[[Ints], Mapping[str, Any]] | None = None
+    column_keywords: Mapping[str, Sequence[int]] = field(default_factory=dict)
     survival_y: Callable[[Floats, Floats], Any] | None = None
     tweedie_power: float | None = None

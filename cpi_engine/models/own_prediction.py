@@ -11,6 +11,10 @@ from cpi_engine.arrays import Floats
 from cpi_engine.data import Target, renumbered, rows_of
 from cpi_engine.errors import CPIError, DataMismatchError, UnsupportedModelError
 from cpi_engine.models.answers import from_labels, from_numbers
+from cpi_engine.models.conventions import (
+    THROUGH_A_FUNCTION,
+    recorded,
+)
 
 ROWS_REORDERED = 100
 # A library that works in float32 may round differently for a row at another place in the table.
@@ -22,8 +26,8 @@ class OwnPrediction:
     """Asks the model's `method`, whose answer is `in_labels` or else in numbers.
 
     A table that we make repeats rows. So pandas' row labels are renumbered, unless the model `reads_row_labels`.
-    Probabilities `from_adapter` need not sum to 1, as those of one class against the rest do not. Numbers pass
-    through `adjusted`, if there is such a function.
+    A function's probabilities are checked, by `sums_to_one`. A library vouches for its own, and those of one class
+    against the rest do not sum to 1. Numbers pass through `adjusted`, if there is such a function.
     """
 
     method: Callable[[Any], Any]
@@ -31,12 +35,13 @@ class OwnPrediction:
     in_labels: bool = False
     reads_row_labels: bool = False
     from_adapter: bool = False
+    sums_to_one: bool = True
     adjusted: Callable[[Floats], Floats] | None = None
 
     def __call__(self, table: Any) -> Floats:
         if self.in_labels:
             return from_labels(self.answer(table), self.targets, table.shape[0])
-        numbers = from_numbers(self.answer(table), self.targets, table.shape[0], sums_to_one=not self.from_adapter)
+        numbers = from_numbers(self.answer(table), self.targets, table.shape[0], self.sums_to_one)
         return numbers if self.adjusted is None else self.adjusted(numbers)
 
     def answer(self, table: Any) -> Any:
@@ -52,7 +57,8 @@ class OwnPrediction:
                 ) from error
             raise DataMismatchError(
                 f"The model failed on X ({type(error).__name__}: {error}). Pass X with the columns and types that it "
-                "was fitted on. Under cv, it must also take a rare level that its fold lacks."
+                "was fitted on. Under cv, it must also take a rare level that its fold lacks. If its predict needs "
+                f"more than the rows, pass a function that supplies it, as in {THROUGH_A_FUNCTION}."
             ) from error
 
 
@@ -90,12 +96,12 @@ def _agree(answer: np.ndarray, expected: np.ndarray) -> bool:
 
 def is_estimator(model: Any) -> bool:
     predicts = hasattr(model, "predict") or hasattr(model, "predict_proba")
-    return predicts and (hasattr(model, "fit") or hasattr(model, "classes_"))
+    return predicts and (hasattr(model, "fit") or recorded(model, "classes_") is not None)
 
 
 def recorded_targets(model: Any) -> tuple[Target, ...] | None:
     """Return an estimator's classes as targets, or None if it records none."""
-    classes = getattr(model, "classes_", None)
+    classes = recorded(model, "classes_")
     if not isinstance(classes, np.ndarray | pd.Index | list | tuple) or not len(classes):
         return None
     return tuple(Target(classes=tuple(labels)) for labels in (classes if np.ndim(classes[0]) else [classes]))

@@ -13,6 +13,9 @@ import pluggy
 from cpi_engine.data import Feature
 from cpi_engine.errors import UnreadableFileError, UnsupportedModelError, warn
 from cpi_engine.models import hooks as hookspecs
+from cpi_engine.models.conventions import (
+    THROUGH_A_FUNCTION,
+)
 from cpi_engine.models.hooks import PROJECT, Adapter
 from cpi_engine.models.objective import Objective
 from cpi_engine.models.source import Source
@@ -20,11 +23,6 @@ from cpi_engine.text import listing, unknown_choice
 
 OWN_DISTRIBUTION = "cpi-engine"
 USE_EXPLAIN = "Use cpi.explain (cpi explain), which scores the whole prediction of any model."
-
-THROUGH_A_FUNCTION = (
-    "For any other model, load it in Python and pass a function of the rows: "
-    'cpi.explain(lambda rows: model.predict(rows), X, y, rows="held_out").'
-)
 
 
 class Reader(NamedTuple):
@@ -127,7 +125,7 @@ class Registry:
             raise UnreadableFileError(
                 f"{cause}.",
                 f"These can be read: {known}forest files; and any model in a pickle, joblib or skops file.{broken} "
-                + THROUGH_A_FUNCTION,
+                f"For any other model, load it in Python and pass a function of the rows: {THROUGH_A_FUNCTION}.",
             )
         raise UnsupportedModelError(
             f"{cause} as trees.",

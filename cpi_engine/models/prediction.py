@@ -1,6 +1,7 @@
 """What a fitted model predicts, how it is asked, and whether its trees can answer in its place."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,11 @@ from cpi_engine.arrays import Floats, Ints
 from cpi_engine.data import Target, as_table, is_censored, rows_of, tried_rows
 from cpi_engine.errors import DataMismatchError, UnsupportedModelError
 from cpi_engine.models.answers import gives_labels, targets_of_function, y_behind
+from cpi_engine.models.conventions import (
+    THROUGH_A_FUNCTION,
+    declared_type,
+    recorded,
+)
 from cpi_engine.models.native import has_native_predict, native_predict, prediction_difference
 from cpi_engine.models.number_targets import Asked, declared_targets, number_targets
 from cpi_engine.models.own_prediction import OwnPrediction, is_estimator, recorded_targets, repeatable_way_to_ask
@@ -21,6 +27,7 @@ from cpi_engine.models.survival_curves import curve_target, curves_at, quickest_
 from cpi_engine.models.tables import first_accepted, possible_tables
 from cpi_engine.notes import Note, warning
 from cpi_engine.schema import Forest
+from cpi_engine.text import listing
 
 FEW_ROWS = 20
 NOT_REPEATABLE = warning(
@@ -76,13 +83,14 @@ def prediction_of(model: Model, y: Any, asked: Asked, *, at_common_times: bool =
     table = first_accepted(method, tables)
     own = repeatable_way_to_ask(method, table)
     notes = () if own else (NOT_REPEATABLE,)
-    own = replace(own or OwnPrediction(method), targets=targets or (), in_labels=in_labels)
+    own = replace(own or OwnPrediction(method), targets=targets or (), in_labels=in_labels, sums_to_one=not targets)
     if not targets:
-        is_regressor = is_estimator(model.source.model) and not hasattr(model.source.model, "predict_proba")
+        is_predict = is_estimator(given := model.source.model) and method != recorded(given, "predict_proba")
+        is_regressor = is_predict and not asked.as_classes and declared_type(given) != "classifier"
         own = _with_targets_of_answer(own, table, y, asked.as_numbers or is_regressor, declared, asked.has_cutoff)
     if forest is not None and forest.classes and not _gives_probabilities(own, table, forest):
         method = partial(native_predict, model.source.model, **model.source.arguments)
-        own = replace(own, method=method, targets=forest.targets, from_adapter=True)
+        own = replace(own, method=method, targets=forest.targets, from_adapter=True, sums_to_one=False)
     if forest is None:
         why_not_trees = model.why_not_trees
     elif at_common_times:
@@ -95,7 +103,7 @@ def prediction_of(model: Model, y: Any, asked: Asked, *, at_common_times: bool =
 def _gives_probabilities(own: OwnPrediction, table: Any, forest: Forest) -> bool:
     """Tell whether a classifier's answer can be read. Under some objectives, only its adapter makes sense of it."""
     try:
-        own(tried_rows(table, FEW_ROWS))
+        replace(own, sums_to_one=True)(tried_rows(table, FEW_ROWS))
     except DataMismatchError:
         return forest.link is None
     return True
@@ -122,9 +130,34 @@ def _own_method(
         return None, of_forest, False
     function = getattr(given, "predict_proba", None) or getattr(given, "predict", given)
     if not callable(function) or isinstance(given, type):
-        no_model = f"A {type(given).__name__} is no model. Pass a fitted estimator, its file, or a function of X."
-        raise UnsupportedModelError(model.why_not_trees if isinstance(given, Path) else no_model)
+        raise UnsupportedModelError(model.why_not_trees if isinstance(given, Path) else _has_no_predict(given))
     return partial(_with_dict, function) if isinstance(model.X, dict) else function, None, False
+
+
+def _has_no_predict(model: Any) -> str:
+    owners = model, *getattr(model, "__dict__", {}).values()  # it may pass some methods on to a part
+    names = sorted({name for owner in owners for name in dir(owner) if name.startswith("predict_")})
+    if methods := [name for name in names if callable(recorded(model, name))]:
+        return (
+            f"This {type(model).__name__} has no predict. Pass the method that gives a number for each row, as in "
+            f"cpi.explain(model.{methods[0]}, X, y, ...). It has {listing(methods, 12, str)}."
+        )
+    return (
+        f"A {type(model).__name__} is no model. Pass a fitted estimator, its file, or a function of the rows, as in "
+        f"{THROUGH_A_FUNCTION}."
+    )
+
+
+def _gives_shares(estimator: Any, model: Model) -> bool:
+    """A class that serves several tasks has `predict_proba` even where it cannot answer."""
+    if not hasattr(estimator, "predict_proba") or declared_type(estimator) == "regressor":
+        return False
+    if recorded_targets(estimator) or not hasattr(estimator, "predict"):
+        return True
+    for table in possible_tables(model, model.inputs, to_fit=False):
+        with suppress(Exception):
+            return estimator.predict_proba(tried_rows(table, FEW_ROWS)) is not None
+    return False
 
 
 def _from_adapter(source: Source, why_not_trees: str | None, table: Any) -> Floats:
@@ -145,8 +178,8 @@ def _method_of_estimator(
         times = np.array(target.times)
         table = first_accepted(partial(curves_at, estimator, times), possible_tables(model, model.inputs, to_fit=False))
         return quickest_curves(estimator, times, table), (target,), False
-    gives_shares = hasattr(estimator, "predict_proba")
-    targets = recorded_targets(estimator)
+    gives_shares = _gives_shares(estimator, model)
+    targets = None if declared_type(estimator) == "regressor" else recorded_targets(estimator)
     n_labels = 1 if y is None else (*as_table(y).shape, 1)[1]
     if targets and len(targets) < n_labels:  # its classes_ then number the labels, each of which is 0 or 1
         targets = (Target(classes=(0, 1)),) * n_labels

@@ -1,5 +1,6 @@
 """The first step of every call: what a model is, and which columns of X it reads."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,11 +20,17 @@ from cpi_engine.data import (
     own_table,
     tried_rows,
 )
-from cpi_engine.errors import InBagError, InvalidModelError, UnsupportedModelError
+from cpi_engine.errors import CPIError, InBagError, InvalidModelError, UnsupportedModelError
 from cpi_engine.keywords import Rows
+from cpi_engine.models.conventions import (
+    FittedByFunction,
+    steps_of,
+)
+from cpi_engine.models.copies import refittable
 from cpi_engine.models.inputs import native_inputs
 from cpi_engine.models.loading import forest_of
 from cpi_engine.models.objective import Objective
+from cpi_engine.models.opening import open_model
 from cpi_engine.models.plugins import registry
 from cpi_engine.models.scored_forest import forest_for_rows
 from cpi_engine.models.source import Source, with_names
@@ -76,8 +83,10 @@ def resolve(source: Source, X: Any, y: Any, rows: Rows, not_features: Mapping[st
 
     `not_features` are the columns that keywords name. The model is not given them unless it is known to read them.
     """
+    if rows != "cv" and isinstance(source.model, FittedByFunction) and hasattr(source.model, "model_"):
+        source = open_model(source.model.model_)
     given = source.model
-    to_fit = _require_refittable(source) if rows == "cv" else given
+    to_fit = refittable(given) if rows == "cv" else given
     forest, why_not_trees, bag_error = _read_trees(source, X, y, rows)
     owner = getattr(given, "__self__", given)
     if forest is not None:
@@ -87,6 +96,8 @@ def resolve(source: Source, X: Any, y: Any, rows: Rows, not_features: Mapping[st
         inputs = registry().inputs_of(owner)
         takes_categories = inputs is not None
         inputs = with_names(inputs or native_inputs(owner) or (), source)
+        if _describe_no_columns(owner, inputs, X):
+            inputs = ()
 
     table = as_table(X)
     left_out = _left_out(given, X, inputs, not_features or {}, rows)
@@ -124,6 +135,21 @@ def _objective(given: Any, owner: Any) -> Objective:
     return objective_of(owner)
 
 
+def _describe_no_columns(model: Any, inputs: Sequence[Feature], X: Any) -> bool:
+    """Tell whether the model takes X though its record does not fit.
+
+    A library may count the columns that it makes of X, or number those of an array, as in feature_0001.
+    """
+    table = as_table(X)
+    numbers = [re.fullmatch(r"\D*(\d+)", feature.name or "") for feature in inputs]
+    are_numbered = all(number and int(number[1]) == at for at, number in enumerate(numbers))
+    are_made_up = are_numbered and has_names(table) and not any(feature.name in table for feature in inputs)
+    if inputs and (are_made_up or (inputs[0].name is None and len(inputs) > table.shape[-1])):
+        with suppress(Exception):
+            return model.predict(tried_rows(own_table(X))) is not None
+    return False
+
+
 def _left_out(
     given: Any, X: Any, inputs: Sequence[Feature] | None, not_features: Mapping[str, Any], rows: Rows
 ) -> list[Any]:
@@ -132,8 +158,10 @@ def _left_out(
     width = as_table(X).shape[-1]
     if inputs and (inputs[0].name is not None or len(inputs) == width):
         return []
-    if rows == "cv" or (inputs and len(inputs) == width - len(named)):
+    if inputs and len(inputs) == width - len(named):
         return named
+    if rows == "cv":  # to ask for segments must not change the model
+        return list(dict.fromkeys(name for keyword, name in not_features.items() if keyword != "by"))
     others = [name for keyword, name in not_features.items() if keyword not in ("clusters", "order")]
     function = getattr(given, "predict", given)
     return [] if inputs else [name for name in dict.fromkeys(others) if not _reads(function, X, [name], others)]
@@ -157,23 +185,6 @@ def _reads(function: Any, X: Any, columns: Sequence[Any], all_named: Sequence[An
     return not np.array_equal(whole, answer_without(columns))
 
 
-def refittable(model: Any) -> Any:
-    """Return the estimator whose copies can be fitted: the model itself, what a plugin offers for it, or None."""
-    if hasattr(model, "fit") and hasattr(model, "get_params") and not isinstance(model, type):
-        return model
-    return registry().estimator_to_fit(model)
-
-
-def _require_refittable(source: Source) -> Any:
-    if (estimator := refittable(source.model)) is not None:
-        return estimator
-    what = "This kind of model file" if source.path else f"A {type(source.model).__name__}"
-    raise UnsupportedModelError(
-        f"{what} cannot be fitted again, so cv does not apply. Pass an estimator in scikit-learn's manner or "
-        'its pickle, or rows that the model never saw with rows="held_out" (--held-out).'
-    )
-
-
 def _read_trees(source: Source, X: Any, y: Any, rows: Rows) -> tuple[Forest | None, str | None, InBagError | None]:
     try:
         if rows == "cv":  # only its columns matter, since its copies may be fitted to another y
@@ -185,6 +196,10 @@ def _read_trees(source: Source, X: Any, y: Any, rows: Rows) -> tuple[Forest | No
         return None, str(error), error
     except UnsupportedModelError as error:
         return None, str(error.args[0] if error.args else error), None
+    except Exception as error:
+        if isinstance(error, CPIError | OSError) or not hasattr(source.model, "predict"):
+            raise
+        return None, f"Its trees could not be read ({type(error).__name__}: {error}).", None
 
 
 def _name_of(model: Any) -> str:
@@ -192,7 +207,7 @@ def _name_of(model: Any) -> str:
         return model.name
     if hasattr(model, "predict_function"):
         return _name_of(model.model)
-    if isinstance(getattr(model, "steps", None), list):
-        return f"{_name_of(model.steps[-1][1])} in a pipeline"
+    if steps := steps_of(model):
+        return f"{_name_of(steps[-1][1])} in a pipeline"
     name = getattr(model, "__qualname__", type(model).__name__).rpartition("<locals>.")[2]
     return "A function" if name == "<lambda>" else name

@@ -9,6 +9,10 @@ from typing import Any
 import pandas as pd
 
 from cpi_engine.data import Feature, align, encode_labels, is_foreign_frame, own_columns, renumbered, tried_rows
+from cpi_engine.models.conventions import (
+    is_configurable,
+    steps_of,
+)
 from cpi_engine.models.inputs import as_recorded
 from cpi_engine.models.plugins import registry
 from cpi_engine.models.resolve import Model
@@ -75,7 +79,6 @@ def _goes_to_library_of_plugin(part: Any) -> bool:
     part = getattr(part, "__self__", part)
     if registry().inputs_of(part) is not None:
         return True
-    if isinstance(getattr(part, "steps", None), list):
-        return _goes_to_library_of_plugin(part.steps[0][1])
-    is_wrapper = hasattr(part, "get_params") and not isinstance(part, type)
-    return is_wrapper and _goes_to_library_of_plugin(part.get_params(deep=False))
+    if steps := steps_of(part):
+        return _goes_to_library_of_plugin(steps[0][1])
+    return is_configurable(part) and _goes_to_library_of_plugin(part.get_params(deep=False))

@@ -67,11 +67,15 @@ class Response(ABC):
         return replace(self, **by_row)
 
     def fit(self, columns: Floats, weight: Floats, start: Floats | None = None) -> Floats:
-        """Return the coefficients of the columns, of which the first is the constant, by Newton's method."""
+        """Return the coefficients of the columns, of which the first is the constant, by Newton's method.
+
+        The penalty is λ/2 · log(1 + β²), that of a Cauchy prior. A ridge would shrink a strong effect so far that
+        any curve in it could pass for a signal.
+        """
         coefficients = np.zeros(len(columns)) if start is None else start.copy()
         penalty = tuning.GLM_PENALTY * (1 + len(columns) ** 2 / len(weight))
-        penalties = np.append(1e-9, np.full(len(columns) - 1, penalty))
         for _ in range(MAX_STEPS):
+            penalties = np.append(1e-9, penalty / (1 + coefficients[1:] ** 2))
             scores = coefficients @ columns
             curvature = weight * self.step_weight(scores)
             gradient = columns @ (weight * self.residual(scores)) - penalties * coefficients

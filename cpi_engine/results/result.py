@@ -136,13 +136,13 @@ def as_json(content: Content) -> str:
     return json.dumps(content, allow_nan=False, default=_as_plain) + "\n"
 
 
-def _as_plain(part: Result | pd.Index | np.ndarray) -> Any:
+def _as_plain(part: object) -> Any:
     """Give a part a type that JSON has. Labels without one, such as dates, become text."""
     if isinstance(part, Result):
         return part.__getstate__()
     if isinstance(part, pd.Index):
         return [label if isinstance(label, int | float) and isfinite(label) else str(label) for label in part.tolist()]
-    return np.where(np.isnan(part), np.array(None), part).tolist()
+    return np.where(np.isnan(part), np.array(None), part).tolist() if isinstance(part, np.ndarray) else str(part)
 
 
 def restored_result(stored: Result | Content) -> Any:

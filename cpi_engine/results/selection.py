@@ -1,5 +1,6 @@
 """The result of `select`."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -23,13 +24,13 @@ REASONS = {
 }
 
 
-class Selection(Result, file_format="cpi-selection", version=1):
+class Selection(Result, file_format="cpi-selection", version=2):
     """The features that a model can do with, and what dropping the others costs.
 
     Attributes
     ----------
     kept, dropped
-        The names of the columns.
+        The columns under X's own labels, so that ``X[selection.kept]`` works. An array's are called x0, x1, ...
     cost, cost_high
         The share of the full model's advantage over the best constant that is lost on new rows, and its one-sided 95%
         bound. Below 0, the smaller model is better. They are NaN if the full model has no advantage.
@@ -58,9 +59,11 @@ class Selection(Result, file_format="cpi-selection", version=1):
         path: pd.DataFrame,
         reasons: pd.DataFrame,
         info: dict[str, Any],
+        labels: Mapping[str, Any],
     ) -> None:
-        self.kept = kept
-        self.dropped: list[str] = reasons.index.tolist()
+        self._kept, self._labels = kept, labels
+        self.kept = [labels.get(name, name) for name in kept]
+        self.dropped = [labels.get(name, name) for name in reasons.index]
         self.cost = cost
         self.cost_high = cost_high
         self.path = path
@@ -82,7 +85,8 @@ class Selection(Result, file_format="cpi-selection", version=1):
 
     def _content(self) -> Content:
         return {
-            "kept": self.kept,
+            "kept": self._kept,
+            "labels": self._labels,
             **by_label(pd.Series({"cost": self.cost, "cost_high": self.cost_high})),
             "path": with_nulls(self.path.reset_index()).to_dict("list"),
             "reasons": with_nulls(self.reasons.reset_index()).to_dict("list"),
@@ -94,6 +98,10 @@ class Selection(Result, file_format="cpi-selection", version=1):
         cost, cost_high = np.array([content["cost"], content["cost_high"]], float).tolist()
         return cls(
             kept=list(map(str, content["kept"])),
+            # JSON has lists for tuples, and format 1 has no labels.
+            labels={
+                name: tuple(own) if isinstance(own, list) else own for name, own in content.get("labels", {}).items()
+            },
             cost=cost,
             cost_high=cost_high,
             path=pd.DataFrame(content["path"]).astype({"loss": float, "cost": float}).set_index("n_features"),
@@ -104,8 +112,8 @@ class Selection(Result, file_format="cpi-selection", version=1):
     def _page(self) -> Page:
         info, reasons = self.info, self.reasons
         scored = f"{printable(info['model'])} on {scored_rows(info)}: {performance(info)}"
-        choice = f"Keep {len(self.kept)} of {len(self.kept) + len(reasons)}: {', '.join(self.kept)}."
-        shown = self._main_table().drop(index=self.kept, columns="kept").rename_axis("dropped")
+        choice = f"Keep {len(self.kept)} of {len(self.kept) + len(reasons)}: {', '.join(self._kept)}."
+        shown = self._main_table().drop(index=self._kept, columns="kept").rename_axis("dropped")
         notes = [f"{reason}: {meaning}" for reason, meaning in REASONS.items() if reason in set(reasons["reason"])]
         return Page(
             f"{scored}\n\n{wrap(choice)}\n{wrap(_on_cost(self))}",
@@ -117,8 +125,8 @@ class Selection(Result, file_format="cpi-selection", version=1):
         """Give each column a line, the kept ones first."""
         reasons = self.reasons
         table = reasons.assign(r_squared=reasons["r_squared"].round(2), stand_ins=reasons["stand_ins"].map(", ".join))
-        table = table.reindex(pd.Index([*self.kept, *self.dropped], name="feature"))
-        table.insert(0, "kept", table.index.isin(self.kept))
+        table = table.reindex(pd.Index([*self._kept, *reasons.index], name="feature"))
+        table.insert(0, "kept", table.index.isin(self._kept))
         return table
 
 

@@ -10,6 +10,8 @@ from cpi_engine.kernels.matching import neighbourhoods
 from cpi_engine.sampling.shifts import Shifted, shift_of
 from cpi_engine.score_models import Score, ScoreModels, column_dependence, score_of
 
+MIN_CELL_ROWS = 3  # a row, and a donor for each half of its draws
+
 
 class Neighbourhoods:
     """Rows are grouped into cells, and within each cell into sets. A row's donors are in its cell's other sets."""
@@ -66,15 +68,29 @@ def _by_stratum(values: Floats, n_strata: int) -> Ints:
     return np.argsort(_narrowed(strata), kind="stable")
 
 
+def _within_queries(queries: Ints, coordinates: Floats, size: int) -> Ints:
+    """Cut each query into cells of at least `size` rows, as far as it has them, along the first coordinate."""
+    if not len(coordinates):
+        return queries
+    order = np.lexsort((coordinates[0], queries))
+    n_rows = np.bincount(queries)
+    n_cells = np.maximum(n_rows // size, 1)
+    place = np.argsort(order) - (n_rows.cumsum() - n_rows)[queries]
+    return (n_cells.cumsum() - n_cells)[queries] + place * n_cells[queries] // n_rows[queries]
+
+
 def _bounds(starts: Ints, places: Ints) -> tuple[Ints, Ints]:
     index = np.searchsorted(starts, places, side="right")
     return starts[index - 1], starts[index]
 
 
 class ConditionalDonors:
-    """These donors give each row values of a unit that are plausible given the other features."""
+    """These donors give each row values of a unit that are plausible given the other features.
 
-    def __init__(self, models: ScoreModels, unit: Unit, n_donors: int) -> None:
+    With a ranking's `queries`, they come from the row's own. `own_share` is then, by row, 1 over the size of its cell.
+    """
+
+    def __init__(self, models: ScoreModels, unit: Unit, n_donors: int, queries: Ints | None = None) -> None:
         design = models.design
         self.is_copy = has_outside_copies(models.design.copies, unit.features)
         score = Score([], 1.0, 0.0) if self.is_copy else score_of(models, unit.features)
@@ -89,7 +105,18 @@ class ConditionalDonors:
         ]
         sets = design.groupings[np.argmax(effects)] if effects else None
         self.draws: Ints | None = None
-        if sets is None and len(score.columns) == 1 and score.columns[0].has_like_residuals:
+        first_columns = {column.feature: column for column in reversed(score.columns)}
+        self.shifts = {
+            feature: shift for feature, column in first_columns.items() if (shift := shift_of(design, column))
+        }
+        self.own_share: Floats | None = None
+        if queries is not None:
+            # A shift removes a cell's width. Without one, cells must be narrow.
+            n_rows = n_donors + 1 if len(self.shifts) == len(unit.features) else MIN_CELL_ROWS
+            cells = _within_queries(queries[design.rows], score.coordinates(len(design.rows)), n_rows)
+            self.neighbourhoods = Neighbourhoods(design.rows, cells)
+            self.own_share = 1 / np.bincount(cells)[cells][design.index_of_row]
+        elif sets is None and len(score.columns) == 1 and score.columns[0].has_like_residuals:
             # Any row's residual will do. One from each stratum leaves far less to chance, which counts in a long tail.
             fit = score.columns[0].value_fit
             assert fit is not None
@@ -99,10 +126,6 @@ class ConditionalDonors:
             size = max(n_donors + 1, tuning.SETS_PER_NEIGHBOURHOOD * max(effects, default=0))
             cells = neighbourhoods(score.coordinates(len(design.rows)), float(min(size, len(design.rows))))
             self.neighbourhoods = Neighbourhoods(design.rows, cells, sets)
-        first_columns = {column.feature: column for column in reversed(score.columns)}
-        self.shifts = {
-            feature: shift for feature, column in first_columns.items() if (shift := shift_of(design, column))
-        }
 
     def donors(self, rows: Ints) -> tuple[Ints, dict[int, Shifted]]:
         """Return the donors, and by shifted feature the values that take their place. All are rows by draws."""

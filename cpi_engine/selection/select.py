@@ -11,14 +11,14 @@ import pandas as pd
 
 from cpi_engine.data import Unit, arrange_units, columns_at, own_table, row_labels
 from cpi_engine.engine import dependence_in_table, notes_on
-from cpi_engine.errors import CPIError, UnsupportedModelError
+from cpi_engine.errors import CPIError
 from cpi_engine.inference import Baseline
 from cpi_engine.keywords import Names, Options, keywords_of, takes
 from cpi_engine.measures.counted_rows import counted_rows, on_rows
 from cpi_engine.measures.dependence import described_table
 from cpi_engine.measures.explain import scoring_info
 from cpi_engine.measures.problem import prepare
-from cpi_engine.models import open_model, refittable, resolve
+from cpi_engine.models import Model, open_model, resolve
 from cpi_engine.notes import Note, raise_warnings, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence, Selection
@@ -32,7 +32,8 @@ MIN_REPLACED = 0.3
 TESTS_ONLY = ("missed", "constant_features")
 BLANKS = Note(
     "blank_columns",
-    "The model's settings may refer to columns that were dropped, so these were given one value and not taken away.",
+    "The model's settings may refer to columns that were dropped, so these were given one value, or shuffled if a "
+    "step refuses that, and not taken away.",
 )
 NO_COST = warning("no_cost", "The rows are too few to be parted twice, so the cost is not known. Pass more rows.")
 DEPENDENT_ROWS = warning(
@@ -82,7 +83,10 @@ def select(
     >>> cpi.select(linear_model.LinearRegression(), X[:, [0, 3, 5]], y).kept
     ['x0', 'x1']
     """
-    options = Options.of(select, keywords)
+    return selection_of(model, X, y, tolerance, keep, Options.of(select, keywords))
+
+
+def selection_of(model: Any, X: Any, y: Any, tolerance: float, keep: Names | None, options: Options) -> Selection:
     options = replace(options, n_donors=options.n_donors or N_DONORS)
     if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
         raise CPIError(f"tolerance must be a share from 0 to below 1, such as 0.01, not {tolerance!r}.")
@@ -114,6 +118,7 @@ def select(
     raise_warnings(notes)
     return Selection(
         kept=[names[column] for column in columns_of(chosen.units)],
+        labels=_labels(task.model),
         cost=float(rise / advantage),
         cost_high=float(bound / advantage),
         path=_path(steps, full.baseline, advantage, names),
@@ -122,18 +127,8 @@ def select(
     )
 
 
-def require_refittable(model: Any) -> None:
-    if refittable(model) is None:
-        raise UnsupportedModelError(
-            "To select, the model must be fitted again with fewer columns, which a file of trees, a booster or a "
-            "function cannot be. Pass an estimator in scikit-learn's manner with the same settings, such as "
-            "XGBRegressor, or RandomForestRegressor for a forest from R. Its pickle will do, and it need not be fitted."
-        )
-
-
 def _task(model: Any, X: Any, y: Any, options: Options) -> Task:
     source = open_model(model)
-    require_refittable(source.model)
     if X is None or y is None or options.cv is None:
         raise CPIError("X, y and cv are all needed.")
     labels = row_labels(X, y, **options.labels)
@@ -142,6 +137,12 @@ def _task(model: Any, X: Any, y: Any, options: Options) -> Task:
     return (
         Task(resolved, y, labels, options) if counted is None else Task(*on_rows(counted, resolved, y, labels, options))
     )
+
+
+def _labels(model: Model) -> dict[str, Any]:
+    """Return X's own label for each column that is reported under another name, as a number or a tuple is."""
+    labels = model.table.columns.tolist() if isinstance(model.table, pd.DataFrame) else model.names_in_x
+    return {name: label for name, label in zip(model.names_in_x, labels, strict=True) if name != label}
 
 
 def _units_to_keep(columns: list[Unit], units: Sequence[Unit], keep: Names | None) -> set[str]:

@@ -9,19 +9,20 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from cpi_engine.arrays import Bools
-from cpi_engine.data import as_table, columns_at, has_names, is_foreign_frame, name_of_column
+from cpi_engine.data import as_table, columns_at, is_foreign_frame
 from cpi_engine.errors import CPIError, DataMismatchError
 from cpi_engine.keywords import (
     BY_ROW,
     KeywordParameters,
     Names,
+    Options,
     keywords_of,
     takes,
     with_defaults,
 )
-from cpi_engine.models import unfitted_copy
+from cpi_engine.models import weight_keyword
 from cpi_engine.pickles import public
-from cpi_engine.selection.select import select
+from cpi_engine.selection.select import selection_of
 
 # `fit` takes these with a value for each row, and the clusters under scikit-learn's name.
 FIT_KEYWORDS = [name for name in keywords_of("select") if name in BY_ROW and name != "clusters"]
@@ -61,18 +62,17 @@ class Selector(KeywordParameters, SelectorMixin, MetaEstimatorMixin, BaseEstimat
         self.estimator, self.tolerance, self.keep = estimator, tolerance, keep
         super().__init__(with_defaults(Selector.__init__, keywords))
 
-    def fit(self, X: Any, y: Any, groups: Any = None, **by_row: Any) -> "Selector":
+    def fit(self, X: Any, y: Any, groups: Any = None, **parameters: Any) -> "Selector":
         """Choose the columns. `groups` labels each row's cluster, as for scikit-learn's splitters.
 
-        It also takes `sample_weight`, `order`, `exposure` and `offset`, with a value for each row.
+        It also takes `sample_weight`, `order`, `exposure` and `offset`, with a value for each row. Any other parameter
+        goes to the `fit` of the estimator's copies.
 
         Examples
         --------
         >>> selector.fit(X[:, [0, 3, 5]], y).get_support().tolist()
         [True, True, False]
         """
-        if unknown := sorted(by_row.keys() - set(FIT_KEYWORDS)):
-            raise TypeError(f"fit got an unexpected keyword argument {unknown[0]!r}")
         if y is None:
             raise CPIError("Selector requires y to be passed, but the target y is None.")
         if not _is_frame(X):
@@ -81,15 +81,19 @@ class Selector(KeywordParameters, SelectorMixin, MetaEstimatorMixin, BaseEstimat
         if table.shape[0] == 1:
             raise DataMismatchError("With 1 sample, no row can be held out. Fit on more rows.")
         keywords = self.get_params(deep=False)
-        keywords |= {name: values for name, values in (by_row | {"clusters": groups}).items() if values is not None}
-        self.selection_ = select(unfitted_copy(keywords.pop("estimator")), X, y, **keywords)
+        estimator, tolerance, keep = (keywords.pop(name) for name in ("estimator", "tolerance", "keep"))
+        by_row = {name: parameters.pop(name, None) for name in FIT_KEYWORDS} | {"clusters": groups}
+        if by_row["sample_weight"] is None and hasattr(estimator, "fit"):
+            by_row["sample_weight"] = parameters.pop(weight_keyword(estimator) or "", None)
+        keywords |= {name: values for name, values in by_row.items() if values is not None}
+        options = Options(**keywords, fit_parameters=parameters)
+        self.selection_ = selection_of(estimator, X, y, tolerance, keep, options)
         self.n_features_in_ = table.shape[1]
-        names = [f"x{position}" for position in range(table.shape[1])]
+        self._columns = list(getattr(table, "columns", [f"x{position}" for position in range(table.shape[1])]))
         self.__dict__.pop("feature_names_in_", None)
-        if has_names(table):
-            names = [str(name_of_column(name)) for name in table.columns]
-            self.feature_names_in_ = np.array(names, object)
-        self.support_ = np.isin(names, self.selection_.kept)
+        if _is_frame(X) and all(isinstance(label, str) for label in self._columns):
+            self.feature_names_in_ = np.array(self._columns, object)
+        self.support_ = np.array([label in self.selection_.kept for label in self._columns])
         return self
 
     def transform(self, X: Any) -> Any:
@@ -101,9 +105,24 @@ class Selector(KeywordParameters, SelectorMixin, MetaEstimatorMixin, BaseEstimat
         (300, 2)
         """
         check_is_fitted(self)
-        if _is_frame(X) and list(as_table(X).columns) == list(getattr(self, "feature_names_in_", ())):
+        if _is_frame(X) and list(as_table(X).columns) == list(
+            getattr(self, "feature_names_in_", getattr(self, "_columns", ()))
+        ):
             return columns_at(X, self.get_support(indices=True))
         return super().transform(X)
+
+    def get_metadata_routing(self) -> Any:
+        from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+
+        own = super().get_metadata_routing()
+        if own.fit.requests["sample_weight"] is not None or not hasattr(self.estimator, "get_metadata_routing"):
+            return own
+        # The estimator's own request then decides on the weights, as it does in scikit-learn's selectors.
+        own.fit.add_request(param="sample_weight", alias=False)
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        return (
+            MetadataRouter(owner="Selector").add_self_request(own).add(estimator=self.estimator, method_mapping=mapping)
+        )
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
@@ -111,12 +130,14 @@ class Selector(KeywordParameters, SelectorMixin, MetaEstimatorMixin, BaseEstimat
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags = self.estimator.__sklearn_tags__().input_tags
+        with suppress(AttributeError):  # the estimator need not have tags
+            tags.input_tags = self.estimator.__sklearn_tags__().input_tags
         tags.target_tags.required = True
         return tags
 
     def _more_tags(self) -> dict[str, Any]:  # for scikit-learn before 1.6
-        return {"allow_nan": self.estimator._get_tags()["allow_nan"], "requires_y": True}
+        allows_nan = hasattr(self.estimator, "_get_tags") and self.estimator._get_tags()["allow_nan"]
+        return {"allow_nan": allows_nan, "requires_y": True}
 
 
 def _is_frame(X: Any) -> bool:

@@ -47,7 +47,9 @@ class Task:
         errors = []
         for model in with_only(self.model, columns_of(units)):
             try:
-                return Trial(prepare(model, self.y, self.labels, options))
+                trial = Trial(prepare(model, self.y, self.labels, options))
+                trial.baseline  # noqa: B018  a step may turn a constant into NaN
+                return trial
             except DataMismatchError as error:  # a setting or a step may name a column that is gone
                 errors.append(error)
         raise errors[-1]

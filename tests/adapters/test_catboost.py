@@ -187,3 +187,29 @@ def test_a_file_is_fitted_again_with_its_categories_and_rounds_in_silence(tmp_pa
 def test_importance_points_to_explain():
     with pytest.raises(cpi.UnsupportedModelError, match=r"boosted.*cpi\.explain"):
         cpi.importance(fitted(), NEW, NEW_Y, rows="held_out")
+
+
+def loss_on_new_rows(model, y):
+    return cpi.explain(model, NEW, y, rows="held_out", n_donors=2, features="noise").info["model_loss"]
+
+
+@pytest.mark.filterwarnings("ignore:.*no better than a constant")
+def test_a_logarithmic_quantile_is_judged_as_a_quantile_of_y():
+    model = fitted("LogLinQuantile:alpha=0.9", np.exp(Y / 3))
+    gaps = np.exp(NEW_Y / 3) - model.predict(NEW, prediction_type="Exponent")
+    assert loss_on_new_rows(model, np.exp(NEW_Y / 3)) == pytest.approx(np.maximum(0.9 * gaps, -0.1 * gaps).mean())
+
+
+def test_a_sum_of_classifiers_gives_probabilities_and_is_not_copied(tmp_path):
+    model = catboost.sum_models([fitted("CrossEntropy", random_seed=seed) for seed in (0, 1)], [0.5, 0.5])
+    y = (NEW_Y > 1).astype(int)
+    expected = np.mean((model.predict(NEW, prediction_type="Probability")[:, 1] - y) ** 2)
+    assert [loss_on_new_rows(each, y) for each in (model, saved(model, tmp_path))] == pytest.approx([expected] * 2)
+    with pytest.raises(cpi.UnsupportedModelError, match="sum of models"):
+        cpi.explain(model, NEW, y, cv=2)
+
+
+def test_shares_of_one_class_against_the_rest_need_no_trees():
+    model, y = fitted("MultiClassOneVsAll", one_hot_max_size=1), pd.qcut(NEW_Y, 3, labels=["low", "mid", "high"])
+    errors = model.predict_proba(NEW) - (y.to_numpy(str)[:, None] == model.classes_)
+    assert loss_on_new_rows(model, y) == pytest.approx((errors**2).sum(axis=1).mean())

@@ -1,7 +1,9 @@
 """Folders that MLflow itself saves."""
 
+import importlib
 import json
 import re
+import sys
 
 import lightgbm
 import numpy as np
@@ -133,3 +135,52 @@ def test_a_broken_folder_is_refused(description, message, tmp_path):
     (tmp_path / "model" / "MLmodel").write_text(description)
     with pytest.raises(cpi.CPIError, match=message):
         cpi.explain(tmp_path / "model", NEW, NEW_Y, rows="held_out")
+
+
+def loss_of(model, table=NEW):
+    return cpi.explain(model, table, NEW_Y, rows="held_out", n_donors=2).info["model_loss"]
+
+
+def served(folder, table=NEW):
+    return np.mean((mlflow.pyfunc.load_model(str(folder)).predict(table) - NEW_Y) ** 2)
+
+
+@pytest.mark.slow
+def test_a_booster_that_stopped_early_predicts_as_it_is_served(tmp_path):
+    old, new = xgboost.DMatrix(X, Y), xgboost.DMatrix(NEW, NEW_Y)
+    booster = xgboost.train({"eta": 1}, old, 30, evals=[(new, "new")], early_stopping_rounds=8, verbose_eval=False)
+    folder = saved("xgboost", booster, tmp_path)
+    assert booster.best_iteration + 1 < booster.num_boosted_rounds()
+    assert loss_of(folder) == pytest.approx(served(folder), rel=1e-5)
+
+
+@pytest.mark.slow
+def test_the_code_in_the_folder_runs_and_never_an_edited_copy(tmp_path, monkeypatch):
+    module = tmp_path / "work" / "our_steps.py"
+    module.parent.mkdir()
+    module.write_text("def pick(X):\n    return X[['a']]\n")
+    monkeypatch.syspath_prepend(module.parent)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    step = preprocessing.FunctionTransformer(importlib.import_module("our_steps").pick)
+    model = pipeline.make_pipeline(step, linear_model.Ridge()).fit(X, Y)
+    folder = saved("sklearn", model, tmp_path, code_paths=[str(module)], serialization_format="cloudpickle")
+    module.write_text("def pick(X):\n    return X[['d']]\n")
+    with pytest.raises(cpi.UnsupportedModelError, match="our_steps is already imported"):
+        cpi.open_model(folder, trust=True)
+    del sys.modules["our_steps"]
+    assert loss_of(cpi.open_model(folder, trust=True)) == pytest.approx(np.mean((model.predict(NEW) - NEW_Y) ** 2))
+    del sys.modules["our_steps"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_lists", [False, True])
+def test_a_signature_may_have_lists_or_an_optional_column(has_lists, tmp_path):
+    class Twice(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            return 2 * model_input["a"].to_numpy()
+
+    table = NEW.assign(pair=NEW[["b", "c"]].to_numpy().tolist()) if has_lists else NEW.drop(columns="d")
+    optional = mlflow.types.Schema([mlflow.types.ColSpec("double", name, required=name != "d") for name in NEW])
+    signature = mlflow.models.infer_signature(table) if has_lists else mlflow.models.ModelSignature(optional)
+    mlflow.pyfunc.save_model(tmp_path / "model", python_model=Twice(), signature=signature, pip_requirements=[])
+    assert loss_of(cpi.open_model(tmp_path / "model", trust=True), table) == served(tmp_path / "model", table)

@@ -272,3 +272,34 @@ def test_a_damaged_file_is_refused(tmp_path):
     for path in (tmp_path / "cut.onnx", saved(graphs.new_ensemble(trees, 1), tmp_path)):
         with pytest.raises(cpi.InvalidModelError, match="damaged"):
             cpi.explain(path, NEW.iloc[:, :3], NEW_Y, rows="held_out")
+
+
+@pytest.mark.parametrize(("listed", "cell"), [(np.nan, np.nan), (None, None), (np.nan, None), ("7.0", 7)], ids=str)
+def test_a_cell_is_spelt_as_the_encoder_lists_it(listed, cell):
+    kinds = np.arange(300) % 3
+    y = X["a"] + 3 * (kinds == 2)
+    fitted_on, rows = (
+        X[["a"]].astype("float32").assign(kind=pd.Series(np.array(["p", "q", last], object)[kinds], dtype=object))
+        for last in (listed, cell)
+    )
+    encoder = compose.make_column_transformer(
+        (preprocessing.OneHotEncoder(handle_unknown="ignore"), ["kind"]), remainder="passthrough"
+    )
+    model = pipeline.make_pipeline(encoder, linear_model.Ridge()).fit(fitted_on, y)
+    result = cpi.explain(skl2onnx.to_onnx(model, fitted_on[:1]), rows, y, rows="held_out", n_donors=2)
+    assert result.info["model_loss"] == pytest.approx(np.mean((model.predict(fitted_on) - y) ** 2), abs=1e-4)
+
+
+def test_a_classifiers_raw_scores_of_two_classes_are_one_logit():
+    model = linear_model.LogisticRegression()
+    graph = cpi.open_model(exported(model, "two", options={"raw_scores": True, "zipmap": False}), logits=True)
+    rows, y = NEW.to_numpy(np.float32), 1 * (NEW_Y > 0)
+    expected = np.mean((model.predict_proba(rows)[:, 1] - y) ** 2)
+    assert cpi.explain(graph, rows, y, rows="held_out").info["model_loss"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_only_skl2onnxs_own_name_for_a_node_is_the_sign_of_a_forest():
+    graph = exported(ensemble.RandomForestRegressor(**FEW), "number")
+    assert not cpi.load_forest(graph).is_boosted
+    graph.graph.node[0].name = "AliasOfAnotherConverter"
+    assert cpi.load_forest(graph).is_boosted

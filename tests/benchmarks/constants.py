@@ -226,13 +226,12 @@ def classes(seed):
     return {"found": 100 * np.mean(table["p_value"] < 0.05)}
 
 
-@benchmark(101)
+@benchmark(*range(4))
 def sure_classes(seed):
-    """A logistic regression is sure of the seasons with very many hits, and not always right."""
-    data = lifelike.lifelike("plyr/baseball", "classes", 15_000, seed)
-    X, y = data.X[data.n_train :], data.y[data.n_train :]
-    result = held_out(lifelike.fitted("boosted", "classes", data, X.columns), X, y, features="rbi")
-    return {"found": 100 * len(needed(result))}
+    """A logistic regression is sure of many hours of weather, and not always right."""
+    data = lifelike.lifelike("nycflights13/weather", "classes", 2000, seed)
+    result = lifelike.explained(lifelike.fitted("boosted", "classes", data, data.X.columns), "classes", data)
+    return {"with a false claim": 100 * bool(needed(result) - set(data.real))}
 
 
 @benchmark(*range(30))

@@ -51,10 +51,13 @@ def test_it_takes_no_further_predictions_and_changes_nothing_else(result):
     assert counts[0] == counts[1]
 
 
-def test_a_named_column_is_not_given_to_the_copies_and_a_number_is_cut():
+def test_a_named_column_stays_a_feature_and_a_number_is_cut():
     table = X.drop(columns="region").assign(size=np.arange(len(X)) / 7, year=2020 + np.arange(len(X)) % 3)
     by_size = cpi.explain(Ridge(), table.drop(columns="year"), Y, cv=2, by="size")
-    assert list(by_size.values.index) == ["price", "season", "noise"] and by_size.segments["segment"].nunique() == 5
+    assert (
+        list(by_size.values.index) == ["price", "season", "noise", "size"]
+        and by_size.segments["segment"].nunique() == 5
+    )
     by_year = cpi.explain(LogisticRegression(), table.drop(columns="size"), Y > 0, cv=2, by="year", loss="f1")
     assert by_year.segments["segment"].unique().tolist() == [2020, 2021, 2022] and "segments are in brier" in str(
         by_year

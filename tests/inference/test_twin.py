@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from scipy import stats
+from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.linear_model import LogisticRegression
 
 import cpi_engine as cpi
 from cpi_engine import inference
@@ -110,8 +110,15 @@ class Twin:
         self.others, self.learned = np.delete(columns, 1 + X.columns.get_loc(feature), axis=1), learned
         self.weight, self.working = np.ones(len(X)), y
         if is_class:
-            fit = LogisticRegression(C=0.5 / (1 + 6**2 / 400), tol=1e-10).fit(self.others[:, 1:], y)
-            scores = fit.decision_function(self.others[:, 1:])
+
+            def objective(coefficients):
+                scores = self.others @ coefficients
+                return (
+                    np.sum(np.logaddexp(0, scores) - y * scores)
+                    + (1 + 6**2 / 400) * np.log1p(coefficients[1:] ** 2).sum()
+                )
+
+            scores = self.others @ minimize(objective, np.zeros(self.others.shape[1])).x
             variance = expit(scores) * expit(-scores)
             self.weight = np.maximum(variance, 0.1 * variance.mean())
             self.working = scores + (y - expit(scores)) / self.weight

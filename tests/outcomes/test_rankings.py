@@ -121,3 +121,28 @@ def test_scores_in_the_same_order_give_the_same_p_values():
     columns = ["gain", "p_value", "verdict"]
     assert raised.to_frame()[columns].equals(plain.to_frame()[columns]) and raised.info["missed"] == []
     assert plain.to_frame()["verdict"].tolist() == ["needed", "needed", "unused"]
+
+
+def test_what_a_feature_shares_within_a_query_adds_nothing_to_its_importance():
+    def importance(spread):
+        shifted = X.assign(match=X["match"] + spread * X["evening"] ** 3 + spread * np.sin(QUERY))
+        result = cpi.explain(appeal, shifted, Y, rows="held_out", clusters=QUERY, loss="ndcg", features="match")
+        return result.to_frame().loc["match", ["importance", "marginal"]].tolist()
+
+    assert importance(10) == pytest.approx(importance(0), rel=0.25)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [2, 3, 10])
+def test_a_null_that_a_ranker_leans_on_is_spared_in_small_queries(size):
+    p_values = []
+    for seed in range(20):
+        rng, queries = np.random.default_rng(seed), np.arange(1200) // size
+        rows = pd.DataFrame({"real": rng.normal(size=1200)})
+        rows["number"] = rows["real"] + rng.normal(size=1200) + rng.normal(size=1200)[queries]
+        rows["flag"] = 1.0 * (rows["real"] + rng.normal(size=1200) > 0)
+        y = np.digitize(rows["real"] + rng.normal(size=1200), [0, 1])
+        result = cpi.explain(lambda rows: rows.sum(axis=1), rows, y, rows="held_out", clusters=queries, loss="ndcg")
+        assert "real" in needed(result)
+        p_values += result.to_frame()["p_value"][["number", "flag"]].tolist()
+    assert np.mean(np.array(p_values) < 0.05) <= 0.1

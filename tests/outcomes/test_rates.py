@@ -10,6 +10,7 @@ from sklearn import ensemble, linear_model, metrics, pipeline, preprocessing
 from sklearn.model_selection import KFold
 
 import cpi_engine as cpi
+from cpi_adapters.lightgbm.links import MAIN_NAMES
 
 FEATURES = ["age", "power", "tenure"]
 OLD, NEW = np.arange(1200), np.arange(1200, 2400)
@@ -263,3 +264,33 @@ def test_the_report_gives_each_protected_level_its_claims_per_exposure(tmp_path)
     young, old = totals["claims"] / totals["years"]
     assert f"is {old:.3g} for “True” and {young:.3g} for “False”" in page
     assert "is given “age” itself" in page and "is given “is_old” itself" not in page
+
+
+@pytest.mark.filterwarnings("ignore:.*no better than a constant")
+@pytest.mark.parametrize("objective", ["reg:quantileerror", "reg:absoluteerror"])
+def test_xgboost_drops_its_start_also_where_it_does_not_aim_at_the_mean(objective):
+    if objective == "reg:quantileerror" and xgboost.__version__ < "2":
+        pytest.skip("this XGBoost has no quantiles")
+    y = X["age"] + OFFSET + np.random.default_rng(0).lognormal(1, 1, len(X))
+    level = {"quantile_alpha": 0.1} if objective == "reg:quantileerror" else {}
+    model = xgboost.XGBRegressor(objective=objective, n_estimators=30, max_depth=2, **level)
+    model.fit(X.iloc[OLD], y[OLD], base_margin=OFFSET[OLD])
+    result = cpi.explain(model, X.iloc[NEW], y[NEW], rows="held_out", offset=OFFSET[NEW], loss="absolute_error")
+    expected = metrics.mean_absolute_error(y[NEW], model.predict(X.iloc[NEW], base_margin=OFFSET[NEW]))
+    assert result.info["model_loss"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_lightgbms_sigmoid_scales_the_offset_too():
+    y = 1 * (CLAIMS > 0)
+    model = lightgbm.LGBMClassifier(n_estimators=10, num_leaves=4, sigmoid=2, verbose=-1)
+    model.fit(X.iloc[OLD], y[OLD], init_score=OFFSET[OLD] / 2)
+    shares = expit(2 * (model.predict(X.iloc[NEW], raw_score=True) + OFFSET[NEW] / 2))
+    result = cpi.explain(model, X.iloc[NEW], y[NEW], rows="held_out", offset=OFFSET[NEW] / 2)
+    assert result.info["model_loss"] == pytest.approx(np.mean((shares - y[NEW]) ** 2))
+
+
+def test_each_other_name_of_a_lightgbm_objective_is_one_that_lightgbm_gives_it():
+    for alias, name in MAIN_NAMES.items():
+        settings = {"objective": alias, "num_class": 1 + name.startswith("multiclass"), "verbose": -1}
+        booster = lightgbm.train(settings, lightgbm.Dataset(X, 1 * (CLAIMS > 0), group=[len(X)]), 1)
+        assert booster.dump_model()["objective"].split()[0] == name

@@ -233,3 +233,26 @@ def test_the_command_gives_the_librarys_answer(selection, run_cpi, tmp_path):
     assert "estimator in scikit-learn's manner" in " ".join(
         run_cpi("select", SAMPLES / "boosted.v2.cpi", rows).err.split()
     )
+
+
+def test_a_step_that_refuses_a_constant_gets_shuffled_columns():
+    steps = compose.make_column_transformer((preprocessing.PowerTransformer("box-cox"), list(X)))
+    selection = cpi.select(pipeline.make_pipeline(steps, RIDGE), np.exp(X), Y, cv=3)
+    assert is_right(selection) and "shuffled" in selection.info["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[3, 1, 2], [("size", "a"), ("size", "b"), ("other", "")], ["a b", 7, 0.5], pd.date_range("2020", periods=3)],
+)
+def test_what_is_kept_picks_the_columns_of_x(labels):
+    rows = X[["a", "noise", "b"]].set_axis(pd.Index(labels), axis=1)
+    selection = cpi.select(cpi.FunctionEstimator(fitted_on_array), rows, Y, cv=2)
+    assert rows[selection.kept].equals(rows.iloc[:, [0, 2]]) and rows[selection.dropped].equals(rows.iloc[:, [1]])
+    selector = cpi.Selector(cpi.FunctionEstimator(fitted_on_array), cv=2)
+    assert selector.fit_transform(rows, Y).equals(rows.iloc[:, [0, 2]])
+
+
+def fitted_on_array(X, y):
+    model = linear_model.Ridge().fit(X.to_numpy(), y)
+    return lambda rows: model.predict(rows.to_numpy())

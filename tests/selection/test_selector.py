@@ -52,3 +52,28 @@ def test_cross_validation_routes_the_clusters_and_weights():
     assert [
         (info["n_clusters"], info["weighted"]) for info in (fit[0].selection_.info for fit in fits["estimator"])
     ] == [(20, True)] * 2
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_other_frames_stay_what_they_are(library):
+    module = pytest.importorskip(library)
+    frame = (module.DataFrame if library == "polars" else module.table)(X.to_dict("list"))
+    kept = selector().fit_transform(frame, Y)
+    assert type(kept) is type(frame) and kept.shape == (len(X), 2)
+
+
+class Recording(linear_model.Ridge):
+    def fit(self, X, y, sample_weight=None, row_number=None, tag=None):
+        assert tag == "ours" and list(row_number) == list(X.index) and list(sample_weight) == list(1 + X.index % 2)
+        return super().fit(X, y, sample_weight)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("kind", [cpi.Selector, cpi.ImportanceEstimator])
+def test_the_parameters_of_fit_reach_every_copy_with_its_own_rows(kind, routing):
+    parameters = {"sample_weight": 1 + np.arange(len(X)) % 2, "row_number": list(X.index), "tag": "ours"}
+    with sklearn.config_context(enable_metadata_routing=routing):
+        inner = Recording().set_fit_request(**dict.fromkeys(parameters, True)) if routing else Recording()
+        steps = pipeline.Pipeline([("ours", kind(pipeline.Pipeline([("last", inner)]), cv=2))])
+        steps.fit(X, Y, **{name if routing else f"ours__last__{name}": value for name, value in parameters.items()})
+    assert (steps[0].selection_ if kind is cpi.Selector else steps[0].importance_).info["weighted"]

@@ -96,7 +96,7 @@ def _too_few(baseline: Baseline) -> Iterator[Note]:
 
 
 def _y_among_features(sample: Sample) -> Iterator[Note]:
-    if sample.n_rows < MIN_ROWS or sample.is_survival:
+    if sample.n_rows < MIN_ROWS:
         return
     for index, name in enumerate(sample.names[: tuning.MAX_COLUMNS]):
         if any(np.array_equal(sample.columns.dense(index), y) for y in sample.y):

@@ -80,6 +80,7 @@ class Exchange:
     leaders: Sequence[Ints | None]
     conditional: Sequence[ConditionalDonors]
     free: Neighbourhoods
+    free_for_leaders: Neighbourhoods
     counts: DrawCounts
     min_move: Floats
 
@@ -111,7 +112,7 @@ class Exchange:
         draws[:, :, n_donors:] = self.free.donors(rows, n_free)
         for tables, own_rows in zip(conditional.tables, asked, strict=True):
             if own_rows is not rows:
-                draws[list(tables.values()), :, n_donors:] = self.free.donors(own_rows, n_free)
+                draws[list(tables.values()), :, n_donors:] = self.free_for_leaders.donors(own_rows, n_free)
         values = {table: np.hstack([moved, moved[:, :n_free] * np.nan]) for table, moved in conditional.values.items()}
         return Donors(draws, conditional.tables, values), unshifted
 

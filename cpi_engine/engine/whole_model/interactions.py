@@ -17,6 +17,7 @@ from cpi_engine.data import Unit
 from cpi_engine.engine.whole_model.baseline import some_predictions
 from cpi_engine.engine.whole_model.effects import effect_outputs
 from cpi_engine.engine.whole_model.exchange import conditional_donors
+from cpi_engine.engine.whole_model.perturb import conditional_donors_of
 from cpi_engine.engine.whole_model.predictor import Predictor, hosted
 from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.inference import Baseline
@@ -32,8 +33,7 @@ def interaction_strengths(
     problem: Problem, baseline: Baseline, models: ScoreModels, units: Sequence[Unit], scale: Scale
 ) -> Floats:
     """Return units by units: the share of the prediction's variance on this scale, above the diagonal."""
-    find_donors = partial(ConditionalDonors, models, n_donors=N_DRAWS)
-    conditional = list(problem.workers.map(find_donors, units, "score models"))
+    conditional = conditional_donors_of(problem, baseline, models, units, N_DRAWS)
     chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MAX_ROWS, BLOCK_ROWS)
     on_scale = partial(_on_scale, scale, effect_outputs(baseline.sample.targets))
     with hosted(problem.folds, problem.workers) as (predictors, workers):

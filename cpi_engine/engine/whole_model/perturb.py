@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -47,10 +46,11 @@ def perturb(
 
 
 def _exchange(problem: Problem, baseline: Baseline, models: ScoreModels, units: list[Unit]) -> list[Exchanged]:
-    find_donors = partial(ConditionalDonors, models, n_donors=problem.draws.n_donors)
-    conditional = list(problem.workers.map(find_donors, units, "score models"))
-    free = Neighbourhoods(problem.structure.shuffled)
+    conditional = conditional_donors_of(problem, baseline, models, units, problem.draws.n_donors)
+    queries, shuffled = baseline.responses[0].queries, problem.structure.shuffled
     leaders = [_leaders(baseline, unit) for unit in units]
+    anywhere = Neighbourhoods(shuffled)
+    in_query = anywhere if queries is None else Neighbourhoods(shuffled, queries[shuffled])
     predictions = baseline.predictions
     min_move = MIN_MOVE * np.array([without_far_values(output).std() for output in predictions.T])
 
@@ -62,13 +62,27 @@ def _exchange(problem: Problem, baseline: Baseline, models: ScoreModels, units: 
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         deciders = [fold.decider for fold in problem.folds]
         tasks = workers.share_out(blocks, len(units), together)
-        exchange = Exchange(baseline, predictors, deciders, units, leaders, conditional, free, problem.draws, min_move)
+        exchange = Exchange(
+            baseline, predictors, deciders, units, leaders, conditional, in_query, anywhere, problem.draws, min_move
+        )
         for (block, some), by_unit in zip(tasks, workers.map(exchange.changes_of_some, tasks, "rows"), strict=True):
             for total, of_unit in zip(totals[some], by_unit, strict=True):
                 total.add(block.span, *of_unit)
     del exchange
     # Each unit's total and donors are dropped as soon as its evidence is made.
     return [totals.pop(0).evidence(unit, conditional.pop(0)) for unit in units]
+
+
+def conditional_donors_of(
+    problem: Problem, baseline: Baseline, models: ScoreModels, units: Sequence[Unit], n_donors: int
+) -> list[ConditionalDonors]:
+    """A ranking's unit gets its values from the row's own query, unless it belongs to the query."""
+
+    def of_unit(unit: Unit) -> ConditionalDonors:
+        queries = baseline.responses[0].queries if _leaders(baseline, unit) is None else None
+        return ConditionalDonors(models, unit, n_donors, queries)
+
+    return list(problem.workers.map(of_unit, units, "score models"))
 
 
 def _units_per_call(problem: Problem, block: Block) -> int:
@@ -133,6 +147,12 @@ class _Total:
         total_weight = baseline.weight.sum()
         n_donors = len(self.excess_by_draw)
         self.excess_by_donor /= n_donors * np.where(baseline.row_weight > 0, baseline.row_weight, np.inf)
+        half_means = np.array([list(map(baseline.by_row, halves)) for halves in changes.half_means.transpose(1, 2, 0)])
+        if donors.own_share is not None:
+            # In a small cell, the mean of the other rows would give a row's own value away. That of the whole cell does
+            # not, and owes nothing to the choice of donors.
+            of_others = half_means.mean(axis=1, keepdims=True)
+            half_means[:] = of_others + donors.own_share * (np.array(baseline.predicted_by_row)[:, None] - of_others)
         return Exchanged(
             unit=unit,
             rise=baseline.by_row(rise),
@@ -143,9 +163,7 @@ class _Total:
             moves=self.moves,
             default_rise=baseline.by_row(default_rises[0]),
             default_marginal_rise=baseline.by_row(default_rises[1]),
-            half_means=np.array(
-                [list(map(baseline.by_row, halves)) for halves in changes.half_means.transpose(1, 2, 0)]
-            ),
+            half_means=half_means,
             r_squared=donors.r_squared,
             nonlinear_share=donors.nonlinear_share,
             dependence=donors.dependence,

@@ -45,7 +45,7 @@ class ThroughPredict:
 
     def __init__(self, model: Callable[..., Any], table: Any, inputs: Ints, in_bag: Bools | None = None) -> None:
         self.model, self.table, self.in_bag = model, table, in_bag
-        self.column_of_feature = np.argsort(inputs).tolist()
+        self.column_of_feature = {feature: column for column, feature in enumerate(inputs.tolist())}
         cells_per_row = (table.nnz if is_sparse(table) else prod(table.shape)) / table.shape[0]
         self.max_rows = max(int(MAX_CELLS / (cells_per_row + 1)), 1)
         if isinstance(table, np.ndarray):
@@ -53,7 +53,7 @@ class ThroughPredict:
         self._tie_chances: dict[int, float] = {}
 
     def reads(self, unit: Unit) -> bool:
-        return True
+        return any(feature in self.column_of_feature for feature in unit.features)
 
     def width(self, units: Sequence[Unit]) -> int:
         return 1
@@ -78,7 +78,8 @@ class ThroughPredict:
                 yield own[of_draws].reshape(len(rows), n_draws, -1)
 
     def _request(self, repeated: Ints, donors: Donors, tables: dict[int, int]) -> Request:
-        by_column = {self.column_of_feature[feature]: table for feature, table in tables.items()}
+        columns = self.column_of_feature
+        by_column = {columns[feature]: table for feature, table in tables.items() if feature in columns}
         return Request(
             repeated,
             {column: donors.rows[table].ravel() for column, table in by_column.items()},
