@@ -13,6 +13,7 @@ from .errors import InBagError as InBagError
 from .errors import InvalidModelError as InvalidModelError
 from .errors import UnsupportedModelError as UnsupportedModelError
 from .estimator import ImportanceEstimator as ImportanceEstimator
+from .measures.contributions import contributions as contributions
 from .measures.dependence import dependence as dependence
 from .measures.explain import explain as explain
 from .measures.importance import importance as importance
@@ -28,6 +29,7 @@ from .models.opening import open_model as open_model
 from .models.source import Source as Source
 from .results import load_result as load_result
 from .results.comparison import Comparison as Comparison
+from .results.contributions import Contributions as Contributions
 from .results.dependence import Dependence as Dependence
 from .results.explanation import Explanation as Explanation
 from .results.importance import Importance as Importance

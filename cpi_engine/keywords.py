@@ -28,7 +28,7 @@ MAX_DONORS = 1024
 # `compare` and `report` take the keywords of both `explain` and `importance`. The estimators take those of `select`.
 WHOLE_MODEL = frozenset({"explain", "select"})
 SCORING = WHOLE_MODEL | {"importance"}
-EVERY_CALL = SCORING | {"proxies", "dependence"}
+EVERY_CALL = SCORING | {"proxies", "dependence", "contributions"}
 
 
 class Flag(NamedTuple):
@@ -57,13 +57,13 @@ class Options:
     clusters: Any = keyword(
         None,
         Flag(str, "Labels rows that belong together, as a patient's or a query's do.", "COLUMN"),
-        calls=EVERY_CALL - {"importance"},
+        calls=EVERY_CALL - {"importance", "contributions"},
         by_row=True,
     )
     order: Any = keyword(
         None,
         Flag(str, "Each row's time, if near rows resemble each other.", "COLUMN"),
-        calls=EVERY_CALL - {"importance"},
+        calls=EVERY_CALL - {"importance", "contributions"},
         by_row=True,
     )
     exposure: Any = keyword(None, Flag(str, "The expected y is the model's rate times this.", "COLUMN"), by_row=True)
@@ -92,7 +92,7 @@ class Options:
         None,
         Flag(list[str], "Columns that move as one; may be repeated.", "NAME=A,B", name="group"),
         Flag(bool, "Group the columns that stand in for each other.", name="auto_groups"),
-        calls=SCORING,
+        calls=SCORING | {"contributions"},
     )
     features: Names | None = keyword(
         None,
@@ -106,7 +106,11 @@ class Options:
         0.05, Flag(float, "The level of the verdicts and intervals. Default: 0.05."), calls={"explain", "proxies"}
     )
     score_model: Any = keyword(None)
-    n_donors: int | None = keyword(None, Flag(int, "How many other values each row is given. Default: 16 or 6."))
+    n_donors: int | None = keyword(
+        None,
+        Flag(int, "How many other values each row is given. Default: 16 or 6, and 256 for contributions."),
+        calls=WHOLE_MODEL | {"contributions"},
+    )
     n_repeats: int | None = keyword(
         None,
         Flag(int, "Draw this many permutations. Default: the exact mean of all.", alias="--repeats"),

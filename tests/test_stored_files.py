@@ -95,6 +95,23 @@ def test_an_explanation_of_format_2_opens():
     assert stored.families["members"].tolist() == [["a", "b"]] and stored.info["missed"] == ["d"]
 
 
+def test_an_explanation_has_shares_from_format_3():
+    stored, content = cpi.load_result(path := SAMPLES / "explanation.v3.json"), json.loads(path.read_text())
+    assert stored.shares.reset_index().to_numpy().tolist() == content["shares"] and "Shapley" in stored.methods()
+    assert stored.shares["members"].iloc[0] == ["debt", "arrears"]
+    older = cpi.load_result(SAMPLES / "explanation.v2.json")
+    assert older.shares.empty and "share:" not in str(older) and "Shapley" not in older.methods()
+    with pytest.raises(cpi.CPIError, match="Explain again"):
+        older.plot("shares")
+
+
+def test_contributions_of_format_1_open():
+    stored, content = cpi.load_result(path := SAMPLES / "contributions.v1.json"), json.loads(path.read_text())
+    assert stored.values.to_numpy().tolist() == content["values"]["data"] and stored.groups == content["groups"]
+    assert (stored.base + stored.values.sum(axis=1)).tolist() == pytest.approx(content["predictions"])
+    assert "home = " in str(stored)
+
+
 def test_a_result_of_format_2_keeps_its_test_of_need():
     stored, content = cpi.load_result(path := SAMPLES / "result.v2.json"), json.loads(path.read_text())
     p_values = stored.inference()["p_value"]

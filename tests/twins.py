@@ -1,5 +1,8 @@
 """The definitions, written out slowly and obviously. They share no code with the engine."""
 
+from functools import cache
+from itertools import permutations
+
 import numpy as np
 from scipy.stats import chi2_contingency
 
@@ -87,3 +90,20 @@ LOSSES = {
     "brier": lambda y, shares: sum((shares - np.eye(len(shares))[y]) ** 2) / (2 if len(shares) == 2 else 1),
     "log_loss": lambda y, shares: -np.log(shares[y]),
 }
+
+
+def shapley_values(worth, players):
+    """Each player's mean gain in `worth`, which takes a sorted tuple of players, over all their orders."""
+    worth, orders = cache(worth), list(permutations(players))
+    return np.array(
+        [
+            np.mean(
+                [
+                    worth(tuple(sorted(order[: order.index(player) + 1])))
+                    - worth(tuple(sorted(order[: order.index(player)])))
+                    for order in orders
+                ]
+            )
+            for player in players
+        ]
+    )

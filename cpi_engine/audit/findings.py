@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from cpi_engine.inference import VERDICTS, Interval
 from cpi_engine.results import (
     CAUSES,
     NO_DISAGREEMENT,
+    NOTHING_TO_SHARE,
+    SHARE_MEANING,
     Comparison,
     Explanation,
     Importance,
@@ -18,13 +22,14 @@ from cpi_engine.results import (
     leading,
     pairs_of,
     plain_number,
+    possible_leak,
     replacements,
     scored_rows,
     strength_meaning,
 )
 from cpi_engine.text import listing, printable
 
-MAX_NAMED = 12
+MAX_NAMED, MAX_CARRIERS = 12, 5
 MIN_STRENGTH = 0.001
 
 
@@ -36,6 +41,7 @@ class Statement(NamedTuple):
 def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterator[Statement]:
     table, info = result.to_frame(), result.info
     yield Statement("Accuracy", _accuracy(info, accuracy))
+    yield from _about_shares(result.shares, info)
     having = {word: table.index[table["verdict"] == word] for word in VERDICTS}
     if len(having["needed"]):
         yield Statement(
@@ -73,6 +79,14 @@ def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterat
         yield Statement("Not judged", f"{_names(info['constant'])}. Each has only one value in these rows.")
     if len(unused := having["unused"].drop(info["constant"], errors="ignore")):
         yield Statement("Unused", f"{_names(unused)}. They never move a prediction for these rows.")
+
+
+def _about_shares(shares: pd.DataFrame, info: dict[str, Any]) -> Iterator[Statement]:
+    if leak := possible_leak(shares, info):
+        yield Statement("Possible leak", leak)
+    largest = shares[shares["ci_low"] > 0][:MAX_CARRIERS] if (shares["ci_low"] > 0).any() else shares[:1]
+    named = ", ".join(f"{_names([name])} ({share:.0%})" for name, share in largest["share"].items())
+    yield Statement("Carried by", f"{named}. In brackets: {SHARE_MEANING}" if named else NOTHING_TO_SHARE)
 
 
 def about_segments_and_pairs(result: Explanation) -> Iterator[Statement]:

@@ -30,8 +30,8 @@ from cpi_engine.errors import CPIError
 from cpi_engine.inference import Means, auc_interval, gaps_of, outcomes_by_level, r_squared_interval
 from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.measures.curves import output_names
-from cpi_engine.measures.predictors import on_new_rows, stand_in_y
-from cpi_engine.models import Asked, Model, open_model, prediction_of, resolve, select_output_for_loss, with_cutoff
+from cpi_engine.measures.predictors import on_new_rows, prediction_without_y, stand_in_y
+from cpi_engine.models import Model, open_model, resolve
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import MIN_ROWS, Proxies
@@ -76,16 +76,11 @@ def proxies(
     [0.7]
     """
     options = replace(Options.of(proxies, keywords), rows="held_out")
-    cutoff = options.cutoff
     columns, labels = protected_columns(X, protected, row_labels(X, None, **options.labels))
     if not columns:
         raise CPIError("Name at least one protected column.")
     resolved = resolve(open_model(model), X, None, "held_out", labels.columns)
-    prediction = prediction_of(resolved, None, Asked(has_cutoff=cutoff is not None))
-    if cutoff is not None:
-        prediction = with_cutoff(prediction, cutoff)
-    if not (prediction.own and prediction.own.in_labels):
-        prediction = select_output_for_loss(prediction, "brier", reads_labels=False, reads_only_order=False)
+    prediction = prediction_without_y(resolved, options.cutoff)
     y = stand_in_y(prediction.targets, resolved.table.shape[0])
     sample = described_sample(
         resolved.table, resolved.names, prediction.targets, y, options.sample_weight, True, resolved.inputs

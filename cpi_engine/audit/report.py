@@ -37,7 +37,7 @@ from cpi_engine.results import (
 from cpi_engine.sampling import Grid, Marginal, Matched, Method, choose_method
 
 # What a signer needs comes first.
-FIRST_TOPICS = ("Needed", "Needed together", "Missed")
+FIRST_TOPICS = ("Possible leak", "Carried by", "Accuracy", "Needed", "Needed together", "Missed")
 
 
 @takes(keywords_of("explain", "importance"))
@@ -142,10 +142,10 @@ def _section(
     if (explanation := explained.results.get(name)) is not None:
         result, is_named = explanation.result, bool(model_set.protected)
         proxies = report_proxies(model_set, explained.prepared[name], X)
-        accuracy, *others = about_model(result, accuracy_of(explanation.baseline, result.info["alpha"]))
-        first = [each for each in others if each.topic in FIRST_TOPICS]
-        findings = [accuracy, *first, *about_proxies(proxies, is_named), *about_segments_and_pairs(result)]
-        findings += [each for each in others if each not in first]
+        found = list(about_model(result, accuracy_of(explanation.baseline, result.info["alpha"])))
+        first = [each for topic in FIRST_TOPICS for each in found if each.topic == topic]
+        findings = [*first, *about_proxies(proxies, is_named), *about_segments_and_pairs(result)]
+        findings += [each for each in found if each not in first]
         whole = explanation_section(explanation) | {
             "dependence": _dependence(result.dependence),
             "proxies": proxies_section(proxies) if proxies and is_named else None,

@@ -23,6 +23,7 @@ from cpi_engine.models import Finding, bags_finding, leaves_finding
 from cpi_engine.plots.calibration import draw_calibration
 from cpi_engine.plots.canvas import new_figure
 from cpi_engine.results import (
+    MAX_LISTED,
     TOP,
     Explanation,
     Importance,
@@ -41,9 +42,11 @@ from cpi_engine.results import (
     plot_effects,
     plot_effects_by_level,
     plot_results,
+    shares_in_words,
     strength_meaning,
 )
 from cpi_engine.sampling import Noising
+from cpi_engine.text import listing
 
 MAX_SEGMENT_COLUMNS = 10
 MAX_EFFECTS, MAX_PAIRS, EFFECT_INCHES = 9, 4, (3.4, 2.5)
@@ -74,6 +77,7 @@ def explanation_section(explanation: NotedExplanation) -> dict[str, Any]:
     calibration = calibration_of(explanation.baseline, info["alpha"])
     return {
         "calibration": calibration and picture(partial(draw_calibration, *calibration)),
+        "shares": None if result.shares.empty else _shares(result),
         "in_shares": advantage > 0,
         "table": shown.drop(columns=[] if advantage > 0 else "in loss"),
         "families": _families(result.families, as_size),
@@ -84,6 +88,17 @@ def explanation_section(explanation: NotedExplanation) -> dict[str, Any]:
         "checks": explanation_checks(explanation),
         "methods": result.methods(),
     }
+
+
+def _shares(result: Explanation) -> dict[str, Any]:
+    shares = result.shares
+    members = [_listed(members) if len(members) > 1 else "" for members in shares["members"]]
+    table = shares_in_words(shares, result.info["alpha"]).assign(members=members)
+    return {"picture": picture(partial(result.plot, "shares", top=MAX_LISTED)), "table": table}
+
+
+def _listed(members: list[str]) -> str:
+    return listing(members, MAX_LISTED, str)
 
 
 def proxies_section(found: Proxies) -> dict[str, Any]:
@@ -124,8 +139,7 @@ def _segments(result: Explanation) -> dict[str, Any]:
 
 def _interactions(result: Explanation) -> dict[str, Any]:
     pairs = result.interactions
-    strong = set(pairs[pairs["strength"] > 0][["feature", "other"]].itertuples(index=False, name=None))
-    drawn = [pair for pair in drawn_pairs(result) if (pair.feature, pair.other) in strong][:MAX_PAIRS]
+    drawn = drawn_pairs(result)[: min(int((pairs["strength"] > 0).sum()), MAX_PAIRS)]
     return {
         "table": pairs.set_index("feature").assign(strength=pairs["strength"].map("{:.1%}".format).to_numpy()),
         "meaning": strength_meaning(result.info),
@@ -173,7 +187,7 @@ def _families(families: pd.DataFrame, as_size: Callable[[float], str]) -> pd.Dat
     shown = pd.DataFrame(
         {"importance": families["importance"].map(as_size), "adjusted p": families["p_adjusted"].map(_p_value)}
     )
-    return shown.set_axis(pd.Index(map(", ".join, families["members"]), name="At least one of these is needed"))
+    return shown.set_axis(pd.Index(map(_listed, families["members"]), name="At least one of these is needed"))
 
 
 def _as_share(advantage: float, value: float) -> str:

@@ -25,7 +25,7 @@ class NamedColumns(NamedTuple):
 
 def hidden_groups(
     columns: NamedColumns, readers: Sequence[tuple[bool, ...]], labels: RowLabels, options: Options, workers: Workers
-) -> list[list[str]]:
+) -> dict[str, list[str]]:
     """Find groups among the columns that the same models read, and near copies among all. `readers` is by column.
 
     A column that only some models read joins no others but its near copies. A leak of y would join all that predicts y.
@@ -38,22 +38,23 @@ def hidden_groups(
         return dependence_in_table(*described, range(n_described), workers, options.score_model)
 
     pairs = pairs_of_columns(dependence_of(range(len(readers)), 1))
-    groups = [pairs.index[pair].tolist() for pair in np.argwhere(np.triu(pairs.to_numpy() >= HIDDEN, 1))]
+    near_copies = [pairs.index[pair].tolist() for pair in np.argwhere(np.triu(pairs.to_numpy() >= HIDDEN, 1))]
+    groups = {group_name(members): members for members in near_copies}
     by_readers = defaultdict(list)
     for position, of_column in enumerate(readers):
         by_readers[of_column].append(position)
     for of_columns, positions in by_readers.items():
         found = dependence_of(positions, len(positions))
-        groups += [
-            members
-            for members in found.groups.values()
-            if not all(of_columns) or found.r_squared[members].median() >= HIDDEN
-        ]
+        for name, members in found.groups.items():
+            if not all(of_columns) or found.r_squared[members].median() >= HIDDEN:
+                groups[group_name(members) if name in groups else name] = members
     return groups
 
 
-def sets_of(members: Mapping[str, Sequence[str]], groups: Sequence[Sequence[str]]) -> dict[str, list[str]]:
+def sets_of(members: Mapping[str, Sequence[str]], groups: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     """Join the features whose columns, their `members`, share one of the groups."""
     feature_of = {column: feature for feature, columns in members.items() for column in columns}
-    touched = [[feature_of[column] for column in columns if column in feature_of] for columns in groups]
-    return {group_name(features): features for features in merged(list(filter(None, touched)), list(members))}
+    touched = [[feature_of[column] for column in columns if column in feature_of] for columns in groups.values()]
+    names = {frozenset(columns): name for name, columns in groups.items() if name not in members}
+    sets = merged(list(filter(None, touched)), list(members))
+    return {names.get(frozenset(features)) or group_name(features): features for features in sets}

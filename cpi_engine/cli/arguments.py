@@ -27,6 +27,17 @@ def columns_named(given: Sequence[str] | None, frame: pd.DataFrame) -> list[str]
     return [frame.columns[find(name)] for name in names]
 
 
+def rows_named(given: str | None, table: Table) -> pd.DataFrame:
+    """Return the rows of X with these numbers, or all. They count from 1, as in messages, and are labelled so."""
+    X = table.X.set_axis(pd.RangeIndex(1, len(table.X) + 1, name="row"))
+    if given is None:
+        return X
+    numbers = [number.strip() for number in given.split(",")]
+    if not all(number.isdecimal() and int(number) in X.index for number in numbers):
+        raise CPIError(f"--rows takes numbers from 1 to {len(X)}, such as 1,5, not {given!r}.")
+    return X.loc[list(dict.fromkeys(map(int, numbers)))]
+
+
 def protected_in(given: Sequence[str] | None, table: Table) -> list[Any]:
     """Name each protected column, or give its values if another flag has taken it out of X."""
     return [name if name in table.X else table.frame[name] for name in columns_named(given, table.frame)]

@@ -65,7 +65,7 @@ def explain(
     writing: OutputFlags,
     per_row: PerRow = False,
     plot_kind: Annotated[
-        str, Option(metavar="KIND", help="bar, dot, marginal, effects, dependence, segments or interactions.")
+        str, Option(metavar="KIND", help="bar, dot, shares, marginal, effects, dependence, segments or interactions.")
     ] = "bar",
 ) -> None:
     """Say which features any model's prediction needs. DATA is a bagged forest's training data, or else say --held-out
@@ -84,6 +84,40 @@ def explain(
     with announcing_compilation():
         result = cpi.explain(model.source(table), table.X, table.y, per_row=per_row, **keywords_given(flags, table))
     outputs.write(result, partial(result.plot, plot_kind))
+
+
+@command
+def contributions(
+    model_file: ModelFile,
+    data_file: DataFile,
+    data: FileFlags,
+    loading: Annotated[ModelFlags, ["trust", "adapter", "option"]],
+    flags: Annotated[KeywordFlags, flags_of("contributions")],
+    writing: OutputFlags,
+    rows: Annotated[
+        str | None, Option(metavar="1,5", help="The rows of DATA to explain, from 1. Default: all.")
+    ] = None,
+    background: Annotated[Path | None, Option(metavar="FILE", help="The rows to compare with. Default: DATA.")] = None,
+    output_class: Annotated[
+        str | None, Option(metavar="C", help="The class or target. Of two classes: the last.")
+    ] = None,
+    each_column: Annotated[bool, Option("--each-column", help="Do not group related columns.")] = False,
+) -> None:
+    """Split each row's prediction among groups of related columns. It needs no y."""
+    from cpi_engine.cli.arguments import keywords_given, rows_named
+    from cpi_engine.cli.inputs import OpenedModel, Table
+    from cpi_engine.cli.outputs import Outputs
+
+    outputs = Outputs(writing, model_file, data_file, background)
+    model = OpenedModel(model_file, loading, any_kind=True)
+    table = Table(data_file, data, model.expected, flags)
+    X, keywords = rows_named(rows, table), keywords_given(flags, table)
+    if each_column:
+        keywords.setdefault("groups", None)
+    compared = Table(background, data, model.expected).X if background else table.X if len(X) < len(table.X) else None
+    with announcing_compilation():
+        result = cpi.contributions(model.source(table), X, background=compared, output=output_class, **keywords)
+    outputs.write(result, result.plot)
 
 
 @command

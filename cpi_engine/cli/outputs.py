@@ -48,7 +48,8 @@ class Outputs:
         else:
             # Warnings have gone to stderr. A file keeps them too.
             notes = [note for note in page.notes if self.output or note not in WARNED]
-            text = page._replace(notes=notes).text() + "\n"
+            warnings = [warning for warning in page.warnings if self.output or warning not in WARNED]
+            text = page._replace(notes=notes, warnings=warnings).text() + "\n"
         if self.output is None:
             sys.stdout.write(text)
         else:

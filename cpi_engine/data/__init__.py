@@ -14,6 +14,7 @@ from cpi_engine.data.columns import Columns
 from cpi_engine.data.copies import copies, has_outside_copies
 from cpi_engine.data.dates import as_dates, holds_dates, with_dates_read
 from cpi_engine.data.description import described_sample
+from cpi_engine.data.dummies import Dummies, dummy_sets
 from cpi_engine.data.feature import Feature, as_numbers
 from cpi_engine.data.hashed_labels import known_spellings
 from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, name_finder
@@ -40,6 +41,7 @@ from cpi_engine.data.tables import (
     own_table,
     renumbered,
     rows_of,
+    stacked,
     tried_rows,
     with_donors,
     with_numbers,

@@ -1,5 +1,6 @@
 """Rows of the user's own table, in its own container, as they are or with some values from other rows."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -55,6 +56,33 @@ def rows_of(table: Any, rows: Ints) -> Any:
     if isinstance(table, np.ndarray) and table.flags.c_contiguous:
         return table.take(rows, axis=0)  # which is quicker than indexing
     return nw.from_native(table)[rows].to_native() if is_foreign_frame(table) else table[rows]
+
+
+def stacked(upper: Any, lower: Any) -> Any:
+    """Put two tables with the same columns one above the other. A column is a category if it is one in the lower."""
+    if is_foreign_frame(upper) and type(upper) is type(lower):
+        first, second = nw.from_native(upper), nw.from_native(lower)
+        if first.schema == second.schema:
+            return nw.concat([first, second]).to_native()
+    if isinstance(upper, pd.Series) and isinstance(lower, pd.Series):
+        return pd.concat([upper, lower], ignore_index=True)
+    tables = as_table(upper), as_table(lower)
+    if any(map(is_sparse, tables)):
+        from scipy.sparse import vstack
+
+        return vstack(tables, format="csr")
+    if not (frames := [table for table in tables if isinstance(table, pd.DataFrame)]):
+        return np.concatenate(tables)
+    upper, lower = (pd.DataFrame(table).set_axis(frames[0].columns, axis=1) for table in tables)
+    both = pd.concat([upper.astype(object), lower.astype(object)], ignore_index=True)
+    for position, (above, below) in enumerate(zip(upper.dtypes, lower.dtypes, strict=True)):
+        column = both.iloc[:, position]
+        if isinstance(below, pd.CategoricalDtype):
+            new = pd.Index(column.dropna().unique()).difference(below.categories, sort=False)
+            below = pd.CategoricalDtype(below.categories.append(new), below.ordered) if len(new) else below
+        is_kept = above == below or isinstance(below, pd.CategoricalDtype)
+        both.isetitem(position, column.astype(below) if is_kept else column.where(column.notna()).infer_objects())
+    return both
 
 
 def tried_rows(table: Any, most: int = 1000) -> Any:
@@ -149,8 +177,11 @@ def _sparse_with_donors(table: Any, taken: Any, donors: Mapping[int, Ints]) -> A
     """Copy entry by entry, since some libraries tell a stored 0 from an absent one."""
     kept = ~np.isin(taken.col, list(donors))
     entries = [(taken.data[kept], taken.row[kept], taken.col[kept])]
+    by_givers = defaultdict(list)  # the columns of a group share one array
     for column, givers in donors.items():
-        given = table[:, [column]][givers].tocoo()
-        entries.append((given.data, given.row, np.full_like(given.row, column)))
+        by_givers[id(givers)].append(column)
+    for together in by_givers.values():
+        given = table[:, together][donors[together[0]]].tocoo()
+        entries.append((given.data, given.row, np.take(together, given.col)))
     values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
     return type(table)((values, (rows, columns)), shape=taken.shape)

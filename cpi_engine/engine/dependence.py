@@ -1,5 +1,6 @@
 """The loop over columns that says what the others predict of each."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,16 +10,16 @@ import pandas as pd
 
 from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.data import RowStructure, Sample
+from cpi_engine.data import Dummies, RowStructure, Sample, dummy_sets
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence, pairs_of_columns, stand_in_frame
 from cpi_engine.score_models import (
     ColumnDependence,
+    ColumnTree,
     Design,
     ScoreModels,
-    associations,
     column_dependence,
-    joined,
+    column_tree,
 )
 
 MAX_NAMED = 3
@@ -30,9 +31,11 @@ def dependence_in_table(
 ) -> Dependence:
     """Describe these features. A very wide table is taken in batches, each with the columns that are most like it."""
 
+    dummies = dummy_sets(sample)
+
     def of_batch(batch: Sequence[int], candidates: Ints) -> Dependence:
         models = ScoreModels(Design(sample, structure, candidates), regressor)
-        return find_dependence(models, sample.names, batch, workers)
+        return find_dependence(models, sample.names, batch, dummies, workers)[0]
 
     if len(sample.features) <= tuning.MAX_COLUMNS:
         return of_batch(features, np.arange(len(sample.features)))
@@ -50,7 +53,7 @@ def dependence_in_table(
     return Dependence(
         r_squared=r_squared,
         stand_ins=pd.concat([part.stand_ins for part in parts], ignore_index=True),
-        groups={group_name(members): members for members in merged(groups, sample.names)},
+        groups=named_groups(merged(groups, sample.names), sample.names, dummies),
         pairs=pairs,
     )
 
@@ -77,30 +80,41 @@ def find_dependence(
     models: ScoreModels,
     names: Sequence[str],
     features: Sequence[int],
+    dummies: Sequence[Dummies],
     workers: Workers,
     known: Mapping[int, ColumnDependence] | None = None,
-) -> Dependence:
+) -> tuple[Dependence, ColumnTree]:
     """Describe these features. What is already `known` of some is not computed again."""
-    design = models.design
     by_feature = dict(known or {})
     missing = [feature for feature in features if feature not in by_feature]
     by_feature.update(zip(missing, workers.map(partial(column_dependence, models), missing, "columns"), strict=True))
-    pairs = associations(design, by_feature)
-    groups, order = joined(design.features, pairs, by_feature)
-    members = [[names[feature] for feature in group] for group in groups]
-    ordered = pd.Index([names[feature] for feature in design.features[order]], name="feature")
+    tree = column_tree(models.design, by_feature, dummies)
+    ordered = pd.Index([names[feature] for feature in tree.features[tree.order]], name="feature")
     index = pd.Index([names[feature] for feature in features], name="feature")
     stand_ins = [
         (names[feature], names[stand_in], r_squared)
         for feature in features
         for stand_in, r_squared in by_feature[feature].stand_ins
     ]
-    return Dependence(
+    # A very wide table has dummies beyond the tree.
+    groups = [[names[feature] for feature in group] for group in (*tree.groups, *(each.features for each in dummies))]
+    found = Dependence(
         r_squared=pd.Series([by_feature[feature].r_squared for feature in features], index, float, "r_squared"),
         stand_ins=stand_in_frame(stand_ins),
-        groups={group_name(group): group for group in members},
-        pairs=pd.DataFrame(pairs[np.ix_(order, order)].round(2), ordered, ordered),
+        groups=named_groups(merged(groups, names), names, dummies),
+        pairs=pd.DataFrame(tree.pairs[np.ix_(tree.order, tree.order)].round(2), ordered, ordered),
     )
+    return found, tree
+
+
+def named_groups(groups: Sequence[list[str]], names: Sequence[str], dummies: Sequence[Dummies]) -> dict[str, list[str]]:
+    """Name each group by its members, and dummies by their stem unless that could be mistaken."""
+    stems = {names[feature]: each.stem for each in dummies for feature in each.features if each.stem}
+    short = [group_name(list(dict.fromkeys(stems.get(member, member) for member in members))) for members in groups]
+    taken = Counter([*short, *names])
+    return {
+        name if taken[name] == 1 else group_name(members): members for name, members in zip(short, groups, strict=True)
+    }
 
 
 def group_name(members: Sequence[str]) -> str:

@@ -9,4 +9,10 @@ from cpi_engine.inference.level import holm
 from cpi_engine.inference.parity import Interval, Means, auc_interval, gaps_of, outcomes_by_level, r_squared_interval
 from cpi_engine.inference.segments import SEGMENT_COLUMNS, BySegment, Segments
 from cpi_engine.inference.sizes import Difference, importance_error, loss_difference
-from cpi_engine.inference.standard_errors import RowError, inference_table, variance_over_rows, variance_over_trees
+from cpi_engine.inference.standard_errors import (
+    RowError,
+    degrees_of_freedom,
+    inference_table,
+    variance_over_rows,
+    variance_over_trees,
+)

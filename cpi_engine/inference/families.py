@@ -31,21 +31,23 @@ class Family(NamedTuple):
     p_adjusted: float
 
 
-def clusters_of(associations: Floats, positions: Ints) -> list[Cluster]:
-    """Return the largest clusters of the units at these `positions`, by average linkage on the R² of each pair."""
+def clusters_of(distances: Floats, positions: Ints) -> list[Cluster]:
+    """Return the largest clusters of the units at these `positions`, by weighted linkage.
+
+    The `distances` are those of `ColumnTree`. Units at a distance of 0 are one category, which is not taken apart.
+    """
     from scipy.cluster.hierarchy import linkage
 
-    if len(associations) < 2:
+    if len(distances) < 2:
         return []
     nodes = {unit: Cluster([position], []) for unit, position in enumerate(positions.tolist())}
-    merges = linkage(1 - associations[np.triu_indices(len(associations), 1)], "average")
-    for number, (left, right, distance, _) in enumerate(merges, len(associations)):
+    merges = linkage(distances[np.triu_indices(len(distances), 1)], "weighted")
+    for number, (left, right, distance, _) in enumerate(merges, len(distances)):
         if distance > 1 - tuning.MIN_ASSOCIATION:
             break
         pair = nodes.pop(int(left)), nodes.pop(int(right))
-        nodes[number] = Cluster(
-            sorted(pair[0].members + pair[1].members), [part for part in pair if len(part.members) > 1]
-        )
+        children = [part for part in pair if len(part.members) > 1 and distance > 0]
+        nodes[number] = Cluster(sorted(pair[0].members + pair[1].members), children)
     return [node for node in nodes.values() if len(node.members) > 1]
 
 

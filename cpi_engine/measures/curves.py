@@ -10,6 +10,7 @@ from cpi_engine.data import Label, Sample, Target, Unit, column_at, levels_of, p
 from cpi_engine.engine import Effects, Scale, effect_outputs, effects_by_levels, interaction_strengths
 from cpi_engine.inference import Baseline
 from cpi_engine.measures.problem import Prepared
+from cpi_engine.measures.shares import unit_sizes
 from cpi_engine.notes import Note
 from cpi_engine.results import Curves, EffectsByLevel, interactions_frame
 from cpi_engine.score_models import ScoreModels
@@ -57,19 +58,23 @@ class Interactions(NamedTuple):
     notes: list[Note]
 
 
-def interactions_of(prepared: Prepared, baseline: Baseline, models: ScoreModels, table: pd.DataFrame) -> Interactions:
-    """Search the pairs of the units that move the prediction most. `table` has each unit's `Estimates`."""
+def interactions_of(
+    prepared: Prepared, baseline: Baseline, models: ScoreModels, groups: Sequence[Unit], table: pd.DataFrame
+) -> Interactions:
+    """Search the pairs of the first `leading_groups`. `table` has each unit's `Estimates`."""
     problem, scale = prepared.problem, _scale_of(prepared, baseline)
-    sizes = table.loc[table["moves"], ["influence", "reliance"]].abs()
-    leading = (sizes / sizes.sum()).sum(axis=1).sort_values(ascending=False, kind="stable").index
-    by_name = {unit.name: unit for unit in problem.study.units}
-    units = [by_name[name] for name in leading[:MAX_SEARCHED]]
+    # Position -1 is that of the features which were not asked for.
+    sizes = np.append(unit_sizes(table), 0)[problem.study.unit_of_feature]
+    leading = [group for group in groups if sizes[list(group.features)].any()]
+    units = leading[:MAX_SEARCHED]
+    # A group's effects are drawn for the member that moves the prediction most.
+    members = [max(unit.features, key=sizes.__getitem__) for unit in units]
     strengths = interaction_strengths(problem, baseline, models, units, scale) if len(units) > 1 else np.zeros((0, 0))
     pairs = np.transpose(np.triu_indices(len(strengths), 1))
     pairs = pairs[np.argsort(-strengths[tuple(pairs.T)], kind="stable")[: prepared.options.interactions]]
     rows = [(units[one].name, units[other].name, strengths[one, other]) for one, other in pairs]
     effects = [
-        _effects_by_level(prepared, baseline, models, units[one], units[other])
+        _effects_by_level(prepared, baseline, models, members[one], members[other])
         for pair in pairs[:MAX_DRAWN]
         for one, other in (pair, pair[::-1])
         if not {units[one].name, units[other].name} & prepared.group_names
@@ -95,16 +100,18 @@ def _scale_of(prepared: Prepared, baseline: Baseline) -> Scale:
 
 
 def _effects_by_level(
-    prepared: Prepared, baseline: Baseline, models: ScoreModels, unit: Unit, other: Unit
+    prepared: Prepared, baseline: Baseline, models: ScoreModels, feature: int, other: int
 ) -> EffectsByLevel:
     sample, table = baseline.sample, prepared.model.table
-    column = column_at(table, other.features[0], np.arange(sample.n_rows))
-    levels = levels_of(column, sample.n_rows, other.name, max_numbers=MAX_LEVELS, max_labels=MAX_LEVELS)
-    by_level = effects_by_levels(prepared.problem, baseline, models.design, unit.features[0], levels.codes)
+    column = column_at(table, other, np.arange(sample.n_rows))
+    levels = levels_of(column, sample.n_rows, sample.names[other], max_numbers=MAX_LEVELS, max_labels=MAX_LEVELS)
+    by_level = effects_by_levels(prepared.problem, baseline, models.design, feature, levels.codes)
     # Each level takes the place of an output. Of several outputs, the last is followed.
     joined = Effects(
         by_level[0].holds,
         np.column_stack([effects.effects[:, -1] for effects in by_level]),
         np.sum([effects.n_rows for effects in by_level], axis=0),
     )
-    return EffectsByLevel(unit.name, other.name, levels.labels, curves_of(table, sample, unit.features[0], joined))
+    return EffectsByLevel(
+        sample.names[feature], sample.names[other], levels.labels, curves_of(table, sample, feature, joined)
+    )

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats
-from cpi_engine.data import as_table, has_names, name_of_column, row_labels
+from cpi_engine.data import as_table, dummy_sets, has_names, name_of_column, row_labels
 from cpi_engine.engine import (
     Examination,
     constant_units,
     find_dependence,
     local_effects,
+    loss_of_shares,
     notes_on,
     predict_baseline,
     score_models_of,
@@ -24,6 +25,7 @@ from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.measures.curves import curves_of, interactions_of, output_names
 from cpi_engine.measures.offsets import y_of_fit
 from cpi_engine.measures.problem import Prepared, prepare
+from cpi_engine.measures.shares import leading_groups, shares_table
 from cpi_engine.models import open_model, resolve
 from cpi_engine.notes import Note, raise_warnings, texts
 from cpi_engine.outcomes import outcome_of
@@ -42,7 +44,8 @@ def explain(
 
     Each row's value of a feature is exchanged for values that fit its other features, and the rise in the model's loss
     is measured. A test then asks whether the feature adds to the others, and whether the model takes that from it.
-    Where related features stand in for each other, the result names their family.
+    Where related features stand in for each other, the result names their family. Its `shares` say what part
+    of the model's accuracy rests on each group of related features.
 
     Parameters
     ----------
@@ -75,7 +78,7 @@ def explain(
         A label per row, or the name of a column: segments, such as years or regions. The result then has each feature's
         importance in each, and a test of whether it differs. A number with many values is cut into five bands.
     interactions
-        How many of the pairs of features that interact most to find.
+        How many of the pairs that interact most to find. Related features count as one.
     loss
         By default the one that suits what the model predicts: the squared error, the Brier score, ``"pinball"``,
         the integrated Brier score, ``"concordance"`` or ``"ndcg"``. Also ``"poisson"``, ``"gamma"`` and ``"tweedie"``,
@@ -173,21 +176,23 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
 
     alpha = float(options.alpha)
     table = table_of(baseline, estimates, alpha)
-    families = examination.families(table, dependence, alpha)
     missed = table.index[table["missed"]].tolist()
 
     features = sorted(feature for unit in study.units for feature in unit.features)
     effects = local_effects(problem, baseline, models.design, features)
     # Of a very wide table, the columns that neither predict nor are read would cost much and say little.
     described = [feature for feature in features if feature in effects or feature in models.design.features]
-    interactions = interactions_of(prepared, baseline, models, table) if options.interactions else None
+    found, tree = find_dependence(models, names, described, dummy_sets(study.sample), problem.workers, dependence)
+    groups = leading_groups(prepared, found.groups, table)
+    interactions = interactions_of(prepared, baseline, models, groups, table) if options.interactions else None
     notes = [*prepared.notes, *notes_on(problem, baseline, models.design, missed), *_on_segments(segments)]
     notes += interactions.notes if interactions else []
     if any((note.code, note.level) == ("missing_offset", "warning") for note in notes):  # that explains the level
         notes = [note for note in notes if note.code != "other_scale"]
     result = Explanation(
         table=table,
-        families=families,
+        families=examination.families(table, tree, alpha),
+        shares=shares_table(prepared, baseline, groups),
         per_row=None if by_row is None else _per_row(prepared, by_row),
         per_donor=pd.DataFrame(by_draw.T, columns=study.names),
         groups={
@@ -199,7 +204,7 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             names[feature]: curves_of(prepared.model.table, study.sample, feature, of_feature)
             for feature, of_feature in effects.items()
         },
-        dependence=find_dependence(models, names, described, problem.workers, dependence),
+        dependence=found,
         segments=segments.table(study.names, by_segment, alpha) if segments else None,
         interactions=interactions.table if interactions else None,
         effects_by_level=interactions.effects if interactions else (),
@@ -210,12 +215,24 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             "test": "covariance",
             "alpha": alpha,
             "missed": missed,
+            "share_loss": loss_of_shares(baseline).name,
+            "loss_removed": _loss_removed(baseline),
             "by": None if segments is None else _name_of_segments(options.by),
             "segment_loss": segments and (baseline.default_loss if segments.uses_default_loss else baseline.loss).name,
             "interaction_scale": interactions.scale if interactions else None,
         },
     )
     return NotedExplanation(result, notes, baseline, models)
+
+
+def _loss_removed(baseline: Baseline) -> float | None:
+    """Return the share of the best constant's default loss that the model removes."""
+    sample, rows, loss = baseline.sample, baseline.rows, baseline.default_loss
+    own, constant = baseline.mean_loss, baseline.constant_loss
+    if loss is not baseline.loss:
+        own = baseline.mean(baseline.by_row(loss.of_rows(sample, rows, baseline.predictions[:, None])[:, 0]))
+        constant = loss.of_best_constant(sample, rows)
+    return 1 - own / constant if 0 < constant < np.inf else None
 
 
 def _name_of_segments(by: Any) -> str:

@@ -20,7 +20,7 @@ from cpi_engine.data import (
 )
 from cpi_engine.engine import Predictor, ScoredRows, ThroughPredict, ThroughTrees, out_of_bag_rows
 from cpi_engine.errors import DataMismatchError, InBagError
-from cpi_engine.models import Model, Prediction
+from cpi_engine.models import Asked, Model, Prediction, prediction_of, select_output_for_loss, with_cutoff
 from cpi_engine.notes import Note, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.schema import Forest
@@ -120,6 +120,16 @@ def _y_for(forest: Forest, prediction: Prediction, y: Any) -> Any:
     if kinds[0] == kinds[1]:
         return Outcome(prediction.targets, y).values.T if prediction.targets[0].quantile else y
     return stand_in_y(forest.targets, prediction.table.shape[0])
+
+
+def prediction_without_y(model: Model, cutoff: float | None = None) -> Prediction:
+    """Find out what the model predicts from its answer alone. Classes come as probabilities where it has them."""
+    prediction = prediction_of(model, None, Asked(has_cutoff=cutoff is not None))
+    if cutoff is not None:
+        prediction = with_cutoff(prediction, cutoff)
+    if prediction.own and prediction.own.in_labels:
+        return prediction
+    return select_output_for_loss(prediction, "brier", reads_labels=False, reads_only_order=False)
 
 
 def stand_in_y(targets: Sequence[Target], n_rows: int) -> Any:

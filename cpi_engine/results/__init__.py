@@ -9,8 +9,10 @@ from cpi_engine.results.comparison import (
     pairs_of,
     shares_of,
 )
+from cpi_engine.results.contributions import Contributions
 from cpi_engine.results.dependence import Dependence, pairs_of_columns, stand_in_frame, stand_ins_of
 from cpi_engine.results.display import (
+    MAX_LISTED,
     TOP,
     Page,
     describe_quantity,
@@ -64,5 +66,13 @@ from cpi_engine.results.proxies import (
 )
 from cpi_engine.results.result import Content, Result, as_json, by_label, load_result, main_table, page_of
 from cpi_engine.results.selection import Selection
+from cpi_engine.results.shares import (
+    NOTHING_TO_SHARE,
+    SHARE_MEANING,
+    as_percent,
+    possible_leak,
+    shares_frame,
+    shares_in_words,
+)
 from cpi_engine.results.structure import structure_outputs
 from cpi_engine.results.sweep import Sweep, sweep_of

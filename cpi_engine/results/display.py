@@ -11,11 +11,11 @@ import pandas as pd
 from rich.cells import cell_len
 
 from cpi_engine.errors import CPIError
-from cpi_engine.text import printable, unknown_choice
+from cpi_engine.text import listing, printable, unknown_choice
 
 WIDTH = 100
 TOP = 30  # features in a plot
-MAX_DECIMALS = 12
+MAX_DECIMALS = MAX_LISTED = 12
 LOSS_WORDS = {
     "auc": "1 - AUC",
     "concordance": "1 - concordance",
@@ -35,15 +35,17 @@ def describe_quantity(info: dict[str, Any]) -> str:
 
 
 class Page(NamedTuple):
-    """A heading, tables by their titles, and notes."""
+    """A page has a heading, then any warnings, tables by their titles, and notes."""
 
     heading: str
     tables: dict[str, pd.DataFrame]
     notes: list[str]
+    warnings: Sequence[str] = ()
 
     def text(self) -> str:
         tables = [f"{title}\n{text_table(table)}".lstrip("\n") for title, table in self.tables.items()]
-        return "\n\n".join(filter(None, [self.heading, *tables, "\n".join(map(wrap, self.notes))]))
+        warnings = "\n".join(wrap(f"Warning: {warning}") for warning in self.warnings)
+        return "\n\n".join(filter(None, [self.heading, warnings, *tables, "\n".join(map(wrap, self.notes))]))
 
     def html(self) -> str:
         heading = escape(self.heading).replace("\n", "<br>")
@@ -52,8 +54,9 @@ class Page(NamedTuple):
             for title, table in self.tables.items()
         )
         notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self.notes)
+        warnings = "".join(f"<p><strong>Warning:</strong> {escape(warning)}</p>" for warning in self.warnings)
         # The class keeps Jupyter from reading a name between dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{tables}{notes}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{warnings}{tables}{notes}</div>'
 
 
 def wrap(text: str) -> str:
@@ -89,7 +92,8 @@ def text_table(table: pd.DataFrame) -> str:
 
 def group_notes(groups: Mapping[str, Sequence[str]]) -> list[str]:
     """For the groups whose names do not already list their members."""
-    return [f"The group {name!r} is {', '.join(own)}." for name, own in groups.items() if name != " + ".join(own)]
+    unlisted = {name: members for name, members in groups.items() if name != " + ".join(members)}
+    return [f"The group {name!r} is {listing(members, MAX_LISTED, str)}." for name, members in unlisted.items()]
 
 
 def leading(values: pd.Series, top: int | None) -> pd.Index:

@@ -20,8 +20,13 @@ from cpi_engine.results.explanation_plots import (
     plot_explanation,
     plot_segments,
 )
-from cpi_engine.results.explanation_text import explanation_page, methods_paragraph, with_segments_and_pairs
-from cpi_engine.results.other_tools import as_shap
+from cpi_engine.results.explanation_text import (
+    explanation_page,
+    methods_paragraph,
+    with_segments_and_pairs,
+    with_shares,
+)
+from cpi_engine.results.other_tools import rises_as_shap, shap_explanation
 from cpi_engine.results.result import (
     Content,
     Result,
@@ -30,18 +35,23 @@ from cpi_engine.results.result import (
     stored_table,
     with_nulls,
 )
+from cpi_engine.results.shares import plot_shares, shares_frame
 from cpi_engine.text import listing, unknown_choice
 
 COLUMNS = ["importance", "ci_low", "ci_high", "marginal", "gain", "p_value", "p_adjusted", "influence", "verdict"]
 
 
-class Explanation(Result, file_format="cpi-explanation", version=2):
+class Explanation(Result, file_format="cpi-explanation", version=3):
     """What a model's prediction needs, and how sure that is. It holds neither the model nor X.
 
     Attributes
     ----------
     values
         By feature, in the model's order: the rise in loss when the feature is exchanged, given the others.
+    shares
+        By group of related columns or single feature, the largest first: `members`, `share`, `ci_low` and `ci_high`. A
+        share is the part of the model's accuracy that rests on the members, and all add up to 1. The frame is empty if
+        the model is not shown to be better than a constant.
     families
         A frame of `members`, `importance` and `p_adjusted`: the smallest sets of related features, none of them needed
         alone, of which at least one is needed; or all features, if no smaller claim holds. The importance is that of
@@ -50,7 +60,8 @@ class Explanation(Result, file_format="cpi-explanation", version=2):
         With `by`: a frame of `segment`, `feature`, `importance`, `ci_low`, `ci_high` and `p_differs`. That is the
         p-value that the feature's importance is the same in all segments, with Holm's correction over the features.
     interactions
-        A frame of `feature`, `other` and `strength`, the strongest first. The strength is a share of the prediction's
+        A frame of `feature`, `other` and `strength`, the strongest first. Either may be a group of `shares`. The
+        strength is a share of the prediction's
         variance on the link's scale, and 0 for an additive model. Like `segments`, it is empty unless asked for.
     per_row
         Rows by features: the rise in each row's own loss, or NaN for a row that was not scored. None for a scorer or
@@ -82,10 +93,12 @@ class Explanation(Result, file_format="cpi-explanation", version=2):
         dependence: Dependence,
         info: dict[str, Any],
         families: Sequence[Family] = (),
+        shares: pd.DataFrame | None = None,
         segments: pd.DataFrame | None = None,
         interactions: pd.DataFrame | None = None,
         effects_by_level: Sequence[EffectsByLevel] = (),
     ) -> None:
+        self.shares = shares_frame([]) if shares is None else shares
         self.segments = segments_frame([]) if segments is None else segments
         self.interactions = interactions_frame([]) if interactions is None else interactions
         self._effects_by_level = {(each.feature, each.other): each for each in effects_by_level}
@@ -131,7 +144,7 @@ class Explanation(Result, file_format="cpi-explanation", version=2):
         column `output` says whose effect a line is.
 
         For one of the first twelve pairs of `interactions`, `by` names the other feature. The effects are then within
-        each `level` of that one, and for the last class or target.
+        each `level` of that one, and for the last class or target. A group has those of its most influential member.
 
         Examples
         --------
@@ -168,8 +181,9 @@ class Explanation(Result, file_format="cpi-explanation", version=2):
         ----------
         kind
             ``"bar"`` or ``"dot"`` for the importance with its interval, coloured by the verdict, and then each
-            family. ``"marginal"`` adds the marginal importance. ``"effects"`` draws those of one `feature`, by default
-            the most influential. ``"dependence"`` is `Dependence.plot`. ``"segments"`` draws the importances in each
+            family. ``"shares"`` draws what carries the model. ``"marginal"`` adds the marginal importance.
+            ``"effects"`` draws those of one `feature`, by default the most influential.
+            ``"dependence"`` is `Dependence.plot`. ``"segments"`` draws the importances in each
             segment. ``"interactions"`` draws the effects of `feature` by the levels of `by`, by default for the
             strongest pair.
         top
@@ -189,6 +203,8 @@ class Explanation(Result, file_format="cpi-explanation", version=2):
             )
         if feature is not None or by is not None:
             raise CPIError('feature and by are for kind="effects". Pass that too, or leave them out.')
+        if kind == "shares":
+            return plot_shares(self.shares, self.info, ax, top)
         if kind == "segments":
             return plot_segments(self.segments, self.info, ax, top)
         return (
@@ -237,23 +253,23 @@ class Explanation(Result, file_format="cpi-explanation", version=2):
         return parts
 
     def to_shap(self, X: Any = None) -> Any:
-        """`per_row` as a `shap.Explanation`, for ``shap.plots.beeswarm``, which colours its dots by `X` if that is
-        given.
+        """The importances as a `shap.Explanation`, for ``shap.plots.bar``.
 
-        They are no Shapley values. ``shap.plots.bar`` would draw their mean size, so give it ``to_shap().mean(0)``,
-        which is the importance unless rows are weighted. Without `per_row`, it holds `values`.
+        With `X` it holds `per_row` instead, for ``shap.plots.beeswarm``. Neither are Shapley values or parts of a
+        prediction, so they have no base value, and shap draws no waterfall of them. For that, use `contributions`.
 
         Examples
         --------
-        >>> result.to_shap(X).shape
-        (442, 10)
+        >>> result.to_shap().shape, result.to_shap(X).shape
+        ((10,), (442, 10))
         """
-        return as_shap(self.values if self.per_row is None else self.per_row, X)
+        return shap_explanation(self.values) if X is None or self.per_row is None else rises_as_shap(self.per_row, X)
 
     def _content(self) -> Content:
         return {
             "info": self.info,
             "features": by_label(self._table),
+            "shares": self.shares.reset_index().to_numpy().tolist(),
             "families": self.families.to_dict("records"),
             "segments": with_nulls(self.segments).to_numpy().tolist(),
             "interactions": self.interactions.to_numpy().tolist(),
@@ -287,6 +303,7 @@ class Explanation(Result, file_format="cpi-explanation", version=2):
             raise ValueError("its families do not fit its features")
         return cls(
             families=families,
+            shares=shares_frame(content.get("shares", [])),
             segments=segments_frame(content.get("segments", [])),
             interactions=interactions_frame(content.get("interactions", [])),
             effects_by_level=[
@@ -304,7 +321,8 @@ class Explanation(Result, file_format="cpi-explanation", version=2):
 
     def _page(self) -> Page:
         page = explanation_page(self.to_frame(), self.families, self.info, self.groups, replacements(self))
-        return with_segments_and_pairs(page, self.segments, self.interactions, self.info)
+        page = with_segments_and_pairs(page, self.segments, self.interactions, self.info)
+        return with_shares(page, self.shares, self.info)
 
     def _main_table(self) -> pd.DataFrame:
         return self.to_frame()
@@ -337,9 +355,12 @@ def curves_of_column(result: Explanation, feature: str) -> tuple[str, Curves]:
 
 def effects_of_pair(result: Explanation, feature: str | None, other: str | None) -> EffectsByLevel:
     """Return the curves of the strongest pair that has these features, as far as they are named."""
-    pairs = result._effects_by_level
+    pairs, groups = result._effects_by_level, result.dependence.groups
     for (one, two), effects in pairs.items():
-        if feature in (None, one) and other in (None, two):
+        if all(
+            name in (None, drawn) or drawn in groups.get(name or "", ())
+            for name, drawn in ((feature, one), (other, two))
+        ):
             return effects
     known = listing(f"{one} by {two}" for one, two in pairs)
     way_on = f"It has them for {known}." if pairs else "Pass interactions=5 (--interactions 5) to explain."

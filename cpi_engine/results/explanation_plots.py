@@ -14,7 +14,7 @@ from cpi_engine.results.effects import Curves, EffectsByLevel, effects_frame
 from cpi_engine.results.explanation_text import by_segment, change_in_loss, differing_features
 from cpi_engine.text import listing
 
-EXPLANATION_KINDS = ("bar", "dot", "marginal", "effects", "dependence", "segments", "interactions")
+EXPLANATION_KINDS = ("bar", "dot", "shares", "marginal", "effects", "dependence", "segments", "interactions")
 MAX_POINTS, MAX_WIDTH = 80, 3
 
 

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.inference import VERDICTS
-from cpi_engine.results.display import Page, describe_quantity, format_cell, group_notes
+from cpi_engine.results.display import MAX_LISTED, TOP, Page, describe_quantity, format_cell, group_notes
+from cpi_engine.results.shares import NOTHING_TO_SHARE, SHARE_MEANING, as_percent, possible_leak, shares_in_words
 from cpi_engine.text import listing, printable
 
 MAX_MEMBERS, MAX_SHOWN_DIFFERING = 4, 8
+MAX_SHOWN_SHARES, MAX_SHOWN_FAMILIES, MAX_SHOWN_FEATURES = 8, 10, 40
 FAMILY_MEANING = (
     "family: a set of features, none of which is needed alone. Any one may be able to go, but not all of them."
 )
@@ -92,11 +94,11 @@ def _number(value: float | None) -> float:
     return np.nan if value is None else float(value)
 
 
-def members_named(members: Sequence[str], n_features: int, most: int | None = None) -> str:
+def members_named(members: Sequence[str], n_features: int, most: int = 2 * MAX_LISTED) -> str:
     """List a family's members, or up to the `most` of them. A long list of all features would say nothing."""
     if len(members) == n_features > MAX_MEMBERS:
         return f"all {n_features} features"
-    return listing(members, most or len(members), str)
+    return listing(members, most, str)
 
 
 def explanation_page(
@@ -121,23 +123,52 @@ def explanation_page(
     if not families.empty:
         meanings.append(FAMILY_MEANING)
     meanings += group_notes(groups)
-    shown = table.drop(columns=["gain", "p_value"]).assign(
-        verdict=table["verdict"].where(table["verdict"].notna(), "-")
-    )
+    shown = _first_rows(table).drop(columns=["gain", "p_value"])
+    if len(shown) < len(table):
+        counts = ", ".join(f"{n} {word}" for word, n in table["verdict"].drop(shown.index).value_counts().items())
+        meanings.insert(0, f"{len(table) - len(shown)} more features are in to_frame() (--format csv): {counts}.")
+    shown["verdict"] = shown["verdict"].where(shown["verdict"].notna(), "-")
     numbers = shown.columns.drop("verdict")
     shown[numbers] = shown[numbers].map(_rounded)
     tables = {"": shown}
+    if len(families) > MAX_SHOWN_FAMILIES:
+        meanings.append(f"{len(families) - MAX_SHOWN_FAMILIES} more families are in `families` (--format json).")
+        families = families[:MAX_SHOWN_FAMILIES]
     if not families.empty:
         names = pd.Index(
             [members_named(members, len(table), MAX_MEMBERS) for members in families["members"]], name="family"
         )
         tables["At least one of these is needed:"] = families.drop(columns="members").set_axis(names).map(_rounded)
         meanings += [
-            f"The family of {members[0]} is {', '.join(members)}."
+            f"The family of {members[0]} is {listing(members, MAX_LISTED, str)}."
             for members in families["members"]
             if MAX_MEMBERS < len(members) < len(table)
         ]
-    return Page(heading, tables, [*meanings, *info["notes"], *info["warnings"]])
+    return Page(heading, tables, [*meanings, *info["notes"]], info["warnings"])
+
+
+def _first_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Cut a long table short. It keeps what is needed, and then what the model relies on most."""
+    if len(table) <= MAX_SHOWN_FEATURES:
+        return table
+    keys = pd.DataFrame({"needed": table["verdict"] == "needed", "size": table[["importance", "marginal"]].max(axis=1)})
+    return table[table.index.isin(keys.sort_values(list(keys), ascending=False).index[:TOP])]
+
+
+def with_shares(page: Page, shares: pd.DataFrame, info: dict[str, Any]) -> Page:
+    """Open the page with what carries the model. A result of an earlier format has no shares."""
+    if shares.empty:
+        return page._replace(heading=f"{page.heading}\n{NOTHING_TO_SHARE}") if "share_loss" in info else page
+    shown = shares if len(shares) <= MAX_SHOWN_SHARES else shares[: MAX_SHOWN_SHARES - 1]
+    carrying = shares_in_words(shown, info["alpha"])
+    if len(others := shares[len(shown) :]):
+        carrying.loc[f"{len(others)} more"] = as_percent(others["share"].sum()), ""
+    tables = {"What carries the model:": carrying}
+    tables |= {title or "What each feature adds to the others:": table for title, table in page.tables.items()}
+    groups = group_notes({str(name): members for name, members in shown["members"].items()})
+    notes = [f"share: {SHARE_MEANING}", *(note for note in groups if note not in page.notes), *page.notes]
+    leak = possible_leak(shares, info)
+    return Page(page.heading, tables, notes, [*page.warnings, *([f"Possible leak. {leak}"] if leak else [])])
 
 
 def differing_features(segments: pd.DataFrame, alpha: float) -> list[str]:
@@ -174,7 +205,7 @@ def with_segments_and_pairs(
     if not interactions.empty:
         tables["The pairs that interact most:"] = interactions.set_index("feature").round(3)
         meanings.append(f"strength: {strength_meaning(info)}")
-    return Page(page.heading, tables, [*meanings, *page.notes])
+    return page._replace(tables=tables, notes=[*meanings, *page.notes])
 
 
 def methods_paragraph(
@@ -195,6 +226,7 @@ def methods_paragraph(
         *filter(None, [decisions(info)]),
         *_test(info),
         *(f"At least one of {members_named(members, n_features)} is needed." for members in families),
+        *_shares(info),
         *_segments_and_pairs(info),
         *_rows(info),
         "Effects are accumulated local effects. All results describe this model on these rows, and not causes.",
@@ -225,6 +257,15 @@ def _test(info: dict[str, Any]) -> Iterator[str]:
             f"one-sided test at level {info['alpha']:g} with Holm's correction. It was called replaceable if "
             "exchanging it freely raised the squared error, at the same level, and the other features made up for at "
             "least three quarters of that."
+        )
+
+
+def _shares(info: dict[str, Any]) -> Iterator[str]:
+    if "share_loss" in info:
+        yield (
+            f"Shares are Shapley values of the fall in {describe_quantity({'loss': info['share_loss']})} from another "
+            "row's prediction to the row's own, for groups of related columns that were found without y (Covert, "
+            "Lundberg & Lee 2020; Jullum, Redelmeier & Aas 2021). Dependence between the groups is not allowed for."
         )
 
 

@@ -13,7 +13,7 @@ from cpi_engine.plots.canvas import Canvas, shown_of
 from cpi_engine.plots.several import draw_heat_map, draw_side_by_side
 from cpi_engine.plots.single import draw_values
 from cpi_engine.results.display import TOP, Page, describe_quantity, leading, require_kind
-from cpi_engine.results.other_tools import as_shap
+from cpi_engine.results.other_tools import shap_explanation
 from cpi_engine.results.result import (
     Content,
     Result,
@@ -194,7 +194,7 @@ class Importance(Result, file_format="cpi-result", version=2):
         >>> result.to_shap().shape
         (10,)
         """
-        return as_shap(self.values)
+        return shap_explanation(self.values)
 
     def _content(self) -> Content:
         content = {

@@ -2,7 +2,7 @@
 
 from cpi_engine.score_models.cross_fitting import OtherFeatures, ScoreModels
 from cpi_engine.score_models.design import Design
-from cpi_engine.score_models.grouping import associations, joined
+from cpi_engine.score_models.grouping import ColumnTree, associations, column_tree
 from cpi_engine.score_models.learner import learn
 from cpi_engine.score_models.ridge import Dropped, Ridge
 from cpi_engine.score_models.scores import ColumnScore, Score, level_summaries, score_of

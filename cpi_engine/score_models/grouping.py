@@ -1,18 +1,53 @@
-"""Features that stand in for each other, joined without a look at y."""
+"""One tree of related columns, grown without a look at y. Groups are one level of it, and families are its nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cpi_engine.arrays import Floats, Ints
+from cpi_engine.data import Dummies
 from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.stand_ins import ColumnDependence
 
-# Both thresholds are empirical. The members of a group have this R² on average, which is a correlation of 0.7.
-MIN_ASSOCIATION = 0.5
+# Both thresholds are empirical. The members of a group have an R² of ½ on average, which is a correlation of 0.7.
+GROUP_DISTANCE = 0.5
 # A feature that several others predict this well together, as parts do their total, joins them all.
 DETERMINED = 0.85
+SMALL_GROUP = 4  # so many columns may be joined in any table
+TINY = 1e-6
+
+
+class ColumnTree(NamedTuple):
+    """The tree is that of weighted linkage (WPGMA) on the `distances` between the `features`, so copies count once.
+
+    A distance is 1 − R² as in `pairs`, but 0 between dummies, and smaller within each of the `groups` than across. So
+    each group is a node. In the `order` of the features, related ones lie together.
+    """
+
+    features: Ints
+    pairs: Floats
+    distances: Floats
+    groups: list[list[int]]
+    order: Ints
+
+
+def column_tree(design: Design, dependences: Mapping[int, ColumnDependence], dummies: Sequence[Dummies]) -> ColumnTree:
+    from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
+
+    features, pairs = design.features, associations(design, dependences)
+    if len(features) < 2:
+        return ColumnTree(features, pairs, 1 - pairs, [], np.arange(len(features)))
+    upper = np.triu_indices(len(features), 1)
+    distances = _distances(pairs, design, dummies)
+    labels = fcluster(linkage(distances[upper], "weighted"), GROUP_DISTANCE, "distance")
+    labels = _with_determined(labels, features, dependences)
+    is_within = labels[:, None] == labels
+    distances = np.where(is_within, distances * GROUP_DISTANCE, distances.clip(min=GROUP_DISTANCE + TINY))
+    groups = [features[labels == label].tolist() for label in pd.unique(labels)]
+    order = leaves_list(linkage(distances[upper], "weighted"))
+    return ColumnTree(features, pairs, distances, [members for members in groups if len(members) > 1], order)
 
 
 def associations(design: Design, dependences: Mapping[int, ColumnDependence]) -> Floats:
@@ -36,35 +71,54 @@ def associations(design: Design, dependences: Mapping[int, ColumnDependence]) ->
     return np.maximum(np.maximum(pairs, pairs.T), np.eye(len(pairs))).clip(max=1)
 
 
-def joined(features: Ints, pairs: Floats, dependences: Mapping[int, ColumnDependence]) -> tuple[list[list[int]], Ints]:
-    """Cluster the features.
+def _distances(pairs: Floats, design: Design, dummies: Sequence[Dummies]) -> Floats:
+    """Let each dummy be as near to another column as its whole category is."""
+    sets = []
+    for each in dummies:
+        is_member = np.isin(design.features, each.features)
+        if is_member.any():
+            sets.append((is_member, each.frequencies[np.isin(each.features, design.features)]))
+    reached = pairs.copy()  # of each row's feature, by each column's
+    for is_member, frequencies in sets:
+        by_chance = 1 / design.n_fitted
+        reached[:, is_member] = ((pairs[:, is_member] - by_chance) @ (1 - frequencies))[:, None]
+    for is_member, frequencies in sets:
+        reached[is_member] = frequencies @ reached[is_member] / (frequencies.sum() or 1)
+    distances = (1 - np.maximum(reached, reached.T)).clip(TINY, 1)
+    for is_member, _ in sets:
+        distances[np.ix_(is_member, is_member)] = 0
+    return distances
 
-    Return the groups of two or more, and an order of the `pairs` in which related features, and each group, lie
-    together.
+
+def _with_determined(clusters: Ints, features: Ints, dependences: Mapping[int, ColumnDependence]) -> Ints:
+    """Join the clusters of columns that together determine each other, however weak each pair is.
+
+    So that no chain of such joins swallows the table, none may gather more than half of its columns. One total with
+    its parts is no chain.
     """
-    from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
-
-    if len(features) < 2:
-        return [], np.arange(len(features))
-    tree = linkage(1 - np.sqrt(pairs[np.triu_indices(len(pairs), 1)]), "average")
-    labels = fcluster(tree, 1 - np.sqrt(MIN_ASSOCIATION), "distance")
-    is_alone = np.bincount(labels)[labels] == 1
-    for feature, alone in zip(features.tolist(), is_alone, strict=True):
-        if feature in dependences:
-            members = np.isin(features, [feature, *_determining(dependences[feature], alone)])
-            labels[np.isin(labels, labels[members])] = labels[members].min()
-    order = leaves_list(tree)
-    order = order[np.argsort(pd.factorize(labels[order])[0], kind="stable")]
-    groups = [features[labels == label].tolist() for label in pd.unique(labels)]
-    return [members for members in groups if len(members) > 1], order
+    labels, most = clusters.copy(), max(len(features) // 2, SMALL_GROUP)
+    for members, is_exact in _determined_sets(clusters, features, dependences):
+        is_member = np.isin(features, members)
+        is_joined = np.isin(labels, labels[is_member])
+        is_one_total = is_exact and np.array_equal(is_joined, np.isin(clusters, clusters[is_member]))
+        if is_one_total or np.count_nonzero(is_joined) <= most:
+            labels[is_joined] = labels[is_joined].min()
+    return labels
 
 
-def _determining(dependence: ColumnDependence, is_alone: bool) -> list[int]:
-    """Return the features that a column joins, whatever their correlation with it.
+def _determined_sets(
+    clusters: Ints, features: Ints, dependences: Mapping[int, ColumnDependence]
+) -> Iterator[tuple[list[int], bool]]:
+    """Yield each column with those that determine it, the best determined first, and whether arithmetic does it.
 
     A near copy of one feature does not join the many others that make up its last digits.
     """
-    n_needed = next((n for n, (_, r_squared) in enumerate(dependence.stand_ins, 1) if r_squared >= DETERMINED), 0)
-    if dependence.terms and n_needed != 1:
-        return list(dependence.terms)
-    return [other for other, _ in dependence.stand_ins[:n_needed]] if is_alone else []
+    is_alone = dict(zip(features.tolist(), np.bincount(clusters)[clusters] == 1, strict=True))
+    predicted = [feature for feature in is_alone if feature in dependences and dependences[feature].stand_ins]
+    for feature in sorted(predicted, key=lambda each: -dependences[each].r_squared):
+        _, stand_ins, terms = dependences[feature]
+        n_needed = next((n for n, (_, r_squared) in enumerate(stand_ins, 1) if r_squared >= DETERMINED), 0)
+        if terms and n_needed != 1:
+            yield [feature, *terms], True
+        elif n_needed and is_alone[feature]:
+            yield [feature, *(other for other, _ in stand_ins[:n_needed])], False

@@ -69,7 +69,7 @@ def test_the_search_goes_down_only_where_it_passes_and_spends_only_what_was_set_
     def search(p_values, table=table):
         """The p-values are those at the 95% of the level that all features together leave."""
         asked.clear()
-        searching = FamilySearch(table, clusters_of(related, np.arange(4)), 0.05)
+        searching = FamilySearch(table, clusters_of(1 - related, np.arange(4)), 0.05)
         while sets := list(map(tuple, searching.next_sets())):
             asked.extend(sets)
             searching.record([Estimates(p_need=0.95 * p_values.get(members, 1)) for members in sets])

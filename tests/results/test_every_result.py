@@ -18,6 +18,7 @@ OTHER = grow("sklearn", X[["b", "c"]], Y, 30, 3)
 MAKERS = {
     "importance": lambda: cpi.importance(FOREST, X, Y, per_row=True),
     "explanation": lambda: cpi.explain(FOREST, X, Y, interactions=1),
+    "contributions": lambda: cpi.contributions(FOREST, X[:3], background=X),
     "dependence": lambda: cpi.dependence(X),
     "proxies": lambda: cpi.proxies(FOREST, X, "d"),
     "selection": lambda: cpi.select(Ridge(), X[["a", "d"]], Y, cv=2),

@@ -59,11 +59,17 @@ def test_other_tools_draw_it(result):
 
     bunch = result.to_sklearn()
     assert bunch.importances.mean(axis=1) == pytest.approx(result.values) and (bunch.importances_std > 0).all()
-    assert result.to_shap().mean(0).values == pytest.approx(result.values)
-    for draw in (shap.plots.bar, shap.plots.beeswarm):
-        plt.figure()
-        draw(result.to_shap(), show=False)
-        plt.gcf().savefig(io.BytesIO())
+    by_row = result.to_shap(result.per_row)
+    assert result.to_shap().values == pytest.approx(result.values) == by_row.mean(0).values
+    plt.figure()
+    shap.plots.bar(result.to_shap(), show=False)
+    assert sorted(bar.get_width() for bar in plt.gca().patches) == pytest.approx(sorted(result.values))
+    plt.figure()
+    shap.plots.beeswarm(by_row, show=False)
+    plt.gcf().savefig(io.BytesIO())
+    for no_prediction in (result.to_shap(), by_row[0]):
+        with pytest.raises(TypeError):
+            shap.plots.waterfall(no_prediction, show=False)
     plt.close("all")
     pytest.importorskip("dalex")
     assert sorted(result.to_dalex().plot(show=False).data[0].x) == pytest.approx(sorted(result.values))

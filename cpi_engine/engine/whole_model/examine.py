@@ -11,7 +11,7 @@ from cpi_engine.engine.whole_model.need import NeedTest
 from cpi_engine.engine.whole_model.perturb import Exchanged, perturb
 from cpi_engine.engine.whole_model.problem import Problem
 from cpi_engine.inference import Baseline, Estimates, Evidence, Family, FamilySearch, clusters_of, estimate
-from cpi_engine.score_models import ColumnDependence, ScoreModels, associations
+from cpi_engine.score_models import ColumnTree, ScoreModels
 
 
 class Examination:
@@ -37,17 +37,16 @@ class Examination:
         needs = problem.workers.map(partial(self.test.run, evidence=None), units, "tests")
         return {unit.name: estimate(self.baseline, need, None) for unit, need in zip(units, needs, strict=True)}
 
-    def families(self, table: pd.DataFrame, dependence: dict[int, ColumnDependence], alpha: float) -> list[Family]:
-        study, design = self.problem.study, self.models.design
-        unit_of_feature = study.unit_of_feature[design.features]
+    def families(self, table: pd.DataFrame, tree: ColumnTree, alpha: float) -> list[Family]:
+        study = self.problem.study
+        unit_of_feature = study.unit_of_feature[tree.features]
         is_asked = unit_of_feature >= 0
         positions, unit_index = np.unique(unit_of_feature[is_asked], return_inverse=True)
         # Two groups are as related as their most related members.
-        pairs = np.zeros((len(positions), len(positions)))
-        of_features = associations(design, dependence)[np.ix_(is_asked, is_asked)]
-        np.maximum.at(pairs, np.ix_(unit_index, unit_index), of_features)
+        distances = np.ones((len(positions), len(positions)))
+        np.minimum.at(distances, np.ix_(unit_index, unit_index), tree.distances[np.ix_(is_asked, is_asked)])
 
-        search = FamilySearch(table, clusters_of(pairs, positions), alpha)
+        search = FamilySearch(table, clusters_of(distances, positions), alpha)
         while sets := search.next_sets():
             features = [sorted(feature for member in each for feature in study.units[member].features) for each in sets]
             units = [Unit(str(each), tuple(each)) for each in features]

@@ -30,9 +30,12 @@ class Request(NamedTuple):
     values: dict[int, Floats]
 
     def part(self, some: Ints | slice) -> "Request":
+        """Take some rows. Columns that shared their array of donors still do."""
+        shared = {id(donors): donors for donors in self.donors.values()}
+        parts = {key: donors[some] for key, donors in shared.items()}
         return Request(
             self.rows[some],
-            {column: donors[some] for column, donors in self.donors.items()},
+            {column: parts[id(donors)] for column, donors in self.donors.items()},
             {column: values[some] for column, values in self.values.items()},
         )
 
@@ -80,9 +83,10 @@ class ThroughPredict:
     def _request(self, repeated: Ints, donors: Donors, tables: dict[int, int]) -> Request:
         columns = self.column_of_feature
         by_column = {columns[feature]: table for feature, table in tables.items() if feature in columns}
+        givers = {table: donors.rows[table].ravel() for table in set(by_column.values())}
         return Request(
             repeated,
-            {column: donors.rows[table].ravel() for column, table in by_column.items()},
+            {column: givers[table] for column, table in by_column.items()},
             {column: donors.values[table].ravel() for column, table in by_column.items() if table in donors.values},
         )
 
