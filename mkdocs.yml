@@ -33,8 +33,8 @@ plugins:
 nav:
   - Start: index.md
   - Guides:
-      [audit.md, proxies.md, choose-features.md, dependent-rows.md, outcomes.md, compare.md, from-r.md,
-       from-sklearn.md, adapters.md]
+      [audit.md, one-prediction.md, proxies.md, choose-features.md, dependent-rows.md, outcomes.md, compare.md,
+       from-r.md, from-sklearn.md, adapters.md]
   - Explanation: [results.md, explain.md, method.md, validity.md]
   - Reference:
       [api.md, reference.md, command.md, backends.md, data.md, performance.md, changelog.md, examples/README.md,

@@ -117,6 +117,7 @@ def contributions(
         info={
             "model": resolved.name,
             "output": name,
+            "dummies": _dummies(resolved, groups),
             "n_background": len(compared),
             "n_donors": parts.n_donors,
             "random_state": options.seed,
@@ -160,7 +161,8 @@ def _with_background(source: Source, X: Any, background: Any) -> Any:
 def _output(targets: Sequence[Target], asked: Any) -> tuple[int, str]:
     """Return the position of the output to explain, and what to call it."""
     has_classes = len(targets) == 1 and targets[0].classes is not None
-    unnamed = [f"output {at}" for at in range(len(targets))] if len(targets) > 1 else ["the prediction"]
+    is_one = len(targets) == 1 or targets[0].quantile
+    unnamed = ["the prediction" if is_one else f"output {at}" for at in range(len(targets))]
     names = output_names([replace(each, name=each.name or name) for each, name in zip(targets, unnamed, strict=True)])
     if asked is None and len(names) > 1 + has_classes:
         raise CPIError(f"The model has several outputs. Name one as output= (--output-class): {listing(names)}.")
@@ -171,6 +173,15 @@ def _output(targets: Sequence[Target], asked: Any) -> tuple[int, str]:
         raise unknown_choice("output", asked, map(str, names))
     name = names[at % len(names)]
     return effect_outputs(targets)[at % len(names)], f"the probability of {name!r}" if has_classes else str(name)
+
+
+def _dummies(model: Model, groups: Sequence[Unit]) -> list[str]:
+    """Name the columns of only 0 and 1 that share their group with another such."""
+    rows, names = np.arange(model.table.shape[0]), []
+    for group in (group for group in groups if len(group.features) > 1):
+        flags = [at for at in group.features if column_at(model.table, at, rows).isin([0, 1, False, True]).all()]
+        names += [model.names[at] for at in flags if len(flags) > 1]
+    return names
 
 
 def _groups(model: Model, background: Ints, workers: Workers, options: Options) -> tuple[list[Unit], list[Note]]:

@@ -119,7 +119,7 @@ class Contributions(Result, file_format="cpi-contributions", version=1):
         firsts = [
             pd.to_numeric(pd.Series(self._cells[members[0]]), errors="coerce") for members in self.groups.values()
         ]
-        words = [[self._in_words(row, name, False) for name in self.groups] for row in range(len(self.values))]
+        words = [[self._in_words(row, name, is_named=False) for name in self.groups] for row in range(len(self.values))]
         return shap_explanation(
             self.values,
             base_values=np.full(len(self.values), self.base),
@@ -135,21 +135,23 @@ class Contributions(Result, file_format="cpi-contributions", version=1):
             raise CPIError(f"There is no row {row!r}. The rows are {listing(self.values.index)}.")
         return positions[0] if positions else int(row)
 
-    def _in_words(self, row: int, group: str, is_named: bool = True) -> str:
-        """Say what a row holds in a group. Of dummies, only the one that is on counts."""
+    def _in_words(self, row: int, group: str, most: int = MAX_SHOWN_CELLS, is_named: bool = True) -> str:
+        """Say what a row holds in a group. Of dummies, only those that are on count."""
         cells = {member: self._cells[member][row] for member in self.groups[group]}
-        if len(cells) > 1 and not set(cells.values()) - {0, 1} and sum(cells.values()) <= 1:
-            return next((member for member, cell in cells.items() if cell), f"{group}: none")
-        words = [format_cell("missing" if cell is None else cell) for cell in cells.values()]
-        if is_named:
-            words = [f"{member} = {word}" for member, word in zip(cells, words, strict=True)]
-        return listing(words, MAX_SHOWN_CELLS, str)
+        words = []
+        for member, cell in cells.items():
+            if member not in self.info["dummies"]:
+                word = format_cell("missing" if cell is None else cell)
+                words.append(f"{member} = {word}" if is_named else word)
+            elif cell:
+                words.append(member)
+        return listing(words, most, str) or f"{group}: none"
 
     def _steps(self, row: int, top: int | None) -> pd.DataFrame:
         """List a row's largest contributions of either sign, and then the sum of the others."""
         values = self.values.iloc[row]
         shown = leading(values.abs(), top)
-        steps = pd.DataFrame({"contribution": values[shown], "values": [self._in_words(row, name) for name in shown]})
+        steps = pd.DataFrame({"contribution": values[shown], "values": [self._in_words(row, name, 1) for name in shown]})
         if len(others := values.drop(shown)):
             steps.loc[f"{len(others)} others"] = others.sum(), f"{len(others)} others"
         return steps

@@ -127,6 +127,9 @@ def test_dummies_give_their_level_as_the_reason():
     X = pd.get_dummies(loans()[0], drop_first=True)
     reasons = cpi.contributions(lambda rows: 1.0 * rows["home_own"] - 3.0 * rows["home_other"], X).reasons()
     assert set(reasons["values"]) == {"home_own", "home: none"}
+    counts = pd.DataFrame({"years": np.arange(100) % 10, "in role": np.arange(100) % 10 // 2})
+    reasons = cpi.contributions(lambda rows: -rows["years"], counts[1:2], background=counts).reasons()
+    assert reasons["values"].tolist() == ["years = 1, in role = 0"]
 
 
 def test_one_of_several_outputs_must_be_named():
