@@ -149,6 +149,13 @@ def test_proxies_of_format_1_open():
     stored, content = cpi.load_result(path := SAMPLES / "proxies.v1.json"), json.loads(path.read_text())
     assert stored.outcomes.reset_index().to_dict("list") == content["outcomes"]
     assert stored.predictability["measure"].tolist() == ["AUC", "R²"] and stored.carriers.index[0] == ("group", "debt")
+    assert stored.giveaways.empty and stored.info["reference"]["group"] == "many" and "a ratio of" in str(stored)
+
+
+def test_proxies_of_format_2_keep_their_giveaways_and_crossings():
+    stored, content = cpi.load_result(path := SAMPLES / "proxies.v2.json"), json.loads(path.read_text())
+    assert stored.outcomes.reset_index().to_dict("list") == content["outcomes"] and len(stored.outcomes) == 8
+    assert stored.giveaways.index[0] == ("group", "title") and "four fifths" in str(stored)
 
 
 @pytest.mark.parametrize("name", ["comparison.v1", "comparison_without_verdicts.v1", "comparison.v2"])

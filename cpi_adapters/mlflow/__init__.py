@@ -23,7 +23,7 @@ FILE_KEYS = {
 @cpi.hookimpl
 def cpi_open_model(model: Any, trust: bool) -> cpi.Source | None:
     if descends_from(model, "mlflow", "PyFuncModel"):
-        return cpi.Source(PythonFunction(model))
+        return cpi.Source(PythonFunction(model), name="An MLflow model")
     if not isinstance(model, Path):
         return None
     path = model.parent if model.name == DESCRIPTION else model
@@ -35,7 +35,8 @@ def _open(folder: Folder, trust: bool) -> cpi.Source:
     if flavor is None:
         if trust and (code := folder.flavors.get("python_function", {}).get("code")):
             _prefer_saved_code(folder.inside(code))
-        return cpi.Source(load_python_function(folder, trust), notes=version_notes(folder, "python_function"))
+        notes = version_notes(folder, "python_function")
+        return cpi.Source(load_python_function(folder, trust), notes=notes, name="An MLflow model")
     settings = folder.flavors[flavor]
     if trust and settings.get("code"):  # a pickle may refer to these modules
         _prefer_saved_code(folder.inside(settings["code"]))

@@ -18,7 +18,7 @@ def cpi_register_adapters() -> list[cpi.Adapter]:
 @cpi.hookimpl
 def cpi_open_model(model: Any) -> cpi.Source | None:
     if isinstance(model, Path) and is_onnx_file(model):
-        return cpi.Source(model_of(read_proto(model)))
+        return cpi.Source(model_of(read_proto(model)), name=model.name)
     if descends_from(model, "onnx", "ModelProto"):
-        return cpi.Source(model_of(self_contained(model)))
+        return cpi.Source(model_of(self_contained(model)), name="An ONNX model")
     return None

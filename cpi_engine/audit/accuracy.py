@@ -43,7 +43,7 @@ def accuracy_of(baseline: Baseline, alpha: float) -> dict[str, Interval]:
     is_single = len(sample.targets) == 1
     with suppress(CPIError):  # such as a deviance for a model that can predict 0
         if outcome == "classification":
-            if is_single:
+            if is_single and np.ptp(sample.y[0, baseline.rows]):
                 measures["AUC"] = complement(of_loss("auc"))
                 measures["Gini"] = 2 * measures["AUC"] - 1
             measures["Brier score"] = of_loss("brier")

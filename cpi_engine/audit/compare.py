@@ -205,7 +205,7 @@ def paired_losses(names: Sequence[str], baselines: Mapping[str, Baseline], alpha
     first = baselines.get(names[0])
     for name, baseline in baselines.items():
         table.loc[name, "loss"] = baseline.mean_loss
-        if first is not None and (baseline.loss.name, baseline.loss.settings) == (first.loss.name, first.loss.settings):
+        if first is not None:
             gap = loss_difference(baseline, first)
             table.loc[name, COLUMNS[1:]] = (
                 gap.estimate,

@@ -20,35 +20,43 @@ from cpi_engine.results import (
     is_collapsed,
     lacking,
     leading,
+    loss_increases,
     pairs_of,
     plain_number,
-    possible_leak,
     replacements,
     scored_rows,
+    shares_in_words,
     strength_meaning,
 )
 from cpi_engine.text import listing, printable
 
 MAX_NAMED, MAX_CARRIERS = 12, 5
 MIN_STRENGTH = 0.001
+# Two models predict about as well if the whole interval lies within these shares of the first's loss and advantage.
+SIMILAR_LOSS, SIMILAR_ADVANTAGE = 0.1, 0.25
 
 
 class Statement(NamedTuple):
     topic: str
     text: str
+    table: pd.DataFrame | None = None
 
 
 def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterator[Statement]:
     table, info = result.to_frame(), result.info
-    yield Statement("Accuracy", _accuracy(info, accuracy))
-    yield from _about_shares(result.shares, info)
+    yield _about_accuracy(info, accuracy)
+    yield _about_shares(result.shares, info["alpha"])
     having = {word: table.index[table["verdict"] == word] for word in VERDICTS}
+    if len(table) < (n_features := info.get("n_features", 0)):
+        yield Statement(
+            "Scope", f"The verdicts are only on {len(table)} of the {n_features} features: {_names(table.index)}."
+        )
     if len(having["needed"]):
         yield Statement(
             "Needed", f"{_names(having['needed'])}. Nothing that we could build from the other features does as well."
         )
     else:
-        yield Statement("Needed", "No single feature is shown to be needed, given the others.")
+        yield Statement("Needed", "No single feature that was examined is shown to be needed, given the others.")
     for members in result.families["members"][:MAX_NAMED]:
         yield Statement(
             "Needed together",
@@ -57,7 +65,9 @@ def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterat
     if missed := info["missed"]:
         yield Statement("Missed", f"y goes with {_names(missed)} in a way that the model makes no use of.")
     else:
-        yield Statement("Missed", "None of its features is shown to hold anything that the model makes no use of.")
+        yield Statement(
+            "Missed", "No feature that was examined is shown to hold anything that the model makes no use of."
+        )
     if stand_ins := replacements(result):
         by = [
             f"{_names([name])} by {_names(others[:3]) or 'many others together'}" for name, others in stand_ins.items()
@@ -81,12 +91,11 @@ def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterat
         yield Statement("Unused", f"{_names(unused)}. They never move a prediction for these rows.")
 
 
-def _about_shares(shares: pd.DataFrame, info: dict[str, Any]) -> Iterator[Statement]:
-    if leak := possible_leak(shares, info):
-        yield Statement("Possible leak", leak)
-    largest = shares[shares["ci_low"] > 0][:MAX_CARRIERS] if (shares["ci_low"] > 0).any() else shares[:1]
-    named = ", ".join(f"{_names([name])} ({share:.0%})" for name, share in largest["share"].items())
-    yield Statement("Carried by", f"{named}. In brackets: {SHARE_MEANING}" if named else NOTHING_TO_SHARE)
+def _about_shares(shares: pd.DataFrame, alpha: float) -> Statement:
+    if shares.empty:
+        return Statement("Carried by", NOTHING_TO_SHARE)
+    largest = shares[:MAX_CARRIERS]
+    return Statement("Carried by", f"A share is {SHARE_MEANING}", shares_in_words(largest, alpha))
 
 
 def about_segments_and_pairs(result: Explanation) -> Iterator[Statement]:
@@ -111,13 +120,14 @@ def about_forest(grid: Importance) -> Iterator[Statement]:
         )
 
 
-def _accuracy(info: dict[str, Any], accuracy: Mapping[str, Interval]) -> str:
-    measures = [f"{name} {with_interval(*interval)}" for name, interval in accuracy.items()]
-    text = f"{'. '.join(measures)}. These are on {scored_rows(info)}, with {100 * (1 - info['alpha']):g}% intervals."
+def _about_accuracy(info: dict[str, Any], accuracy: Mapping[str, Interval]) -> Statement:
+    text = f"It is scored on {scored_rows(info)}."
     own, constant = info["model_loss"], info["constant_loss"]
     if not info["is_negated_score"] and constant and 0 <= own < constant:
         text += f" Its loss ({describe_quantity(info)}) lies {1 - own / constant:.0%} below that of the best constant."
-    return " ".join(filter(None, [text, decisions(info)]))
+    values = {f"value ({100 * (1 - info['alpha']):g}% interval)": [with_interval(*each) for each in accuracy.values()]}
+    table = pd.DataFrame(values, pd.Index(list(accuracy), name="measure")) if accuracy else None
+    return Statement("Accuracy", " ".join(filter(None, [text, decisions(info)])), table)
 
 
 def with_interval(value: float, low: float, high: float) -> str:
@@ -139,15 +149,21 @@ def _influence_meaning(info: dict[str, Any]) -> str:
     return f"{what} when the feature gets another row's value"
 
 
+def about_loss(name: str, first: str, increase: float, low: float, high: float, advantage: float) -> str:
+    """Hold one model against the first, which has this `advantage`. All are shares of the first's loss."""
+    if low > 0 or high < 0:
+        verdict = f"{name} predicts {'worse' if low > 0 else 'better'} than {first}."
+    elif max(high, -low) <= min(SIMILAR_LOSS, SIMILAR_ADVANTAGE * advantage):
+        verdict = f"{name} predicts about as well as {first}."
+    else:
+        verdict = f"These rows cannot tell whether {name} predicts better or worse than {first}."
+    return f"{verdict} Its loss differs by {increase:+.1%} ({low:+.1%} to {high:+.1%})."
+
+
 def about_agreement(comparison: Comparison) -> Iterator[Statement]:
-    first, first_loss = next(comparison.losses["loss"].items())
-    for name, line in comparison.losses[1:].dropna(subset="difference").iterrows():
-        word = "worse than" if line.ci_low > 0 else "better than" if line.ci_high < 0 else "about as well as"
-        yield Statement(
-            "Loss",
-            f"{_names([name])} predicts {word} {_names([first])}. Its loss differs by "
-            f"{with_interval(line.difference, line.ci_low, line.ci_high)}, from {plain_number(first_loss)}.",
-        )
+    increases = loss_increases(comparison)
+    for name, line in increases[1:].dropna().iterrows():
+        yield Statement("Loss", about_loss(_names([name]), _names(increases.index[:1]), *line))
     if known := [(value, a, b) for a, b, value in pairs_of(comparison) if value == value]:
         least, a, b = min(known)
         verdict = f"{NO_DISAGREEMENT} " if comparison.disagreements.empty else ""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cpi_engine.audit.proxies import protected_columns
+from cpi_engine.audit.review import protected_columns
 from cpi_engine.audit.sets import NamedColumns, hidden_groups, sets_of
 from cpi_engine.data import (
     UNKNOWN,
@@ -24,7 +24,7 @@ from cpi_engine.data import (
 from cpi_engine.engine import NotedImportance, TreeLoop
 from cpi_engine.errors import CPIError, DataMismatchError, MissingColumnsError
 from cpi_engine.keywords import Options
-from cpi_engine.losses import LOSSES, choose_model_loss, loss_for_decisions, targets_of_loss
+from cpi_engine.losses import LOSSES, Loss, choose_model_loss, loss_for_decisions, targets_of_loss
 from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.explain import NotedExplanation, explanation_of
 from cpi_engine.measures.importance import prepare_trees, seed_of_draws
@@ -181,6 +181,7 @@ class ModelSet:
                     raise
                 explained.refusals.append(Note("no_verdicts", f"There are no verdicts. {error}"))
         _require_one_task({name: each.problem.study.sample.targets for name, each in explained.prepared.items()})
+        _require_one_loss({name: each.baseline.loss for name, each in explained.results.items()})
         return explained
 
     def of_sets(self) -> "ModelSet":
@@ -292,6 +293,16 @@ def _require_one_task(models: Mapping[str, Sequence[Target]]) -> None:
     for first, other in pairwise(models):
         if task(other) != task(first):
             raise DataMismatchError(f"{told(first)}, but {told(other)}. Only models for one task can be compared.")
+
+
+def _require_one_loss(losses: Mapping[str, Loss]) -> None:
+    told = {name: ":".join([loss.name, *map(str, loss.settings.values())]) for name, loss in losses.items()}
+    for first, other in pairwise(told):
+        if told[first] != told[other]:
+            raise CPIError(
+                f"{first!r} is scored by {told[first]}, but {other!r} by {told[other]}, so their numbers cannot be "
+                'compared. Name one loss for all, such as loss="concordance" (--loss) for survival.'
+            )
 
 
 def _require_one_target(forests: Mapping[str, Forest], held_out: bool) -> None:

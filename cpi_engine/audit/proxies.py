@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,39 +10,35 @@ import pandas as pd
 
 from cpi_engine.arrays import Bools, Floats
 from cpi_engine.audit.accuracy import row_exposure
+from cpi_engine.audit.giveaways import given_away
+from cpi_engine.audit.review import Review, position_among, protected_columns, protected_levels, references_of
 from cpi_engine.data import (
     Levels,
-    RowLabels,
     RowStructure,
     Sample,
     Unit,
+    crossed,
     decisions,
     described_sample,
     is_plain_number,
-    levels_of,
     row_labels,
     row_structure,
-    values_by_row,
-    with_dates_read,
-    without_far_values,
 )
 from cpi_engine.engine import ScoredRows, effect_outputs, predictions_under_free_exchange, versions
 from cpi_engine.errors import CPIError
-from cpi_engine.inference import Means, auc_interval, gaps_of, outcomes_by_level, r_squared_interval
+from cpi_engine.inference import Means, gaps_of, outcomes_by_level, with_ratios
 from cpi_engine.keywords import Options, keywords_of, takes
+from cpi_engine.measures.counted_rows import counted_rows, on_rows
 from cpi_engine.measures.curves import output_names
-from cpi_engine.measures.predictors import on_new_rows, prediction_without_y, stand_in_y
+from cpi_engine.measures.predictors import on_new_rows, plain_prediction, stand_in_y
 from cpi_engine.models import Model, open_model, resolve
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.parallel.workers import Workers
-from cpi_engine.results import MIN_ROWS, Proxies
-from cpi_engine.score_models import Design, OtherFeatures, ScoreModels
+from cpi_engine.results import MIN_ROWS, Proxies, giveaways_frame
 from cpi_engine.text import listing
 from cpi_engine.verify import duplicate_sets
 
-# A number with more values than the first is cut into bands.
-MAX_NUMBERS, MAX_LABELS = 10, 20
-MIN_PREDICTED_ROWS = 10
+COPIES = Note("duplicate_rows", "Many rows are copies of others in the model's inputs. Copies count as one row here.")
 
 
 @takes(keywords_of("proxies"))
@@ -49,6 +46,10 @@ def proxies(
     model: Any,
     X: Any,
     protected: Any,
+    *,
+    y: Any = None,
+    favourable: Any = None,
+    reference: Mapping[str, Any] | None = None,
     **keywords: Any,
 ) -> Proxies:
     """Do a model's inputs give away a protected column, and do its predictions differ by that column?
@@ -61,10 +62,17 @@ def proxies(
         A fitted model of any kind that `explain` takes. Rows that it was fitted on may get more extreme predictions
         than new ones would.
     protected
-        The name of one of X's columns, or several. A named Series with a value for each row will do too.
+        The name of one of X's columns, or several. Or the values for each row, as a Series, an array or a frame.
+    y
+        The outcomes. Each level then also gets what was observed, and the model's error rates.
+    favourable
+        The class that people want, such as ``"granted"``. Rates are then of that class, and ratios are to the level
+        with the highest rate, as in the four-fifths rule.
+    reference
+        ``{column: level}``: the level that ratios are to.
     **keywords
-        Those of `explain` that need no y, such as `cutoff`, `clusters` and `alpha`. For a model of rates, pass the
-        exposure as `sample_weight`.
+        As for `explain`, such as `cutoff`, `clusters` and `alpha`. For a model of rates, pass the exposure as
+        `sample_weight`, and y as a rate.
 
     Examples
     --------
@@ -75,36 +83,27 @@ def proxies(
     >>> cpi.proxies(model, X, "sex").predictability["ci_low"].round(1).tolist()
     [0.7]
     """
-    options = replace(Options.of(proxies, keywords), rows="held_out")
-    columns, labels = protected_columns(X, protected, row_labels(X, None, **options.labels))
+    options, has_y = replace(Options.of(proxies, keywords), rows="held_out"), y is not None
+    columns, labels = protected_columns(X, protected, row_labels(X, y, **options.labels))
     if not columns:
         raise CPIError("Name at least one protected column.")
-    resolved = resolve(open_model(model), X, None, "held_out", labels.columns)
-    prediction = prediction_without_y(resolved, options.cutoff)
-    y = stand_in_y(prediction.targets, resolved.table.shape[0])
+    resolved = resolve(open_model(model), X, y, "held_out", labels.columns)
+    if (counted := counted_rows(resolved, y, options)) is not None:
+        resolved, y, labels, options = on_rows(counted, resolved, y, labels, options)
+        columns = {name: column.iloc[counted] for name, column in columns.items()}
+    prediction = plain_prediction(resolved, y, options.cutoff)
+    if y is None:
+        y = stand_in_y(prediction.targets, resolved.table.shape[0])
     sample = described_sample(
         resolved.table, resolved.names, prediction.targets, y, options.sample_weight, True, resolved.inputs
     )
-    fold = on_new_rows(prediction, y, np.flatnonzero(sample.weight), check=False)
+    fold = on_new_rows(prediction, y, np.arange(sample.n_rows), check=False)
     structure = row_structure(sample, options.seed, labels.clusters, labels.order)
     units = [Unit(name, (index,)) for index, name in enumerate(resolved.names_in_x)]
-    result = proxies_of(Predicted(resolved, sample, structure, [fold.scored], units, options), columns, fold.notes)
+    scored = Predicted(resolved, sample, structure, [fold.scored], units, options)
+    result = proxies_of(scored, Review(columns, favourable, reference, has_y), fold.notes)
     raise_warnings(warning("of_proxies", text) for text in result.info["warnings"])
     return result
-
-
-def protected_columns(X: Any, protected: Any, labels: RowLabels) -> tuple[dict[str, pd.Series], RowLabels]:
-    """Look up the protected columns. Those of X become labels, which are features only if the model reads them."""
-    is_one = isinstance(protected, str | pd.Series)
-    columns, named = {}, dict(labels.columns)
-    for given in [] if protected is None else [protected] if is_one else protected:
-        if not isinstance(given, str) and not isinstance(getattr(given, "name", None), str):
-            raise CPIError("protected takes the names of columns of X, or named Series. Add the column to X.")
-        column = values_by_row(given, X, None, "protected")
-        columns[column.name] = column
-        if isinstance(given, str):
-            named[f"protected {column.name}"] = column.name
-    return columns, labels._replace(columns=named)
 
 
 @dataclass(frozen=True)
@@ -119,51 +118,53 @@ class Predicted:
     options: Options
 
 
-def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Sequence[Note] = ()) -> Proxies:
+def proxies_of(scored: Predicted, review: Review, notes: Sequence[Note] = ()) -> Proxies:
     sample, structure, options = scored.sample, scored.structure, scored.options
-    workers = Workers(options.n_jobs, options.progress, in_caller=True)
-    alpha, own_names = float(options.alpha), scored.model.names_in_x
-    targets = sample.targets
-    has_two_classes = len(targets) == 1 and len(targets[0].classes or ()) == 2
-    is_one_mean = len(targets) == 1 and is_plain_number(targets[0])
-    outputs = effect_outputs(targets)[has_two_classes:]
-    predicted, decided, is_scored = _by_row(scored, outputs)
-    weight = sample.weight * row_exposure(sample)
-    means = Means(weight * is_scored, structure.groupings, alpha)
-    rows, own, exchanged = predictions_under_free_exchange(
-        scored.folds, sample, structure, scored.units, outputs, workers
-    )
-
-    predictability, outcomes, carriers, followed = {}, {}, {}, {}
-    notes = [*notes, *_on_rows(scored)]
-    for name, column in columns.items():
-        levels = levels_of(column, sample.n_rows, name, max_numbers=MAX_NUMBERS, max_labels=MAX_LABELS)
-        if len(levels.labels) < 2:
+    if not structure.groupings and (copies := duplicate_sets(sample)) is not None:
+        structure, notes = row_structure(sample, options.seed, copies), [*notes, COPIES]
+    levels = {name: protected_levels(column) for name, column in review.columns.items()}
+    for name, of_column in levels.items():
+        if len(of_column.labels) < 2:
             raise CPIError(f"The protected column {name!r} is the same in every row, so nothing can be compared.")
+    references = references_of(levels, review.reference)
+    crossings = {f"{one} × {other}": (one, other) for one, other in combinations(levels, 2) if review.is_named}
+    for name, (one, other) in crossings.items():
+        if one in references and other in references:
+            references[name] = f"{references[one]} × {references[other]}"
+    answers = _Answers(replace(scored, structure=structure), review)
+
+    alpha, own_names = float(options.alpha), scored.model.names_in_x
+    away, carriers, outcomes, followed = {}, {}, {}, {}
+    for name, of_column in levels.items():
         others = [feature for feature, own_name in enumerate(own_names) if own_name != name]
-        predictability[name] = predictability_of(sample, structure, others, column, levels, alpha)
-        gaps, gaps_left = (gaps_of(levels.codes[rows], weight[rows], each) for each in (own, exchanged))
-        output = int((gaps**2).sum(axis=0).argmax())  # of several, the one that differs most
-        table = outcomes_by_level(
-            means, levels.codes, predicted[:, output], None if decided is None else decided[:, output]
-        )
-        outcomes[name] = table.set_axis(pd.Index([levels.labels[code] for code in table.index], object))
-        shares = _shares_gone(gaps[:, output], gaps_left[..., output])
-        carriers[name] = pd.Series(shares, [unit.name for unit in scored.units], name="share").sort_values(
-            ascending=False, kind="stable"
-        )
-        followed[name] = None if is_one_mean else output_names(targets)[has_two_classes:][output]
-        notes += _on_small_levels(name, levels)
+        away[name] = given_away(scored.model, sample, structure, others, of_column, options)
+        carriers[name] = answers.carriers(of_column)
+    crossed_levels = {name: crossed(levels[one], levels[other]) for name, (one, other) in crossings.items()}
+    for name, of_column in (levels | crossed_levels).items():
+        followed[name] = answers.name_of(answers.followed(of_column))
+        outcomes[name], references[name] = answers.outcomes(name, of_column, references.get(name))
+        notes = [*notes, *_on_small_levels(name, outcomes[name])]
     return Proxies(
-        predictability=pd.DataFrame(predictability.values(), pd.Index(predictability, name="column")),
+        predictability=pd.DataFrame([each.line for each in away.values()], pd.Index(away, name="column")),
+        giveaways=giveaways_frame(
+            [
+                (name, own_names[feature], value)
+                for name, each in away.items()
+                for feature, value in each.features.items()
+            ]
+        ),
         outcomes=pd.concat(outcomes, names=["column", "level"]),
         carriers=pd.concat(carriers, names=["column", "feature"]).to_frame(),
         info={
             "model": scored.model.name,
-            "task": targets[0].task,
+            "task": sample.targets[0].task,
+            "target": sample.targets[0].name,
+            "classes": list(answers.classes or ()),
             "outputs": followed,
-            "read": [name for name in columns if name in own_names],
-            "n_rows": int(np.count_nonzero(means.weight)),
+            "is_favourable": review.favourable is not None,
+            "reference": references,
+            "read": answers.read,
+            "n_rows": int(np.count_nonzero(answers.means.weight)),
             "cutoff": options.cutoff and float(options.cutoff),
             "alpha": alpha,
             "random_state": options.seed,
@@ -172,6 +173,86 @@ def proxies_of(scored: Predicted, columns: Mapping[str, pd.Series], notes: Seque
             "versions": dict(versions()),
         },
     )
+
+
+class _Answers:
+    """Holds the model's predictions and decisions for each row, and for some rows those under free exchange."""
+
+    def __init__(self, scored: Predicted, review: Review) -> None:
+        sample, targets, options = scored.sample, scored.sample.targets, scored.options
+        self.sample, self.review, self.units = sample, review, scored.units
+        self.classes = targets[0].classes if len(targets) == 1 else None
+        self.outputs = effect_outputs(targets)[len(self.classes or ()) == 2 :]
+        if review.favourable is not None:
+            if self.classes is None:
+                raise CPIError(
+                    "favourable is for a model of classes. A function of one probability also needs cutoff or y."
+                )
+            self.outputs = [position_among(review.favourable, self.classes, "favourable class")]
+        self.predicted, self.decided, is_scored = _by_row(scored, self.outputs)
+        self.weight = sample.weight * row_exposure(sample)
+        self.means = Means(self.weight * is_scored, scored.structure.groupings, float(options.alpha))
+
+        # A pipeline may be given a column and drop it, so only a change in the predictions shows that it is read.
+        own = [Unit(name, (at,)) for at, name in enumerate(scored.model.names_in_x) if name in review.columns]
+        workers = Workers(options.n_jobs, options.progress, in_caller=True)
+        self.rows, self.own, exchanged = predictions_under_free_exchange(
+            scored.folds, sample, scored.structure, [*self.units, *own], self.outputs, workers
+        )
+        self.exchanged, of_own = np.split(exchanged, [len(self.units)])
+        rounding = 1e-6 * self.own.std(axis=0) + 1e-12 * np.abs(self.own).max(axis=0)
+        self.read = [
+            unit.name for unit, after in zip(own, of_own, strict=True) if (abs(after - self.own) > rounding).any()
+        ]
+
+    def followed(self, levels: Levels) -> int:
+        """Return the position of the output that differs most between the levels, whatever its unit."""
+        gaps = gaps_of(levels.codes[self.rows], self.weight[self.rows], self.own)
+        spreads = 1 if self.classes else self.own.var(axis=0).clip(min=1e-300)
+        return int(((gaps**2).sum(axis=0) / spreads).argmax())
+
+    def name_of(self, followed: int) -> Any:
+        targets = self.sample.targets
+        if len(targets) == 1 and is_plain_number(targets[0]):
+            return None
+        return output_names(targets)[effect_outputs(targets).index(self.outputs[followed])]
+
+    def carriers(self, levels: Levels) -> pd.Series:
+        """Return, by unit, the share of the levels' gaps that goes with it. It is NaN if there are none."""
+        codes, weight, output = levels.codes[self.rows], self.weight[self.rows], self.followed(levels)
+        gaps, left = (gaps_of(codes, weight, each)[..., output] for each in (self.own, self.exchanged))
+        shares = (1 - left @ gaps / (gaps @ gaps or np.nan)).round(9) + 0.0
+        return pd.Series(shares, [unit.name for unit in self.units], name="share").sort_values(
+            ascending=False, kind="stable"
+        )
+
+    def outcomes(self, name: str, levels: Levels, reference: Any) -> tuple[pd.DataFrame, Any]:
+        """Return a line for each level that has rows, and the level that the ratios are to."""
+        output = self.followed(levels)
+        decided = None if self.decided is None else self.decided[:, output]
+        table = outcomes_by_level(self.means, levels.codes, self.predicted[:, output], decided, self._observed(output))
+        if reference is None:
+            code = self._default_reference(levels, table)
+        elif reference not in levels.labels or (code := levels.labels.index(reference)) not in table.index:
+            raise CPIError(f"No row that is scored has the level {reference!r} of {name!r}. Name another reference.")
+        labels = pd.Index([levels.labels[each] for each in table.index], object)
+        return with_ratios(table, code).set_axis(labels), levels.labels[code]
+
+    def _default_reference(self, levels: Levels, table: pd.DataFrame) -> int:
+        """Choose the level with the most weight, or the highest rate of the favourable class. It is a known one."""
+        is_known = table.index.isin(levels.codes[levels.is_known])
+        known = table[is_known] if is_known.any() else table
+        if self.review.favourable is not None and (known["rows"] >= MIN_ROWS).any():
+            return int(known["rate"][known["rows"] >= MIN_ROWS].idxmax())
+        return int(known.index[np.bincount(levels.codes, self.means.weight)[known.index].argmax()])
+
+    def _observed(self, followed: int) -> Floats | None:
+        """Return what the prediction is the mean of. A score, a quantile or a survival curve has no such thing."""
+        sample, target = self.sample, self.sample.targets[0]
+        if not self.review.has_y or not (target.classes or is_plain_number(target)):
+            return None
+        y = sample.outcome.by_output[self.outputs[followed]]
+        return sample.offset.removed(y) if sample.offset and not target.classes else y
 
 
 def _by_row(scored: Predicted, outputs: Sequence[int]) -> tuple[Floats, Floats | None, Bools]:
@@ -198,68 +279,7 @@ def _by_row(scored: Predicted, outputs: Sequence[int]) -> tuple[Floats, Floats |
     return averaged(np.concatenate(by_fold)), averaged(np.concatenate(decided)), counts > 0
 
 
-def _shares_gone(gaps: Floats, gaps_left: Floats) -> Floats:
-    """Return, by unit, the share of the levels' gaps that is no longer there. It is NaN if there were none."""
-    return (1 - gaps_left @ gaps / (gaps @ gaps or np.nan)).round(9) + 0.0
-
-
-def _on_rows(scored: Predicted) -> list[Note]:
-    if scored.structure.groupings or len(scored.units) < 3 or duplicate_sets(scored.sample) is None:
-        return []
-    text = (
-        "Many rows are copies of others in the model's inputs. If they are of the same people, pass their labels as "
-        "clusters= (--clusters), or the inputs seem to give away more than they do."
-    )
-    return [Note("duplicate_rows", text)]
-
-
-def _on_small_levels(name: str, levels: Levels) -> list[Note]:
-    small = [label for label, count in zip(levels.labels, np.bincount(levels.codes), strict=True) if count < MIN_ROWS]
+def _on_small_levels(name: str, outcomes: pd.DataFrame) -> list[Note]:
+    small = outcomes.index[outcomes["rows"] < MIN_ROWS].tolist()
     text = f"These levels of {name!r} have under {MIN_ROWS} rows, so little can be said of them: {listing(small)}."
     return [Note("small_levels", text)] if small else []
-
-
-def predictability_of(
-    sample: Sample, structure: RowStructure, features: Sequence[int], column: pd.Series, levels: Levels, alpha: float
-) -> dict[str, Any]:
-    """Predict the column from these features out of fold, with the score models.
-
-    Of several levels, the one that is told best from the rest counts, so that a small one cannot hide among the others.
-    """
-    design = Design(sample, structure, np.array(features or [0]))
-    others = OtherFeatures(ScoreModels(design), [-1] if features else [0])
-
-    def predicted(target: Floats) -> Floats:
-        by_row = np.empty(sample.n_rows)
-        by_row[design.rows] = others.predict((target - target.mean())[design.rows]).values + target.mean()
-        return by_row
-
-    if levels.are_bands:
-        numbers = _numbers(with_dates_read(column.infer_objects()))
-        is_known = ~np.isnan(numbers)
-        values = np.where(is_known, numbers, numbers[is_known].mean())
-        values = (values - values.mean()) / values.std()
-        means = Means(sample.weight * is_known, structure.groupings, alpha)
-        return _line("R²", r_squared_interval(means, values, predicted(values)), None)
-    counts = np.bincount(levels.codes, sample.weight > 0)
-    codes = np.flatnonzero((counts >= MIN_PREDICTED_ROWS) & (counts <= counts.sum() - MIN_PREDICTED_ROWS))
-    codes = codes[[counts[codes].argmin()]] if len(counts) == len(codes) == 2 else codes
-    if not len(codes):
-        return _line("AUC", (np.nan,) * 3, None)
-    means = Means(sample.weight, structure.groupings, alpha / len(codes))
-    aucs = np.array(
-        [auc_interval(means, is_level, predicted(is_level)) for is_level in 1.0 * (levels.codes == codes[:, None])]
-    )
-    return _line("AUC", aucs.max(axis=0), levels.labels[codes[aucs[:, 0].argmax()]])
-
-
-def _numbers(column: pd.Series) -> Floats:
-    """Return the values without far ones, and NaN for missing. Dates count by their ranks."""
-    numbers = (column.rank() if column.dtype.kind in "mM" else column).to_numpy(float, na_value=np.nan, copy=True)
-    is_known = np.isfinite(numbers)
-    numbers[is_known], numbers[~is_known] = without_far_values(numbers[is_known]), np.nan
-    return numbers
-
-
-def _line(measure: str, interval: Sequence[float], level: Any) -> dict[str, Any]:
-    return {"measure": measure, **dict(zip(("value", "ci_low", "ci_high"), interval, strict=True)), "level": level}

@@ -1,11 +1,13 @@
 """The audit as one HTML file."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from cpi_engine.audit.accuracy import accuracy_of
 from cpi_engine.audit.compare import PerTree, compared_by, comparison_of
@@ -13,6 +15,7 @@ from cpi_engine.audit.findings import Statement, about_agreement, about_model, a
 from cpi_engine.audit.fingerprint import fingerprint, model_fingerprint
 from cpi_engine.audit.model_set import Explained, ModelSet, load_models
 from cpi_engine.audit.protected import about_proxies, report_proxies
+from cpi_engine.audit.review import Review
 from cpi_engine.audit.sections import explanation_section, forest_section, losses_table, picture, proxies_section
 from cpi_engine.audit.sweep import THRESHOLDS
 from cpi_engine.engine import versions
@@ -32,12 +35,13 @@ from cpi_engine.results import (
     describe_method,
     format_cell,
     main_table,
+    possible_leak,
     sweep_of,
 )
 from cpi_engine.sampling import Grid, Marginal, Matched, Method, choose_method
 
 # What a signer needs comes first.
-FIRST_TOPICS = ("Possible leak", "Carried by", "Accuracy", "Needed", "Needed together", "Missed")
+FIRST_TOPICS = ("Accuracy", "Carried by")
 
 
 @takes(keywords_of("explain", "importance"))
@@ -48,14 +52,16 @@ def report(
     path: PathLike = "report.html",
     *,
     protected: Any = None,
+    favourable: Any = None,
+    reference: Mapping[str, Any] | None = None,
     method: str | Method = "matched",
     **keywords: Any,
 ) -> Path:
     """Write an audit of one model, or of a dict of them by name, as a self-contained HTML file, and return its path.
 
-    A model is anything that `explain` takes, with its keywords. `protected` names columns of X as for
-    `proxies`. Without it, the report mentions a proxy that it finds for any column of X that no model was given, but
-    never says that there is none.
+    A model is anything that `explain` takes, with its keywords. `protected`, `favourable` and `reference` are as for
+    `proxies`. Without the first, the report mentions a proxy that it finds for any column of X that no model was given,
+    but never says that there is none.
 
     Bagged forests also get their marginal, grid and matched importance per tree, to which the keywords of `importance`
     apply. If all models are such, `method` is the one by which they are compared; a configured one also sets its own
@@ -81,18 +87,21 @@ def report(
     require_writable(Path(path), *(Path(each) for each in models.values() if isinstance(each, str | Path)))
     chosen = choose_method(method)
     model_set = load_models(models, X, y, Options.of(report, keywords), protected)
+    if reference and not model_set.protected:
+        raise CPIError("reference names a level of a protected column. Pass that column as protected= (--protected).")
+    review = Review(model_set.protected, favourable, reference, is_named=bool(model_set.protected))
     by_method, sweeps = _per_tree(model_set, {each.name: each for each in (Marginal(), Grid(), Matched(), chosen)})
     explained = model_set.explain()
     methods = compared_by(chosen) if model_set.are_all_forests else []
     comparison, notes = comparison_of(model_set, explained, methods, [by_method[each.name] for each in methods])
-    sections = [_section(model_set, name, X, explained, by_method, sweeps) for name in model_set.models]
+    sections = [_section(model_set, name, X, review, explained, by_method, sweeps) for name in model_set.models]
     cautions = _cautions(model_set, explained, notes, sections)
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["cell"] = format_cell
+    environment.filters |= {"cell": format_cell, "in_percent": _in_percent}
     page = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
         sections=sections,
-        cautions=texts(cautions, "warning"),
+        cautions=[*texts(cautions, "warning"), *_possible_leaks(model_set, explained)],
         comparison=comparison,
         remarks=texts([note for note in notes if note.code != "missed"], "note"),
         agreement=list(about_agreement(comparison)) if model_set.several else [],
@@ -112,6 +121,10 @@ def report(
     return Path(path)
 
 
+def _in_percent(shares: pd.DataFrame) -> pd.DataFrame:
+    return shares.map(lambda cell: f"{cell:.1%}" if isinstance(cell, float) and cell == cell else cell)
+
+
 def _cautions(
     model_set: ModelSet, explained: Explained, notes: list[Note], sections: list[dict[str, Any]]
 ) -> list[Note]:
@@ -129,10 +142,17 @@ def _cautions(
     return cautions
 
 
+def _possible_leaks(model_set: ModelSet, explained: Explained) -> Iterator[str]:
+    for name, (result, *_) in explained.results.items():
+        if leak := possible_leak(result.shares, result.info):
+            yield f"Possible leak{f' in {name!r}' * model_set.several}. {leak}"
+
+
 def _section(
     model_set: ModelSet,
     name: str,
     X: Any,
+    review: Review,
     explained: Explained,
     by_method: dict[str, PerTree],
     sweeps: dict[str, Sweep],
@@ -140,12 +160,11 @@ def _section(
     whole: dict[str, Any] | None = None
     forest, findings = None, list[Statement]()
     if (explanation := explained.results.get(name)) is not None:
-        result, is_named = explanation.result, bool(model_set.protected)
-        proxies = report_proxies(model_set, explained.prepared[name], X)
+        result, is_named = explanation.result, review.is_named
+        proxies = report_proxies(model_set, explained.prepared[name], X, review)
         found = list(about_model(result, accuracy_of(explanation.baseline, result.info["alpha"])))
-        first = [each for topic in FIRST_TOPICS for each in found if each.topic == topic]
-        findings = [*first, *about_proxies(proxies, is_named), *about_segments_and_pairs(result)]
-        findings += [each for each in found if each not in first]
+        first = [each for each in found if each.topic in FIRST_TOPICS]
+        findings = [*first, *about_proxies(proxies, is_named), *found[len(first) :], *about_segments_and_pairs(result)]
         whole = explanation_section(explanation) | {
             "dependence": _dependence(result.dependence),
             "proxies": proxies_section(proxies) if proxies and is_named else None,

@@ -29,6 +29,7 @@ from cpi_engine.results import (
     Importance,
     Proxies,
     by_segment,
+    columns_and_crossings,
     curves_of_column,
     describe_loss,
     drawn_pairs,
@@ -36,14 +37,15 @@ from cpi_engine.results import (
     inference_of,
     is_collapsed,
     leading,
-    levels_table,
     performance,
     plain_number,
     plot_effects,
     plot_effects_by_level,
+    plot_explanation,
     plot_results,
     shares_in_words,
     strength_meaning,
+    tables_on,
 )
 from cpi_engine.sampling import Noising
 from cpi_engine.text import listing
@@ -74,6 +76,7 @@ def explanation_section(explanation: NotedExplanation) -> dict[str, Any]:
             else _beside_each_other(table["influence"]),
         }
     )
+    unit = advantage if advantage > 0 else None
     calibration = calibration_of(explanation.baseline, info["alpha"])
     return {
         "calibration": calibration and picture(partial(draw_calibration, *calibration)),
@@ -81,7 +84,7 @@ def explanation_section(explanation: NotedExplanation) -> dict[str, Any]:
         "in_shares": advantage > 0,
         "table": shown.drop(columns=[] if advantage > 0 else "in loss"),
         "families": _families(result.families, as_size),
-        "picture": picture(partial(result.plot, "marginal")),
+        "picture": picture(lambda ax: plot_explanation(table, result.families, info, "marginal", ax, TOP, unit)),
         **_effects(result),
         "segments": None if result.segments.empty else _segments(result),
         "interactions": None if result.interactions.empty else _interactions(result),
@@ -93,7 +96,8 @@ def explanation_section(explanation: NotedExplanation) -> dict[str, Any]:
 def _shares(result: Explanation) -> dict[str, Any]:
     shares = result.shares
     members = [_listed(members) if len(members) > 1 else "" for members in shares["members"]]
-    table = shares_in_words(shares, result.info["alpha"]).assign(members=members)
+    table = shares_in_words(shares, result.info["alpha"])
+    table = table.assign(members=members) if any(members) else table
     return {"picture": picture(partial(result.plot, "shares", top=MAX_LISTED)), "table": table}
 
 
@@ -102,14 +106,19 @@ def _listed(members: list[str]) -> str:
 
 
 def proxies_section(found: Proxies) -> dict[str, Any]:
-    by_column = {
-        name: {
-            "table": levels_table(found.outcomes.loc[name]),
+    """The first table of each column stands among the findings."""
+    by_column = {}
+    for name in columns_and_crossings(found):
+        is_column = name in found.predictability.index
+        giveaways = found.giveaways[found.giveaways.index.get_level_values("column") == name].droplevel("column")
+        measure = found.predictability["measure"].get(name)
+        by_column[name] = {
+            "observed": tables_on(found, name)[1:],
+            "giveaways": giveaways.map("{:.2f}".format).set_axis([f"{measure} once it is added"], axis=1),
             "outcomes": picture(partial(found.plot, "outcomes", column=name)),
-            "carriers": picture(partial(found.plot, "carriers", column=name)),
+            "carriers": picture(partial(found.plot, "carriers", column=name)) if is_column else None,
+            "reference": found.info["reference"][name] if found.outcomes["ratio"].notna().any() else None,
         }
-        for name in found.predictability.index
-    }
     return {"columns": by_column, "notes": found.info["notes"]}
 
 

@@ -43,6 +43,13 @@ def protected_in(given: Sequence[str] | None, table: Table) -> list[Any]:
     return [name if name in table.X else table.frame[name] for name in columns_named(given, table.frame)]
 
 
+def references_given(given: Sequence[str] | None) -> dict[str, str]:
+    parts = [each.partition("=") for each in given or ()]
+    if not all(equals for _, equals, _ in parts):
+        raise CPIError("--reference takes COLUMN=LEVEL, such as sex=male.")
+    return {column: level for column, _, level in parts}
+
+
 def configured_method(name: str, flags: MethodFlags) -> Method:
     method = Noising() if name == Noising.name else choose_method(name)
     refuse_flags(name, vars(flags), but=vars(method))

@@ -15,6 +15,7 @@ from cpi_engine.cli.options import (
     Commands,
     DataFile,
     DataFlags,
+    Favourable,
     FileFlags,
     KeywordFlags,
     MethodFlags,
@@ -26,6 +27,7 @@ from cpi_engine.cli.options import (
     OutputFlags,
     PerRow,
     Protected,
+    Reference,
     SharedData,
     flags_of,
     with_flag_groups,
@@ -238,10 +240,13 @@ def proxies(
     flags: Annotated[KeywordFlags, flags_of("proxies")],
     writing: OutputFlags,
     protected: Protected = None,
+    favourable: Favourable = None,
+    reference: Reference = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column of y, for the error rates.")] = None,
     plot_kind: Annotated[str, Option(metavar="KIND", help="outcomes or carriers.")] = "outcomes",
 ) -> None:
     """Say whether a model's inputs give away protected columns, and how its predictions differ by them."""
-    from cpi_engine.cli.arguments import keywords_given, protected_in
+    from cpi_engine.cli.arguments import keywords_given, protected_in, references_given
     from cpi_engine.cli.inputs import OpenedModel, Table
     from cpi_engine.cli.outputs import Outputs
     from cpi_engine.results import PROXIES_KINDS, require_kind
@@ -251,8 +256,10 @@ def proxies(
     if not protected:
         raise CPIError("Name the protected columns, as in --protected sex,age.")
     model = OpenedModel(model_file, loading, any_kind=True)
-    table = Table(data_file, data, model.expected, flags, complete=False)
+    reading = DataFlags(**vars(data), target=[target]) if target else data
+    table = Table(data_file, reading, model.expected, flags, complete=False, protected=protected)
     keywords = keywords_given(flags, table)
+    keywords |= {"y": table.y, "favourable": favourable, "reference": references_given(reference)}
     with announcing_compilation():
         result = cpi.proxies(model.source(table), table.X, protected_in(protected, table), **keywords)
     outputs.write(result, partial(result.plot, plot_kind))
@@ -345,9 +352,10 @@ def _agreeing_less(comparison: "cpi.Comparison", least: float | None) -> Iterato
 
 
 def _losing_more(comparison: "cpi.Comparison", most: float | None) -> Iterator[str]:
-    losses = comparison.losses
-    first = losses.index[0]
-    for name, increase in (losses["difference"][1:] / max(abs(losses["loss"][first]), 1e-300)).items():
+    from cpi_engine.results import loss_increases
+
+    first = comparison.losses.index[0]
+    for name, increase in loss_increases(comparison)["difference"][1:].items():
         if most is not None and not increase <= most:
             gap = f"lies {increase:.1%} above" if increase == increase else "cannot be held against"
             yield f"the loss of {name!r} {gap} that of {first!r}, and --max-loss-increase allows {most:.1%}."
@@ -362,17 +370,20 @@ def report(
     settings: MethodFlags,
     flags: Annotated[KeywordFlags, flags_of("explain", "importance")],
     protected: Protected = None,
+    favourable: Favourable = None,
+    reference: Reference = None,
     method: MethodName = "matched",
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")] = Path("report.html"),
 ) -> None:
     """Write an audit of one or more models as a self-contained HTML file."""
-    from cpi_engine.cli.arguments import configured_method, keywords_given, protected_in
+    from cpi_engine.cli.arguments import configured_method, keywords_given, protected_in, references_given
     from cpi_engine.cli.inputs import named_paths, open_models
 
     paths, chosen = named_paths(model_files), configured_method(method, settings)
     require_writable(output, *paths.values(), data_file, loading.in_bag)
-    sources, table = open_models(paths, loading, data_file, data, flags, every_column=True)
+    sources, table = open_models(paths, loading, data_file, data, flags, every_column=True, protected=protected)
     columns, keywords = protected_in(protected, table), keywords_given(flags, table)
+    keywords |= {"favourable": favourable, "reference": references_given(reference)}
     with announcing_compilation():
         cpi.report(sources, table.X, table.y, output, protected=columns, method=chosen, **keywords)
     say(f"Wrote {output}.")

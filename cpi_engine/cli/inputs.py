@@ -115,6 +115,7 @@ class Table:
         keywords: KeywordFlags | None = None,
         fit_weight: str | None = None,
         complete: bool = True,
+        protected: Sequence[str] | None = None,
     ) -> None:
         """The columns of `keywords` and `fit_weight` are no features. `forests` are `complete` unless some model
         will load only with the data. There is a y only if the `flags` can name one."""
@@ -132,7 +133,13 @@ class Table:
         by_name = complete and 0 < len(named) == sum(len(forest.inputs) for forest in forests)
         texts = [clusters] if clusters and name_finder([each.name for each in named])(clusters) == UNKNOWN else []
         hashed = {str(feature.name): feature.label_hashes for feature in named if feature.label_hashes is not None}
-        self.frame = read_table(path, expected, dialect, only_expected=by_name, as_text=texts, hashed=hashed)
+        parting = [name for each in protected or () for name in (each, *each.split(","))] + [
+            keywords.given.get("by", "")
+        ]
+        codes = [name for name in parting if name and name_finder([each.name for each in named])(name) == UNKNOWN]
+        self.frame = read_table(
+            path, expected, dialect, only_expected=by_name, as_text=texts, as_codes=codes, hashed=hashed
+        )
         self.find = name_finder(list(self.frame.columns))
 
         features = {self.find(feature.name) for feature in named}
@@ -243,6 +250,7 @@ def open_models(
     data: DataFlags,
     keywords: KeywordFlags,
     every_column: bool = False,
+    protected: Sequence[str] | None = None,
 ) -> tuple[dict[str, Source], Table]:
     options = options_by_model(paths, flags)
     models = {}
@@ -250,5 +258,7 @@ def open_models(
         with blaming(name if len(paths) > 1 else None):
             models[name] = OpenedModel(path, dataclasses.replace(flags, option=options[name]), any_kind=True)
     known = [forest for model in models.values() for forest in model.expected]
-    table = Table(data_file, data, known, keywords, flags.fit_weight, len(known) == len(models) and not every_column)
+    table = Table(
+        data_file, data, known, keywords, flags.fit_weight, len(known) == len(models) and not every_column, protected
+    )
     return {name: model.source(table) for name, model in models.items()}, table

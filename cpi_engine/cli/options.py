@@ -38,6 +38,12 @@ Protected = Annotated[
     list[str] | None, Option(metavar="A,B", help="Protected columns, such as sex; may be repeated.", show_default=False)
 ]
 
+Favourable = Annotated[str | None, Option(metavar="CLASS", help="The class that people want.", show_default=False)]
+Reference = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN=LEVEL", help="The level that ratios are to; may be repeated.", show_default=False),
+]
+
 
 class Format(StrEnum):
     table = "table"
@@ -49,7 +55,9 @@ def _flag(panel: str) -> Callable[..., Any]:
     return lambda text, *names, **more: Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
 
 
-_data, _model, _method, _scoring = map(_flag, ("Data", "Model", "Method", "Scoring"))
+# --help lists what most users need first. Flags without a panel lead.
+PANELS = ("Outcome", "Scoring", "Model", "Table files", "Method")
+_outcome, _scoring, _model, _data, _method = map(_flag, PANELS)
 
 
 @dataclass(frozen=True)
@@ -66,12 +74,12 @@ class FileFlags:
 class DataFlags(FileFlags):
     target: Annotated[
         list[str] | None,
-        _data("The column of y; repeat it for several. Default: the name in the model.", metavar="COLUMN"),
+        _outcome("The column of y; repeat it for several. Default: the name in the model.", metavar="COLUMN"),
     ] = None
-    time: Annotated[str | None, _data("For survival: the times. Default: the name in the model.", metavar="COLUMN")] = (
-        None
-    )
-    event: Annotated[str | None, _data("For survival: 1 for an event, 0 for censoring.", metavar="COLUMN")] = None
+    time: Annotated[
+        str | None, _outcome("For survival: the times. Default: the name in the model.", metavar="COLUMN")
+    ] = None
+    event: Annotated[str | None, _outcome("For survival: 1 for an event, 0 for censoring.", metavar="COLUMN")] = None
 
 
 @dataclass(frozen=True)
@@ -113,7 +121,8 @@ def _keyword_flags(keywords: Iterable[str]) -> Iterator[inspect.Parameter]:
             name = flag.name or keyword
             spelt = name.replace("_", "-")
             spellings = [f"--{spelt}/--no-{spelt}" if flag.type == bool | None else f"--{spelt}", flag.alias]
-            option = _scoring(flag.help, *filter(None, spellings), metavar=flag.metavar)
+            panel = _method if KEYWORDS[keyword].metadata["calls"] == {"importance"} else _scoring
+            option = panel(flag.help, *filter(None, spellings), metavar=flag.metavar)
             annotation = Annotated[flag.type | None, option]  # type: ignore[name-defined]
             yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
@@ -156,6 +165,11 @@ class Commands(_PlainFlags, TyperGroup):
     pass
 
 
+def _place_in_help(flag: inspect.Parameter) -> int:
+    panel = get_args(flag.annotation)[1].rich_help_panel
+    return PANELS.index(panel) if panel else -1
+
+
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Let typer see the flags of each parameter that is a group. ``Annotated[group, names]`` takes only some."""
     flat: list[inspect.Parameter] = []
@@ -168,6 +182,8 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
             flat += [flags[flag] for flag in groups[name][1]]
         else:
             flat.append(parameter)
+
+    flat.sort(key=_place_in_help)
 
     @functools.wraps(command)
     def run(**flags: Any) -> None:

@@ -9,7 +9,7 @@ from cpi_engine.data.alignment import (
     is_sparse,
     name_of_column,
 )
-from cpi_engine.data.bands import Levels, levels_of, plain_label
+from cpi_engine.data.bands import CODE, Levels, crossed, is_missing_level, levels_of, plain_label
 from cpi_engine.data.columns import Columns
 from cpi_engine.data.copies import copies, has_outside_copies
 from cpi_engine.data.dates import as_dates, holds_dates, with_dates_read

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -89,23 +90,41 @@ def _clipped(*interval: float) -> Interval:
     return value, low, high
 
 
-def outcomes_by_level(means: Means, codes: Ints, predicted: Floats, decided: Floats | None) -> pd.DataFrame:
-    """Give each level that has rows a line. Its ratio is to the level with the most weight."""
-    weights = np.bincount(codes, means.weight)
-    lines = {}
-    for code in np.flatnonzero(weights).tolist():
+def outcomes_by_level(
+    means: Means, codes: Ints, predicted: Floats, decided: Floats | None, observed: Floats | None = None
+) -> pd.DataFrame:
+    """Give each level that has rows a line. With decisions, what is `observed` is 1 for their class and else 0."""
+    lines: dict[int, dict[str, Any]] = {}
+    for code in np.flatnonzero(np.bincount(codes, means.weight)).tolist():
         level = means.within(codes == code)
-        rate = (np.nan,) * 3 if decided is None else level.share(decided)
-        lines[code] = (np.count_nonzero(level.weight), *level.interval(predicted), *rate)
-    columns = [name + end for name in ("prediction", "rate") for end in ("", "_low", "_high")]
-    table = pd.DataFrame.from_dict(lines, "index", columns=["rows", *columns])
-    largest = int(weights.argmax())
-    rates = table[columns[3:]]
-    ratios = [_ratio(*rate, *rates.loc[largest]) for rate in rates.itertuples(index=False)]
-    table[["ratio", "ratio_low", "ratio_high"]] = np.array(ratios)
-    if rates.loc[largest, "rate"] > 0:
-        table.loc[largest, ["ratio_low", "ratio_high"]] = 1.0
-    return table
+        measures = {"prediction": level.interval(predicted), "rate": _share(level, decided)}
+        if decided is not None:
+            measures["prediction"] = _clipped(*measures["prediction"])
+        if observed is not None and decided is None:
+            measures["observed"] = level.interval(observed)
+        elif observed is not None:
+            measures["observed"] = level.share(observed)
+            measures["true_positive_rate"] = _share(level.within(observed), decided)
+            measures["false_positive_rate"] = _share(level.within(1 - observed), decided)
+        lines[code] = {"rows": np.count_nonzero(level.weight)}
+        for name, interval in measures.items():
+            lines[code] |= dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
+    return pd.DataFrame.from_dict(lines, "index")
+
+
+def _share(means: Means, is_true: Floats | None) -> Interval:
+    return means.share(is_true) if is_true is not None and means.weight.any() else (np.nan,) * 3
+
+
+def with_ratios(outcomes: pd.DataFrame, reference: int) -> pd.DataFrame:
+    """Add the ratio of each level's rate to that of the reference, after the rates."""
+    rates = outcomes[["rate", "rate_low", "rate_high"]]
+    ratios = [_ratio(*rate, *rates.loc[reference]) for rate in rates.itertuples(index=False)]
+    table = pd.DataFrame(ratios, outcomes.index, ["ratio", "ratio_low", "ratio_high"], float)
+    if rates.loc[reference, "rate"] > 0:
+        table.loc[reference] = 1.0
+    before = outcomes.loc[:, :"rate_high"]
+    return pd.concat([before, table, outcomes.drop(columns=before.columns)], axis=1)
 
 
 def _ratio(

@@ -28,7 +28,7 @@ from cpi_engine.errors import CPIError, DataMismatchError, MissingColumnsError
 from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.measures.curves import output_names
 from cpi_engine.measures.dependence import units_of
-from cpi_engine.measures.predictors import on_new_rows, prediction_without_y, stand_in_y
+from cpi_engine.measures.predictors import on_new_rows, plain_prediction, stand_in_y
 from cpi_engine.models import Model, Source, open_model, resolve
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.parallel.workers import Workers
@@ -94,7 +94,7 @@ def contributions(
     compared = rows if background is None else np.arange(n_rows, n_all)
     if not len(compared):
         raise DataMismatchError(f"The background has no rows. {WAY_TO_COMPARE}")
-    prediction = prediction_without_y(resolved)
+    prediction = plain_prediction(resolved)
     position, name = _output(prediction.targets, output)
 
     workers = Workers(options.n_jobs, options.progress, in_caller=True)

@@ -16,6 +16,7 @@ from cpi_engine.results import Curves, EffectsByLevel, interactions_frame
 from cpi_engine.score_models import ScoreModels
 
 MAX_SEARCHED, MAX_DRAWN, MAX_LEVELS = 20, 12, 6
+MAX_ZEROS = 0.1  # a model that predicts exactly 0 for a larger share of the rows counts votes, and has no link
 
 
 def curves_of(table: Any, sample: Sample, feature: int, effects: Effects) -> Curves:
@@ -92,11 +93,12 @@ def _scale_of(prepared: Prepared, baseline: Baseline) -> Scale:
     """Return the scale on which the model adds things up. A forest that averages its trees has no other."""
     sample, forest, predicted = baseline.sample, prepared.model.forest, baseline.without_offset
     target = sample.targets[0]
+    has_zeros = np.mean(predicted[:, effect_outputs(sample.targets)].min(axis=1) <= 0) > MAX_ZEROS
     if target.classes or target.times:
-        is_averaged = (forest is not None and forest.link is None) or predicted.min() <= 0
+        is_averaged = (forest is not None and forest.link is None) or has_zeros
         return "prediction" if is_averaged or len(sample.targets) > 1 else "logit" if target.classes else "log hazard"
     link = prepared.model.objective.link or (sample.offset and sample.offset.link) or (forest and forest.link)
-    return "logarithm" if link == "exp" and predicted.min() > 0 else "prediction"
+    return "logarithm" if link == "exp" and not has_zeros else "prediction"
 
 
 def _effects_by_level(

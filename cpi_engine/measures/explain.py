@@ -1,6 +1,8 @@
 """Conditional importance of a whole model, with verdicts."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -215,6 +217,8 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             "test": "covariance",
             "alpha": alpha,
             "missed": missed,
+            "n_features": len(study.all_units),
+            "perfect_loss": _perfect_loss(baseline),
             "share_loss": loss_of_shares(baseline).name,
             "loss_removed": _loss_removed(baseline),
             "by": None if segments is None else _name_of_segments(options.by),
@@ -223,6 +227,16 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
         },
     )
     return NotedExplanation(result, notes, baseline, models)
+
+
+def _perfect_loss(baseline: Baseline) -> float:
+    """Return the loss of predicting y itself. Only a score has another than 0."""
+    if not baseline.loss.is_negated_score:
+        return 0.0
+    perfect = baseline.sample.outcome.by_output.T[baseline.rows, None]
+    with suppress(CPIError), warnings.catch_warnings(action="ignore"):  # a user's metric may be infinite there
+        return float(baseline.loss.of_rows(baseline.sample, baseline.rows, perfect).mean())
+    return 0.0
 
 
 def _loss_removed(baseline: Baseline) -> float | None:

@@ -122,9 +122,9 @@ def _y_for(forest: Forest, prediction: Prediction, y: Any) -> Any:
     return stand_in_y(forest.targets, prediction.table.shape[0])
 
 
-def prediction_without_y(model: Model, cutoff: float | None = None) -> Prediction:
-    """Find out what the model predicts from its answer alone. Classes come as probabilities where it has them."""
-    prediction = prediction_of(model, None, Asked(has_cutoff=cutoff is not None))
+def plain_prediction(model: Model, y: Any = None, cutoff: float | None = None) -> Prediction:
+    """Find out what the model predicts, where no loss is asked for. Classes come as probabilities if it has them."""
+    prediction = prediction_of(model, y, Asked(has_cutoff=cutoff is not None))
     if cutoff is not None:
         prediction = with_cutoff(prediction, cutoff)
     if prediction.own and prediction.own.in_labels:

@@ -1,5 +1,6 @@
 """The first step of every call: what a model is, and which columns of X it reads."""
 
+import inspect
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -112,7 +113,7 @@ def resolve(source: Source, X: Any, y: Any, rows: Rows, not_features: Mapping[st
     table, names = align(as_table(table), inputs)
     return Model(
         source=replace(source, model=to_fit),
-        name=_name_of(given),
+        name=source.name or _name_of(given),
         objective=_objective(given, owner),
         X=X,
         forest=forest,
@@ -209,5 +210,7 @@ def _name_of(model: Any) -> str:
         return _name_of(model.model)
     if steps := steps_of(model):
         return f"{_name_of(steps[-1][1])} in a pipeline"
+    if inspect.ismethod(model):  # its own name has the class that defines it, which the user may never have heard of
+        return f"{_name_of(model.__self__)}.{model.__name__}"
     name = getattr(model, "__qualname__", type(model).__name__).rpartition("<locals>.")[2]
     return "A function" if name == "<lambda>" else name

@@ -31,6 +31,8 @@ class Source:
         The names of its columns in their order, for a model that does not record them itself.
     notes
         Sentences that every result should carry.
+    name
+        What results call it. By default that is its class, which suits no wrapper that the user has never heard of.
 
     Examples
     --------
@@ -47,6 +49,7 @@ class Source:
     path: Path | None = None
     columns: Sequence[str] = ()
     notes: Sequence[str] = ()
+    name: str | None = None
 
     def __str__(self) -> str:
         given = {**self.arguments, "fit_weight": self.fit_weight}

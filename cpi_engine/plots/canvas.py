@@ -72,6 +72,12 @@ def caption(ax: Any, side: str, text: str, title: str) -> None:
     ax.set_title(title, loc="left", fontsize=FONT_SIZE, color=GREY, parse_math=False)
 
 
+def in_percent(ax: Any) -> Any:
+    """Label the x side, which holds shares of 1, in percent."""
+    ax.xaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6) + 0.0:g}%")
+    return ax
+
+
 def legend(ax: Any, entries: Sequence[tuple[Any, str]]) -> None:
     handles = [handle for handle, _ in entries]
     # The texts are set afterwards, because matplotlib may drop a label that starts with an underscore.

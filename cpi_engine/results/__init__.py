@@ -6,6 +6,7 @@ from cpi_engine.results.comparison import (
     NO_DISAGREEMENT,
     Comparison,
     lacking,
+    loss_increases,
     pairs_of,
     shares_of,
 )
@@ -32,7 +33,12 @@ from cpi_engine.results.explanation import (
     interactions_frame,
     replacements,
 )
-from cpi_engine.results.explanation_plots import EXPLANATION_KINDS, plot_effects, plot_effects_by_level
+from cpi_engine.results.explanation_plots import (
+    EXPLANATION_KINDS,
+    plot_effects,
+    plot_effects_by_level,
+    plot_explanation,
+)
 from cpi_engine.results.explanation_text import (
     by_segment,
     change_in_loss,
@@ -57,13 +63,14 @@ from cpi_engine.results.importance import (
 )
 from cpi_engine.results.proxies import (
     CAVEAT,
-    MIN_ROWS,
     PROXIES_KINDS,
     Proxies,
-    is_predicted,
-    levels_table,
+    columns_and_crossings,
+    giveaways_frame,
     sentences_on,
+    tables_on,
 )
+from cpi_engine.results.proxies_text import MIN_ROWS, is_predicted
 from cpi_engine.results.result import Content, Result, as_json, by_label, load_result, main_table, page_of
 from cpi_engine.results.selection import Selection
 from cpi_engine.results.shares import (

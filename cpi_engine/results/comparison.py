@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.inference import VERDICTS
-from cpi_engine.plots.canvas import shown_of
+from cpi_engine.plots.canvas import in_percent, shown_of
 from cpi_engine.plots.several import draw_side_by_side
-from cpi_engine.results.display import TOP, Page, format_cell, leading, require_kind
+from cpi_engine.results.display import MAX_LISTED, TOP, Page, format_cell, leading, require_kind
 from cpi_engine.results.explanation import Explanation
 from cpi_engine.results.explanation_text import change_in_loss, scored_rows
 from cpi_engine.results.importance import describe_loss, describe_method, is_collapsed, rise_in
 from cpi_engine.results.result import Content, Result, by_label, from_labels, restored_result, with_nulls
+from cpi_engine.text import listing
 
 CAUSES = {
     "missing": "one of the two models was not given this feature.",
@@ -101,7 +102,7 @@ class Comparison(Result, file_format="cpi-comparison", version=2):
         table = self.shares if kind == "shares" else self.values
         shown = leading(table.max(axis=1), top)
         measure = _measure_of(self)
-        return draw_side_by_side(
+        ax = draw_side_by_side(
             table.loc[shown],
             measure.collapsed.loc[shown],
             ax,
@@ -109,6 +110,7 @@ class Comparison(Result, file_format="cpi-comparison", version=2):
             title=shown_of(len(shown), len(table)),
             differing={member for name in self.disagreements["feature"] for member in self.sets.get(name, [name])},
         )
+        return in_percent(ax) if kind == "shares" else ax
 
     def _content(self) -> Content:
         tables = "values", "verdicts", "ranks", "losses", "agreement", "forests"
@@ -160,7 +162,7 @@ class Comparison(Result, file_format="cpi-comparison", version=2):
         }
         meanings = [f"{word}: {text}" for word, text in VERDICTS.items() if (verdicts == word).any(axis=None)]
         meanings += [
-            f"Model {name!r}: at least one of these is needed: {', '.join(members)}."
+            f"Model {name!r}: at least one of these is needed: {listing(members, MAX_LISTED, str)}."
             for name, result in self.explanations.items()
             for members in result.families["members"]
         ]
@@ -174,6 +176,19 @@ class Comparison(Result, file_format="cpi-comparison", version=2):
 
     def _main_table(self) -> pd.DataFrame:
         return self.values
+
+
+def loss_increases(comparison: Comparison) -> pd.DataFrame:
+    """Return each model's `difference` with its interval, and the first model's `advantage` over the best constant.
+
+    All are shares of what the first loses beyond a perfect model, so a score such as R² counts as 1 − R².
+    """
+    losses = comparison.losses
+    first = comparison.explanations.get(losses.index[0])
+    info, own = first.info if first else {}, losses["loss"].iloc[0]
+    advantage = float("inf") if info.get("constant_loss") is None else info["constant_loss"] - own
+    table = losses[["difference", "ci_low", "ci_high"]].assign(advantage=advantage)
+    return table / max(abs(own - info.get("perfect_loss", 0)), 1e-300)
 
 
 def shares_of(values: pd.DataFrame) -> pd.DataFrame:

@@ -151,7 +151,9 @@ class Contributions(Result, file_format="cpi-contributions", version=1):
         """List a row's largest contributions of either sign, and then the sum of the others."""
         values = self.values.iloc[row]
         shown = leading(values.abs(), top)
-        steps = pd.DataFrame({"contribution": values[shown], "values": [self._in_words(row, name, 1) for name in shown]})
+        steps = pd.DataFrame(
+            {"contribution": values[shown], "values": [self._in_words(row, name, 1) for name in shown]}
+        )
         if len(others := values.drop(shown)):
             steps.loc[f"{len(others)} others"] = others.sum(), f"{len(others)} others"
         return steps

@@ -34,6 +34,15 @@ def describe_quantity(info: dict[str, Any]) -> str:
     return f"scaled {loss}" if info.get("scale") else loss
 
 
+def class_in_words(label: Any, target: str | None, classes: Sequence[Any]) -> str:
+    """Name a class that is a number or a truth value by its target, so that 1 becomes "default"."""
+    if isinstance(label, str) or not classes or not target:
+        return str(label)
+    if set(classes) == {0, 1} and target != "y":
+        return target if label else f"not {target}"
+    return f"{target} = {label}"
+
+
 class Page(NamedTuple):
     """A page has a heading, then any warnings, tables by their titles, and notes."""
 

@@ -5,13 +5,13 @@ from typing import Any
 import pandas as pd
 
 from cpi_engine.errors import CPIError
-from cpi_engine.plots.canvas import Canvas, label, shown_of
+from cpi_engine.plots.canvas import Canvas, in_percent, label, shown_of
 from cpi_engine.plots.effects import draw_effects
 from cpi_engine.plots.several import draw_side_by_side
 from cpi_engine.plots.single import draw_verdicts
 from cpi_engine.results.display import leading
 from cpi_engine.results.effects import Curves, EffectsByLevel, effects_frame
-from cpi_engine.results.explanation_text import by_segment, change_in_loss, differing_features
+from cpi_engine.results.explanation_text import by_segment, change_in_loss, differing_features, last_output
 from cpi_engine.text import listing
 
 EXPLANATION_KINDS = ("bar", "dot", "shares", "marginal", "effects", "dependence", "segments", "interactions")
@@ -19,8 +19,15 @@ MAX_POINTS, MAX_WIDTH = 80, 3
 
 
 def plot_explanation(
-    table: pd.DataFrame, families: pd.DataFrame, info: dict[str, Any], kind: str, canvas: Canvas, top: int | None
+    table: pd.DataFrame,
+    families: pd.DataFrame,
+    info: dict[str, Any],
+    kind: str,
+    canvas: Canvas,
+    top: int | None,
+    advantage: float | None = None,
 ) -> Any:
+    """With the model's `advantage` over the best constant, the sizes are drawn in percent of that."""
     # A replaceable feature has a small importance, and must not be the first to be left out.
     kept = leading(table[["importance", "marginal"]].max(axis=1), top)
     shown = table.loc[leading(table["importance"][kept], None)]
@@ -30,7 +37,11 @@ def plot_explanation(
         names = [listing(members, 3, str) for members in families["members"]]
         shown = pd.concat([shown, families[["importance"]].set_axis(names).assign(verdict="family")[:top]])
         title += "\nFamily: at least one of these is needed"
-    return draw_verdicts(shown, kind, canvas, quantity=f"{change_in_loss(info)}, given the other features", title=title)
+    quantity = f"{change_in_loss(info)}, given the other features"
+    if advantage is None:
+        return draw_verdicts(shown, kind, canvas, quantity=quantity, title=title)
+    shown = shown.assign(**shown[["importance", "ci_low", "ci_high", "marginal"]] / advantage)
+    return in_percent(draw_verdicts(shown, kind, canvas, quantity="Importance, of the model's advantage", title=title))
 
 
 def plot_effects(
@@ -41,7 +52,7 @@ def plot_effects(
     if info["task"] == "classification" and len(outputs) == 2:  # the first is the second's mirror
         table, quantity = (
             table[table["output"] == outputs[1]].drop(columns="output"),
-            f"Effect on P({label(outputs[1])})",
+            f"Effect on P({label(last_output(info))})",
         )
     return draw_effects(table, name, curves.is_curve, canvas, quantity=quantity, size=size)
 
@@ -49,7 +60,7 @@ def plot_effects(
 def plot_effects_by_level(
     pair: EffectsByLevel, info: dict[str, Any], canvas: Canvas, size: tuple[float, float] = (7, 3.8)
 ) -> Any:
-    output = label(info["outputs"][-1])
+    output = label(last_output(info))
     quantity = f"Effect on P({output})" if info["task"] == "classification" else f"Effect on {output}"
     table = effects_frame(pair.curves, pair.levels)
     return draw_effects(table, pair.feature, pair.curves.is_curve, canvas, quantity=quantity, size=size, by=pair.other)

@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 
 from cpi_engine.inference import VERDICTS
-from cpi_engine.results.display import MAX_LISTED, TOP, Page, describe_quantity, format_cell, group_notes
+from cpi_engine.results.display import (
+    MAX_LISTED,
+    TOP,
+    Page,
+    class_in_words,
+    describe_quantity,
+    format_cell,
+    group_notes,
+)
 from cpi_engine.results.shares import NOTHING_TO_SHARE, SHARE_MEANING, as_percent, possible_leak, shares_in_words
 from cpi_engine.text import listing, printable
 
@@ -71,10 +79,15 @@ def predicted_quantiles(info: dict[str, Any]) -> str:
     return f" (quantile{'s' * (len(levels) > 1)} {', '.join(f'{level:g}' for level in levels)})" if levels else ""
 
 
+def last_output(info: dict[str, Any]) -> str:
+    classes = info["outputs"] if info["task"] == "classification" else ()
+    return class_in_words(info["outputs"][-1], info["targets"][0], classes)
+
+
 def decisions(info: dict[str, Any]) -> str | None:
     """Say which decisions count, unless these are for the most probable class."""
     if info.get("cutoff"):
-        return f"Decisions are for {info['outputs'][-1]!r} above a probability of {info['cutoff']:g}."
+        return f"Decisions are for {last_output(info)!r} above a probability of {info['cutoff']:g}."
     return (
         "Decisions are the model's own, and not always the most probable class." if info.get("own_decisions") else None
     )

@@ -59,6 +59,15 @@ def column_dependence(models: ScoreModels, feature: int, score: Score | None = N
                 r_squared, targets = share, [(centred, OtherFeatures(models, [feature]).predict(centred))]
     if not r_squared >= MIN_R_SQUARED:
         return ColumnDependence(r_squared, [])
+    return ColumnDependence(r_squared, _best_few(_elimination_for(design, targets), r_squared))
+
+
+def best_predictors(design: Design, target: Floats, predicted: OutOfFold) -> list[int]:
+    """List the few features behind the prediction of any centred target, the best first."""
+    return [feature for feature, _ in _elimination_for(design, [(target, predicted)])]
+
+
+def _elimination_for(design: Design, targets: Sequence[tuple[Floats, OutOfFold]]) -> list[tuple[int, float]]:
     candidates = _candidates(design, [predicted for _, predicted in targets])
     bases = [_Basis(design, candidates, target, not predicted.predictors.features) for target, predicted in targets]
     total = sum(basis.variance_left(()) for basis in bases)
@@ -66,7 +75,7 @@ def column_dependence(models: ScoreModels, feature: int, score: Score | None = N
     def reached_by(features: Collection[int]) -> float:
         return 1 - sum(basis.variance_left(features) for basis in bases) / total
 
-    return ColumnDependence(r_squared, _best_first(candidates, reached_by, r_squared))
+    return _elimination(candidates, reached_by)
 
 
 def _by_values(column: ColumnScore, fit: ValueFit, r_squared: float) -> ColumnDependence:
@@ -80,14 +89,12 @@ def _by_values(column: ColumnScore, fit: ValueFit, r_squared: float) -> ColumnDe
         predicted = to_coded(fit.scale.refitted(column.feature, list(features)))
         return 1 - float(np.mean((coded - predicted) ** 2) / coded.var())
 
-    stand_ins = _best_first(sorted(largest.tolist()), reached_by, r_squared)
+    stand_ins = _best_few(_elimination(sorted(largest.tolist()), reached_by), r_squared)
     return ColumnDependence(r_squared, stand_ins, tuple(terms.tolist()) if r_squared >= EXACT_R_SQUARED else ())
 
 
-def _best_first(
-    candidates: Sequence[int], reached_by: Callable[[Collection[int]], float], r_squared: float
-) -> list[tuple[int, float]]:
-    """Rank the candidates by backward elimination, each with the R² reached once it is added, and keep the best few.
+def _elimination(candidates: Sequence[int], reached_by: Callable[[Collection[int]], float]) -> list[tuple[int, float]]:
+    """Rank the candidates by backward elimination, each with the R² reached once it is added.
 
     Adding the best in turn would miss two that count only together.
     """
@@ -98,7 +105,10 @@ def _best_first(
         without = [reached_by(set(kept) - {feature}) for feature in kept]
         path.insert(0, (kept.pop(int(np.argmax(without))), reached))
         reached = max(without)
-    path = path[:MAX_STAND_INS]
+    return path[:MAX_STAND_INS]
+
+
+def _best_few(path: Sequence[tuple[int, float]], r_squared: float) -> list[tuple[int, float]]:
     rising = np.maximum.accumulate(np.clip([value for _, value in path], 0, r_squared))
     n_kept = np.count_nonzero(rising < rising.max(initial=0) - MIN_GAIN) + 1
     return [(other, float(value)) for (other, _), value in zip(path, rising, strict=True)][:n_kept]

@@ -122,7 +122,7 @@ def selection_of(model: Any, X: Any, y: Any, tolerance: float, keep: Names | Non
         cost=float(rise / advantage),
         cost_high=float(bound / advantage),
         path=_path(steps, full.baseline, advantage, names),
-        reasons=_reasons(task, steps[: n_steps + 1], names, workers),
+        reasons=_reasons(task, full, steps[: n_steps + 1], names, workers),
         info=scoring_info(full.prepared, full.baseline, notes) | {"tolerance": float(tolerance)},
     )
 
@@ -181,12 +181,15 @@ def _path(steps: Sequence[Step], full: Baseline, advantage: float, names: Sequen
     return pd.DataFrame(rows, pd.Index([step.n_columns for step in steps], name="n_features"))
 
 
-def _reasons(task: Task, steps: Sequence[Step], names: Sequence[str], workers: Workers) -> pd.DataFrame:
+def _reasons(task: Task, full: Trial, steps: Sequence[Step], names: Sequence[str], workers: Workers) -> pd.DataFrame:
     """Say of each dropped column what the kept ones predict of it, and why it could go."""
     kept = columns_of(steps[-1].units)
     worths = {name: worth for step in steps for name, worth in step.dropped.items()}
     gone = [unit for unit in task.units if unit.name in worths]
-    is_clear = {feature: worths[unit.name].is_clear for unit in gone for feature in unit.features}
+    needed = full.needed_among([unit for unit in gone if not worths[unit.name].is_clear])
+    is_clear = {
+        feature: worths[unit.name].is_clear or unit.name in needed for unit in gone for feature in unit.features
+    }
     dropped = sorted(is_clear)
     columns = [[feature, *kept] for feature in dropped]
     dependences = replace(workers, progress=False).map(partial(_of_first, task, names), columns, "columns")

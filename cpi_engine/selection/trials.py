@@ -3,15 +3,16 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpi_engine.arrays import Bools, Ints
 from cpi_engine.data import RowLabels, Unit
-from cpi_engine.engine import perturb, predict_baseline, score_models_of
+from cpi_engine.engine import Examination, perturb, predict_baseline, score_models_of
 from cpi_engine.errors import DataMismatchError
-from cpi_engine.inference import Baseline
+from cpi_engine.inference import Baseline, holm
 from cpi_engine.keywords import Options
 from cpi_engine.measures.counted_rows import on_rows
 from cpi_engine.measures.problem import Prepared, prepare
@@ -103,6 +104,13 @@ class Trial:
             stand_ins = [study.sample.names[other] for other, _ in dependence.stand_ins] if dependence else []
             worths[unit.name] = Worth(*sizes[unit.name], stand_ins, frozenset(study.names[is_related]))
         return worths
+
+    def needed_among(self, units: Sequence[Unit]) -> set[str]:
+        """Name those that `explain`'s test finds needed. It can show a benefit that is too small for an interval."""
+        examination = Examination(self.prepared.problem, self.baseline, self.models)
+        p_values = {evidence.unit.name: estimates.p_need for estimates, evidence in examination.of_read(units)}
+        is_needed = holm(np.array(list(p_values.values()))) < self.prepared.options.alpha
+        return set(compress(p_values, is_needed))
 
     def _related(self, dependences: dict[int, ColumnDependence]) -> Bools:
         """Mark the pairs of units of which one may stand in for the other."""

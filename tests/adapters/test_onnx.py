@@ -303,3 +303,11 @@ def test_only_skl2onnxs_own_name_for_a_node_is_the_sign_of_a_forest():
     assert not cpi.load_forest(graph).is_boosted
     graph.graph.node[0].name = "AliasOfAnotherConverter"
     assert cpi.load_forest(graph).is_boosted
+
+
+def test_a_graph_goes_by_its_file_and_not_by_a_class_of_ours(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(60, 2)).astype(np.float32)
+    graph = skl2onnx.to_onnx(linear_model.Ridge().fit(rows, rows[:, 0]), rows)
+    (tmp_path / "price.onnx").write_bytes(graph.SerializeToString())
+    names = [cpi.contributions(model, rows).info["model"] for model in (tmp_path / "price.onnx", graph)]
+    assert names == ["price.onnx", "An ONNX model"]

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import cpi_engine as cpi
 from cpi_engine.plots.canvas import new_figure
+from cpi_engine.results import loss_increases
 from tests.benchmarks.designs import strobl
 from tests.benchmarks.forests import LIBRARIES, forest_of
 from tests.support import correlated, grow
@@ -227,3 +228,26 @@ def test_the_losses_have_the_paired_t_test():
     assert losses["loss"].tolist() == pytest.approx(np.mean(errors, axis=1))
     assert losses.loc["second", ["ci_low", "ci_high"]].tolist() == pytest.approx(test.confidence_interval(), rel=0.01)
     assert losses["p_value"].tolist() == pytest.approx([1, test.pvalue], rel=0.02)
+
+
+def test_a_score_is_held_against_what_the_first_model_loses():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("abc"))
+    outcome = rows["a"] + rows["c"] / 20
+    models = {"old": lambda table: table["a"] + 0 * table["b"], "new": lambda table: table["a"] + table["b"] / 8}
+    by_score, by_error = (
+        loss_increases(cpi.compare(models, rows, outcome, rows="held_out", loss=loss))["difference"]["new"]
+        for loss in ("r2", None)
+    )
+    assert by_score == pytest.approx(by_error) and by_score > 4
+
+
+def test_two_losses_do_not_share_a_column():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(200, 2)), columns=list("ab"))
+    times = np.rec.fromarrays([np.arange(200) % 4 > 0, rng.exponential(np.exp(-rows["a"]))], names="event,time")
+    cox = pytest.importorskip("sksurv.linear_model").CoxPHSurvivalAnalysis().fit(rows, times)
+    models = {"curves": cox, "risk": lambda table: cox.predict(table) + 0}
+    with pytest.raises(cpi.CPIError, match='loss="concordance"'):
+        cpi.compare(models, rows, times, rows="held_out")
+    losses = cpi.compare(models, rows, times, rows="held_out", loss="concordance").losses
+    assert losses["difference"]["risk"] == pytest.approx(0, abs=0.005)

@@ -5,6 +5,8 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
 from sklearn.metrics import brier_score_loss, roc_auc_score
@@ -12,6 +14,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 import cpi_engine as cpi
 from cpi_engine.audit.accuracy import accuracy_of, calibration_of
+from cpi_engine.audit.findings import about_loss
 from cpi_engine.audit.fingerprint import model_fingerprint
 from cpi_engine.models import open_model, resolve
 from tests.benchmarks import designs
@@ -21,7 +24,12 @@ X, y = correlated(500)
 
 
 def finding(page, topic):
-    return re.search(f"<dt>{re.escape(topic)}</dt><dd>(.*?)</dd>", page.read_text(encoding="utf-8"))[1]
+    found = re.search(f"(?s)<dt>{re.escape(topic)}</dt><dd>(.*?)</dd>", page.read_text(encoding="utf-8"))[1]
+    return " ".join(re.sub("<[^>]+>", " ", found).split())
+
+
+def topics(page):
+    return re.findall("<dt>(.*?)</dt>", page.read_text(encoding="utf-8"))
 
 
 def test_the_findings_name_the_right_features(tmp_path):
@@ -38,7 +46,30 @@ def test_a_proxy_of_a_column_that_the_model_never_saw_is_named(tmp_path):
     assert re.search(r"predict “sex” with an AUC of 0.9.* chiefly by “c”", finding(page, "Proxy for “sex”"))
     text = page.read_text(encoding="utf-8")
     assert "“town”" not in text and "no proxy" not in text.lower() and "tree by tree" not in text
-    assert finding(page, "Proxies not assessed")
+    assert "there may be more" in finding(page, "Other proxies") and "Proxies not assessed" not in topics(page)
+
+
+def test_extra_columns_that_are_y_or_hold_nothing_to_compare_are_passed_over(tmp_path):
+    extra = {"outcome": y > 0, "comment": pd.Series([None, np.nan] * 250), "tags": [[row % 3] for row in range(500)]}
+    model = LogisticRegression().fit(X, 1 * (y > 0))
+    page = cpi.report(model, X.assign(**extra), 1 * (y > 0), tmp_path / "r.html", rows="held_out", features="d")
+    assert finding(page, "Proxies not assessed") and "only on 1 of the 4 features" in finding(page, "Scope")
+
+
+def test_rows_of_one_class_have_no_auc():
+    baseline, _ = evidence_of(LogisticRegression().fit(X, y > 0), X[y > 0], y[y > 0] > 0, rows="held_out", features="a")
+    assert list(accuracy_of(baseline, 0.05)) == ["Brier score"]
+
+
+@example(0.0, 0.05, 5)
+@example(0.0, 0.05, 0.04)
+@given(st.floats(-1, 20), st.floats(0.001, 30), st.sampled_from([0.04, 5]))
+def test_the_words_on_a_loss_follow_its_interval(increase, margin, advantage):
+    low, high = increase - margin, increase + margin
+    text = about_loss("new", "old", increase, low, high, advantage)
+    near = 0.1 if advantage > 1 else 0.01
+    assert ("predicts worse than" in text, "predicts better than" in text) == (low > 0, high < 0)
+    assert ("about as well" in text) == (-near <= low <= 0 <= high <= near)
 
 
 @pytest.mark.slow
@@ -48,14 +79,18 @@ def test_it_opens_with_what_a_signer_needs(tmp_path):
     folds, options = KFold(3), {"protected": "town", "by": "year", "interactions": 2}
     page = cpi.report(LogisticRegression(), table, labels, tmp_path / "report.html", cv=folds, **options)
     auc = roc_auc_score(
-        labels, cross_val_predict(LogisticRegression(), X, labels, cv=folds, method="predict_proba")[:, 1]
+        labels,
+        cross_val_predict(LogisticRegression(), table.drop(columns="town"), labels, cv=folds, method="predict_proba")[
+            :, 1
+        ],
     )
-    assert re.match(rf"AUC {auc:.3f} \(0\.\d+ to 0\.\d+\)\. Gini {2 * auc - 1:.3f} ", finding(page, "Accuracy"))
+    assert re.search(rf"AUC {auc:.3f} \(0\.\d+ to 0\.\d+\) Gini {2 * auc - 1:.3f} ", finding(page, "Accuracy"))
+    assert topics(page)[:4] == ["Accuracy", "Carried by", "Protected “town”", "Needed"]
     assert "AUC of at most 0." in finding(page, "Protected “town”") and "No pair" in finding(page, "Interactions")
     assert finding(page, "Model fingerprint (SHA-256)").endswith("of its settings") and finding(page, "Segments")
     words = re.sub(r"(?s)<style.*?</style>|<[^>]+>", " ", page.read_text(encoding="utf-8"))
     assert all(
-        part in words for part in ("legal finding", "Calibration", "Signature", "shares of the model's advantage")
+        part in words for part in ("legal finding", "Calibration", "Signature", "percent of the model's advantage")
     )
     assert not re.search(r"\de-\d\d\b", words)
 
@@ -130,6 +165,7 @@ def test_a_disagreement_is_among_the_findings(tmp_path):
     models = {"all": grow("sklearn", X, y), "less": grow("lightgbm", X.drop(columns="c"), y)}
     page = cpi.report(models, X, y, tmp_path / "report.html")
     assert re.match("“c” has .* in “all”, but 0% in “less”", finding(page, "Disagreement"))
+    assert topics(page)[0] == "Loss"
 
 
 @pytest.mark.slow
@@ -171,7 +207,7 @@ def test_in_a_browser_it_loads_nothing_fits_the_screen_and_keeps_names_as_text(t
         page.goto(url)
         assert [each for each in requests if not each.startswith("data:")] == [url] and not complaints
         assert page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 21
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 23
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert set(HOSTILE_NAMES) <= set(page.locator("th").all_inner_texts())
         for media, width in (("screen", 1280), ("screen", 720), ("screen", 360), ("print", 718)):

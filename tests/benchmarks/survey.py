@@ -41,7 +41,7 @@ def trial(package, item):
         "table": f"{package}/{item}",
         "z": advantage.mean() / advantage.std() * np.sqrt(len(y)),
         "claim": "features" if n_needed else "none" if sizes.empty else "all" if sizes[0] == X.shape[1] else "families",
-        "asks": "Possible leak" in str(result),
+        "asks": f"{package}/{item}: {y.name} by {result.shares.index[0]}" if "Possible leak" in str(result) else None,
         "has_shares": not result.shares.empty,
         "largest_group": max(map(len, result.dependence.groups.values()), default=1) / X.shape[1],
         "notes": len(result.info["notes"] + result.info["warnings"]),
@@ -55,6 +55,6 @@ if __name__ == "__main__":
     clear = found[found["z"] > CLEAR_Z]
     print(f"{len(clear)} of {found['z'].count()} models clearly beat the constant. What was claimed of them:")
     print(clear["claim"].value_counts().to_string(), clear.query("claim == 'none'").to_string(), sep="\n")
-    print(f"{clear['has_shares'].sum()} have shares, and {clear['asks'].sum()} are asked about a leak:")
-    print(*clear.query("asks")["table"])
+    print(f"{clear['has_shares'].sum()} have shares, and {clear['asks'].count()} are asked about a leak:")
+    print(*clear["asks"].dropna(), sep="\n")
     print(f"{(clear['largest_group'] == 1).sum()} tables are one group:", *clear.query("largest_group == 1")["table"])

@@ -73,3 +73,18 @@ def test_an_effect_follows_the_other_features_level(tmp_path):
     assert result.plot("interactions", ax=new_figure()).get_legend() and "pairs that interact most" in str(result)
     with pytest.raises(cpi.CPIError, match="a by b"):
         result.effects("a", by="z")
+
+
+def test_one_certain_prediction_gives_a_logistic_model_no_interaction():
+    table = X[list("abc")].assign(a=np.exp(X["a"]).mask(X.index == 0, 80))
+    y = np.random.default_rng(0).logistic(size=1000) + table["a"] + table["b"] > 2
+    result = cpi.explain(linear_model.LogisticRegression(), table, y, cv=3, interactions=1)
+    assert result.info["interaction_scale"] == "logit" and result.interactions["strength"].max() < 1e-4
+
+
+def test_a_target_in_large_units_hides_no_interaction_in_another():
+    def predict(table):
+        return np.column_stack([table["a"] * table["b"], 1e6 * table["c"]])
+
+    strongest = pairs(predict, predict(X) + np.random.default_rng(0).normal(size=(1000, 2))).interactions.iloc[0]
+    assert set(strongest[:2]) == {"a", "b"} and strongest["strength"] == pytest.approx(0.5, abs=0.1)

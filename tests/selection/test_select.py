@@ -256,3 +256,11 @@ def test_what_is_kept_picks_the_columns_of_x(labels):
 def fitted_on_array(X, y):
     model = linear_model.Ridge().fit(X.to_numpy(), y)
     return lambda rows: model.predict(rows.to_numpy())
+
+
+def test_a_column_that_explain_needs_is_not_said_to_have_said_nothing():
+    rng = np.random.default_rng(4)
+    rows = pd.DataFrame(rng.normal(size=(1000, 3)), columns=["large", "small", "noise"])
+    outcome = 3 * rows["large"] + 0.16 * rows["small"] + rng.normal(size=1000)
+    reasons = cpi.select(RIDGE, rows, outcome, tolerance=0.05, cv=3).reasons["reason"]
+    assert reasons.to_dict() == {"small": "said little", "noise": "said nothing"}

@@ -9,7 +9,7 @@ import pandas as pd
 from cpi_engine.cli.tables.numbers import parse_columns
 from cpi_engine.cli.tables.sheets import Dialect, read_rows
 from cpi_engine.cli.tables.workbooks import Row
-from cpi_engine.data import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, known_spellings, name_finder
+from cpi_engine.data import CODE, MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, known_spellings, name_finder
 from cpi_engine.errors import CPIError, import_extra
 from cpi_engine.limits import require_expansion
 
@@ -23,11 +23,12 @@ def read_table(
     *,
     only_expected: bool = False,
     as_text: Sequence[str] = (),
+    as_codes: Sequence[str] = (),
     hashed: Mapping[str, Sequence[int]] | None = None,
 ) -> pd.DataFrame:
     """`expected` maps the names of the columns that are wanted to their labels, or to None for numbers. Those
-    named in `as_text` stay text, since long identifiers would lose digits as numbers. `hashed` holds the
-    hashes of those whose labels the model knows only so."""
+    named in `as_text` stay text, since long identifiers would lose digits as numbers. Those in `as_codes` do if
+    they have a cell such as 007. `hashed` holds the hashes of those whose labels the model knows only so."""
     path.open("rb").close()  # a missing file is reported the same way for every format
     try:
         if path.suffix.lower() in PARQUET_SUFFIXES:
@@ -52,7 +53,8 @@ def read_table(
     columns: dict[int, object] = dict(enumerate(cells))
     columns |= parse_columns({at: cells[at] for at in numeric}, dialect.decimal)
     columns |= {at: _as_labels(cells[at], labels) for at, labels in wanted.items() if labels is not None}
-    for at in set(map(find, as_text)) - {UNKNOWN}:
+    coded = [at for at in map(find, as_codes) if at != UNKNOWN and any(CODE.match(cell.strip()) for cell in cells[at])]
+    for at in {*map(find, as_text), *coded} - {UNKNOWN}:
         columns[at] = [None if cell.strip().casefold() in MISSING_WORDS else cell.strip() for cell in cells[at]]
     for name, hashes in (hashed or {}).items():
         if (at := find(name)) != UNKNOWN:

@@ -26,7 +26,7 @@ from cpi_engine.score_models import ScoreModels
 
 Scale = Literal["prediction", "logarithm", "logit", "log hazard"]
 MAX_ROWS, BLOCK_ROWS, N_DRAWS = 1500, 512, 4
-MIN_PROBABILITY = 1e-12
+MIN_PROBABILITY = 1e-12  # below it, 1 − p has too few digits
 
 
 def interaction_strengths(
@@ -35,24 +35,34 @@ def interaction_strengths(
     """Return units by units: the share of the prediction's variance on this scale, above the diagonal."""
     conditional = conditional_donors_of(problem, baseline, models, units, N_DRAWS)
     chosen, parts = some_predictions(problem.folds, problem.structure.shuffled, MAX_ROWS, BLOCK_ROWS)
-    on_scale = partial(_on_scale, scale, effect_outputs(baseline.sample.targets))
+    weight, outputs = baseline.weight[chosen], effect_outputs(baseline.sample.targets)
+    predicted = _on_scale(scale, outputs, np.ones(1), baseline.without_offset[chosen])
+    variances = _known_mean((predicted - _known_mean(predicted, weight)) ** 2, weight)
+    # Several targets may be in other units, and each counts alike.
+    spreads = np.sqrt(variances).clip(min=1e-150) if len(baseline.sample.targets) > 1 else np.ones(1)
+    on_scale = partial(_on_scale, scale, outputs, spreads)
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         squares = partial(_squares, predictors, units, conditional, on_scale)
         by_row = np.concatenate(list(workers.map(squares, parts, "pairs")), axis=2)
-    weight = baseline.weight[chosen] / baseline.weight[chosen].sum()
-    predicted = on_scale(baseline.without_offset[chosen])
-    variance = weight @ ((predicted - weight @ predicted) ** 2).sum(axis=1)
     # For the product of two independent features, the mean square is four times the product's variance.
-    return (by_row @ weight / (4 * variance or 1)).round(9)
+    variance = (variances / spreads**2).sum()
+    return (_known_mean(by_row.transpose(2, 0, 1), weight) / (4 * variance or 1)).round(9)
 
 
-def _on_scale(scale: Scale, outputs: Sequence[int], predictions: Floats) -> Floats:
-    if scale == "prediction":
-        return predictions[..., outputs]
-    logarithms = np.log(predictions[..., outputs].clip(min=MIN_PROBABILITY))
+def _known_mean(values: Floats, weight: Floats) -> Floats:
+    """Average over the first axis, without the NaNs."""
+    is_known = ~np.isnan(values)
+    return np.tensordot(weight, np.where(is_known, values, 0), 1) / np.tensordot(weight, is_known, 1).clip(min=1e-300)
+
+
+def _on_scale(scale: Scale, outputs: Sequence[int], spreads: Floats, predictions: Floats) -> Floats:
+    """A prediction at the end of its range has no place on the scale, and becomes NaN."""
+    values = predictions[..., outputs]
+    if scale != "prediction":
+        values = np.log(np.where(values > (MIN_PROBABILITY if scale == "logit" else 0), values, np.nan))
     if scale == "log hazard":
-        return np.log((-logarithms).clip(min=MIN_PROBABILITY))
-    return logarithms - logarithms.mean(axis=-1, keepdims=True) if scale == "logit" else logarithms
+        values = np.log(np.where(values < 0, -values, np.nan))
+    return (values - values.mean(axis=-1, keepdims=True) if scale == "logit" else values) / spreads
 
 
 def _squares(
