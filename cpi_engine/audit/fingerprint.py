@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -47,7 +48,7 @@ def model_fingerprint(model: Model, y: Any) -> str:
             parts += [_digest(np.ravel(array)) for array in splits]
             parts.append(repr({node: codes.tolist() for node, codes in tree.left_categories.items()}))
         return f"{_of_text(parts)}, of its trees"
-    with suppress(CPIError):  # it is not fitted
+    with suppress(CPIError), warnings.catch_warnings(action="ignore"):  # it may not be fitted
         predictions = prediction_of(model, y, Asked()).of_rows(np.arange(model.table.shape[0]))
         return f"{_digest(predictions.astype(np.float32).ravel())}, of its predictions for these rows"
     settings: dict[str, Any] = getattr(model.source.model, "get_params", dict)()

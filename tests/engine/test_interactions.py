@@ -49,8 +49,13 @@ def test_a_model_that_adds_on_its_link_has_none(kind):
 
 def test_correlation_does_not_pass_for_interaction():
     """Far from the data, this model multiplies the two near copies. Near it, that is hardly more than a square."""
-    strengths = pairs(lambda X: truth(X) - X["d"] ** 2 + X["d"] * X["e"]).interactions["strength"]
+
+    def model(X):
+        return truth(X) - X["d"] ** 2 + X["d"] * X["e"]
+
+    strengths = pairs(model, groups={"d": ["d"], "e": ["e"]}).interactions["strength"]
     assert strengths[0] > 0.25 and 0 < strengths[1] < 0.005
+    assert pairs(model).interactions["strength"][1] == 0  # by default the copies count as one
 
 
 def test_the_trees_and_predict_find_the_same():
