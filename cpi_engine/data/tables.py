@@ -74,15 +74,21 @@ def stacked(upper: Any, lower: Any) -> Any:
     if not (frames := [table for table in tables if isinstance(table, pd.DataFrame)]):
         return np.concatenate(tables)
     upper, lower = (pd.DataFrame(table).set_axis(frames[0].columns, axis=1) for table in tables)
-    both = pd.concat([upper.astype(object), lower.astype(object)], ignore_index=True)
-    for position, (above, below) in enumerate(zip(upper.dtypes, lower.dtypes, strict=True)):
-        column = both.iloc[:, position]
-        if isinstance(below, pd.CategoricalDtype):
-            new = pd.Index(column.dropna().unique()).difference(below.categories, sort=False)
-            below = pd.CategoricalDtype(below.categories.append(new), below.ordered) if len(new) else below
-        is_kept = above == below or isinstance(below, pd.CategoricalDtype)
-        both.isetitem(position, column.astype(below) if is_kept else column.where(column.notna()).infer_objects())
-    return both
+    columns = [
+        _stacked_column(above, below) for (_, above), (_, below) in zip(upper.items(), lower.items(), strict=True)
+    ]
+    return pd.concat(columns, axis=1).set_axis(upper.columns, axis=1)
+
+
+def _stacked_column(above: pd.Series, below: pd.Series) -> pd.Series:
+    if isinstance(below.dtype, pd.CategoricalDtype):
+        labels = above.astype(object)
+        below = below.cat.add_categories(labels[~labels.isin(below.cat.categories)].dropna().unique())
+        above = labels.astype(below.dtype)
+    if above.dtype == below.dtype:
+        return pd.concat([above, below], ignore_index=True)
+    both = pd.concat([above.astype(object), below.astype(object)], ignore_index=True)
+    return both.where(both.notna()).infer_objects()
 
 
 def tried_rows(table: Any, most: int = 1000) -> Any:

@@ -29,7 +29,7 @@ from cpi_engine.keywords import Options, keywords_of, takes
 from cpi_engine.measures.curves import output_names
 from cpi_engine.measures.dependence import units_of
 from cpi_engine.measures.predictors import on_new_rows, plain_prediction, stand_in_y
-from cpi_engine.models import Model, Source, open_model, resolve
+from cpi_engine.models import Asked, Model, Prediction, Source, open_model, prediction_of, resolve
 from cpi_engine.notes import Note, raise_warnings, texts, warning
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Contributions
@@ -95,6 +95,8 @@ def contributions(
     if not len(compared):
         raise DataMismatchError(f"The background has no rows. {WAY_TO_COMPARE}")
     prediction = plain_prediction(resolved)
+    if output is None and _gives_points(prediction):
+        prediction = prediction_of(resolved, None, Asked(as_numbers=True))
     position, name = _output(prediction.targets, output)
 
     workers = Workers(options.n_jobs, options.progress, in_caller=True)
@@ -156,6 +158,13 @@ def _with_background(source: Source, X: Any, background: Any) -> Any:
             f"X has shape {given.shape}, but the background {other.shape}. Give both the same columns."
         )
     return stacked(X, background)
+
+
+def _gives_points(prediction: Prediction) -> bool:
+    """Tell whether a function's several whole numbers were taken for classes, as those of a scorecard are."""
+    classes = prediction.targets[0].classes or ()
+    is_function = prediction.own and prediction.own.in_labels and not hasattr(prediction.model.source.model, "predict")
+    return bool(is_function) and len(classes) > 2 and not any(isinstance(label, str) for label in classes)
 
 
 def _output(targets: Sequence[Target], asked: Any) -> tuple[int, str]:
