@@ -34,7 +34,7 @@ nav:
   - Start: index.md
   - Guides:
       [audit.md, one-prediction.md, proxies.md, choose-features.md, dependent-rows.md, outcomes.md, compare.md,
-       from-r.md, from-sklearn.md, adapters.md]
+       from-r.md, from-sklearn.md, other-tools.md, adapters.md]
   - Explanation: [results.md, explain.md, method.md, validity.md]
   - Reference:
       [api.md, reference.md, command.md, backends.md, data.md, performance.md, changelog.md, examples/README.md,

@@ -35,8 +35,8 @@ def _open(folder: Folder, trust: bool) -> cpi.Source:
     if flavor is None:
         if trust and (code := folder.flavors.get("python_function", {}).get("code")):
             _prefer_saved_code(folder.inside(code))
-        notes = version_notes(folder, "python_function")
-        return cpi.Source(load_python_function(folder, trust), notes=notes, name="An MLflow model")
+        loaded = load_python_function(folder, trust)
+        return cpi.Source(loaded, notes=version_notes(folder, "python_function"), name="An MLflow model")
     settings = folder.flavors[flavor]
     if trust and settings.get("code"):  # a pickle may refer to these modules
         _prefer_saved_code(folder.inside(settings["code"]))

@@ -73,3 +73,14 @@ def test_other_tools_draw_it(result):
     plt.close("all")
     pytest.importorskip("dalex")
     assert sorted(result.to_dalex().plot(show=False).data[0].x) == pytest.approx(sorted(result.values))
+
+
+def test_dalex_draws_ours_beside_its_own_and_shaps_explainer_is_no_model():
+    dalex, shap = map(pytest.importorskip, ["dalex", "shap"])
+    rows, outcome = correlated(100)
+    model = Ridge().fit(rows, outcome)
+    theirs = dalex.Explainer(model, rows, outcome, label="dalex", verbose=False).model_parts(B=2)
+    ours = cpi.explain(model, rows, outcome, rows="held_out").to_dalex()
+    assert len(theirs.plot(ours, show=False).data) == len(ours.plot(theirs, show=False).data) == 2
+    with pytest.raises(cpi.UnsupportedModelError, match="model that it was made from"):
+        cpi.explain(shap.Explainer(model, rows), rows, outcome, rows="held_out")

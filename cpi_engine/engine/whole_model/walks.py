@@ -13,6 +13,7 @@ from scipy.special import comb
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Unit
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor
+from cpi_engine.engine.whole_model.through_predict import MAX_SHARED_ROWS
 
 # So many numbers are held for the steps of a block of walks.
 BLOCK_NUMBERS = 1 << 22
@@ -81,4 +82,5 @@ def predictions_on(
 
 def walks_per_block(n_steps: int, groups: Sequence[Unit], n_outputs: int) -> int:
     n_features = sum(len(group.features) for group in groups)
-    return max(BLOCK_NUMBERS // (n_steps * (n_features + 4 * n_outputs)), 1)
+    n_predictions = min(BLOCK_NUMBERS // (n_features + 4 * n_outputs), MAX_SHARED_ROWS)
+    return max(n_predictions // n_steps, 1)
