@@ -20,7 +20,7 @@ plugins:
           paths: [.]
           options:
             docstring_style: numpy
-            docstring_options: {warn_unknown_params: false}  # the shared keywords are added at import
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}  # the shared keywords are added at import
             docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3

@@ -189,6 +189,8 @@ def test_joblibs_processes_give_the_same_values():
     model = fit("sklearn")
     with joblib.parallel_config(backend="multiprocessing"):
         found = marginal(model, n_jobs=2).values, cpi.explain(model, X, y, n_jobs=2).values
+        parts = cpi.contributions(model, X[:3], background=X, n_donors=4, n_jobs=2).values
+    assert parts.equals(cpi.contributions(model, X[:3], background=X, n_donors=4).values)
     assert found[0].equals(marginal(model).values) and found[1].equals(cpi.explain(model, X, y).values)
 
 

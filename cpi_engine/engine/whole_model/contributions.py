@@ -7,6 +7,7 @@ every row. The values then add up exactly, and are exact for a model without int
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,20 +69,15 @@ def split_predictions(
         by_few = splitter.credits(np.full(n_donors, typical), donors[:n_donors])
         step = max(size // n_donors, 1)
         others = np.split(donors, range(n_donors, len(donors), step * n_donors))[1:]
-        sums = workers.map(
-            lambda some: splitter.credits(np.full(len(some), typical), some).sum(axis=0), others, "background"
-        )
+        sums = workers.map(partial(splitter.total, typical), others, "background")
         by_all = sum(sums, by_few.sum(axis=0)) / len(donors)
 
-        def of_block(span: slice) -> tuple[Floats, Floats]:
-            rows = scored.rows[span]
-            credits = splitter.credits(np.repeat(rows, n_donors), np.tile(donors[:n_donors], len(rows)))
-            beyond = credits.reshape(len(rows), n_donors, -1) - by_few
-            return by_all + beyond.mean(axis=1), beyond.std(axis=1) / np.sqrt(n_donors) * (not is_exact)
-
         spans = [slice(start, start + step) for start in range(0, len(scored.rows), step)]
-        for span, of_span in zip(spans, workers.map(of_block, spans, "rows"), strict=True):
-            values[span, is_read], errors[span, is_read] = of_span
+        beyond = partial(splitter.beyond, by_few, donors[:n_donors])
+        by_span = workers.map(beyond, [scored.rows[span] for span in spans], "rows")
+        for span, (mean, error) in zip(spans, by_span, strict=True):
+            values[span, is_read] = by_all + mean
+            errors[span, is_read] = 0 if is_exact else error
     return Parts(float(of_background.mean()), of_rows, values, errors, None if is_exact else n_donors)
 
 
@@ -102,3 +98,12 @@ class _Splitter:
             predictions = predictions_on(walks, self.predictor, self.groups, rows[some], donors[some])
             found.append(walks.credit(predictions[:, :, self.output]))
         return np.concatenate(found)
+
+    def total(self, row: int, donors: Ints) -> Floats:
+        return self.credits(np.full(len(donors), row), donors).sum(axis=0)
+
+    def beyond(self, typical: Floats, donors: Ints, rows: Ints) -> tuple[Floats, Floats]:
+        """Return how far these rows' credits lie above the `typical` row's on average, and the standard errors."""
+        credits = self.credits(np.repeat(rows, len(donors)), np.tile(donors, len(rows)))
+        gaps = credits.reshape(len(rows), len(donors), -1) - typical
+        return gaps.mean(axis=1), gaps.std(axis=1) / np.sqrt(len(donors))

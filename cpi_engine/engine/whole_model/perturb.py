@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -76,13 +77,13 @@ def _exchange(problem: Problem, baseline: Baseline, models: ScoreModels, units: 
 def conditional_donors_of(
     problem: Problem, baseline: Baseline, models: ScoreModels, units: Sequence[Unit], n_donors: int
 ) -> list[ConditionalDonors]:
-    """A ranking's unit gets its values from the row's own query, unless it belongs to the query."""
+    return list(problem.workers.map(partial(_donors_of, baseline, models, n_donors), units, "score models"))
 
-    def of_unit(unit: Unit) -> ConditionalDonors:
-        queries = baseline.responses[0].queries if _leaders(baseline, unit) is None else None
-        return ConditionalDonors(models, unit, n_donors, queries)
 
-    return list(problem.workers.map(of_unit, units, "score models"))
+def _donors_of(baseline: Baseline, models: ScoreModels, n_donors: int, unit: Unit) -> ConditionalDonors:
+    """Give a ranking's unit its values from the row's own query, unless it belongs to the query."""
+    queries = baseline.responses[0].queries if _leaders(baseline, unit) is None else None
+    return ConditionalDonors(models, unit, n_donors, queries)
 
 
 def _units_per_call(problem: Problem, block: Block) -> int:

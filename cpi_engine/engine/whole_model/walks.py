@@ -12,6 +12,7 @@ from scipy.special import comb
 
 from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import Unit
+from cpi_engine.engine.whole_model.baseline import BLOCK_ROWS
 from cpi_engine.engine.whole_model.predictor import Donors, Predictor
 from cpi_engine.engine.whole_model.through_predict import MAX_SHARED_ROWS
 
@@ -83,4 +84,4 @@ def predictions_on(
 def walks_per_block(n_steps: int, groups: Sequence[Unit], n_outputs: int) -> int:
     n_features = sum(len(group.features) for group in groups)
     n_predictions = min(BLOCK_NUMBERS // (n_features + 4 * n_outputs), MAX_SHARED_ROWS)
-    return max(n_predictions // n_steps, 1)
+    return min(max(n_predictions // n_steps, 1), BLOCK_ROWS // 2)  # each walk brings two rows
