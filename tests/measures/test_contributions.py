@@ -106,6 +106,7 @@ def test_copies_do_not_split_a_reason():
         lambda rows: rows[rows.columns[::-1]].assign(name="Ann"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*stores no labels")  # as old releases of XGBoost do not
 def test_one_row_may_be_typed_in_any_way(as_typed):
     X, y = loans()
     model = xgboost.XGBClassifier(n_estimators=10, enable_categorical=True, tree_method="hist").fit(X, y == "default")
