@@ -26,6 +26,10 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
+def quoted(name: object) -> str:
+    return f"“{printable(name)}”"
+
+
 def first_row(marked: Any) -> str:
     """The first of the marked rows, counted from 1."""
     return f"row {int(marked.argmax()) + 1}"

@@ -28,7 +28,7 @@ from cpi_engine.results import (
     shares_in_words,
     strength_meaning,
 )
-from cpi_engine.text import listing, printable
+from cpi_engine.text import listing, quoted
 
 MAX_NAMED, MAX_CARRIERS = 12, 5
 MIN_STRENGTH = 0.001
@@ -198,5 +198,4 @@ def _needed_by_some(comparison: Comparison) -> Iterator[tuple[str, list[str], di
 
 
 def _names(names: Iterable[str]) -> str:
-    every = [f"“{printable(name)}”" for name in names]
-    return listing(every, MAX_NAMED, str)
+    return listing(names, MAX_NAMED, quoted)

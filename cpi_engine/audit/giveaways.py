@@ -23,10 +23,9 @@ from cpi_engine.keywords import Options
 from cpi_engine.measures.predictors import stand_in_y
 from cpi_engine.models import Model
 from cpi_engine.results import is_predicted
-from cpi_engine.score_models import Design, OtherFeatures, ScoreModels, best_predictors
+from cpi_engine.score_models import Design, OtherFeatures, ScoreModels, best_few, best_predictors
 
 MIN_PREDICTED_ROWS = 10
-MIN_GAIN = 0.01  # the list of giveaways ends once it is this close to its best AUC or R²
 
 
 class GivenAway(NamedTuple):
@@ -71,9 +70,7 @@ def given_away(
     target = targets[best][design.rows]
     ranked = best_predictors(design, target - target.mean(), by_label[best][1])
     reached = [predicted(best, ranked[:n_used])[0][0] for n_used in range(1, len(ranked) + 1)]
-    rising = np.maximum.accumulate(reached).clip(max=line["value"])
-    n_kept = np.count_nonzero(rising < rising.max(initial=0) - MIN_GAIN) + 1
-    return GivenAway(line, dict(zip(ranked[:n_kept], rising.tolist(), strict=False)))
+    return GivenAway(line, dict(best_few(list(zip(ranked, reached, strict=True)), line["value"])))
 
 
 def _targets(levels: Levels, rows: Ints) -> dict[Any, Floats]:

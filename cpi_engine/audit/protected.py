@@ -61,9 +61,13 @@ def _pattern(column: pd.Series) -> np.ndarray:
 
 def about_proxies(found: Proxies | None, is_named: bool) -> Iterator[Statement]:
     """Report on each column that was named. Of others, report only what was found, and never an absence."""
-    names = [] if found is None else columns_and_crossings(found)
+    names = []
     if found is not None:
-        names = [name for name in names if is_named or is_predicted(found.predictability.loc[name], MIN_PREDICTED)]
+        names = [
+            name
+            for name in columns_and_crossings(found)
+            if is_named or is_predicted(found.predictability.loc[name], MIN_PREDICTED)
+        ]
         for name in names:
             topic = f"{'Protected' if is_named else 'Proxy for'} “{name}”"
             yield Statement(

@@ -28,6 +28,7 @@ from cpi_engine.results import (
     Explanation,
     Importance,
     Proxies,
+    as_percent,
     by_segment,
     columns_and_crossings,
     curves_of_column,
@@ -200,7 +201,7 @@ def _families(families: pd.DataFrame, as_size: Callable[[float], str]) -> pd.Dat
 
 
 def _as_share(advantage: float, value: float) -> str:
-    return "-" if value != value else f"{round(value / advantage, 3) + 0.0:.1%}"
+    return "-" if value != value else as_percent(value / advantage)
 
 
 def _beside_each_other(values: pd.Series) -> pd.Series:

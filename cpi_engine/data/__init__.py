@@ -9,7 +9,7 @@ from cpi_engine.data.alignment import (
     is_sparse,
     name_of_column,
 )
-from cpi_engine.data.bands import CODE, Levels, crossed, is_missing_level, levels_of, plain_label
+from cpi_engine.data.bands import CODE, Levels, crossed, is_missing_level, levels_of, plain_cells, plain_label
 from cpi_engine.data.columns import Columns
 from cpi_engine.data.copies import copies, has_outside_copies
 from cpi_engine.data.dates import as_dates, holds_dates, with_dates_read
@@ -17,7 +17,15 @@ from cpi_engine.data.description import described_sample
 from cpi_engine.data.dummies import Dummies, dummy_sets
 from cpi_engine.data.feature import Feature, as_numbers
 from cpi_engine.data.hashed_labels import known_spellings
-from cpi_engine.data.labels import MISSING, MISSING_WORDS, UNKNOWN, Label, encode_labels, meaning, name_finder
+from cpi_engine.data.labels import (
+    MISSING,
+    MISSING_WORDS,
+    UNKNOWN,
+    Label,
+    encode_labels,
+    meaning,
+    name_finder,
+)
 from cpi_engine.data.offset import Offset, Shift
 from cpi_engine.data.outcome import Outcome, is_censored
 from cpi_engine.data.ranks import is_two_valued, mid_ranks, without_far_values

@@ -118,6 +118,12 @@ def plain_label(cell: Any) -> Label:
     return cell if isinstance(cell, bool | int | float) and abs(cell) < np.inf else str(cell)
 
 
+def plain_cells(column: pd.Series) -> list[Label | None]:
+    """Return a column's cells in types that JSON has, with None for the missing ones."""
+    cells = zip(column.tolist(), column.isna(), strict=True)
+    return [None if is_missing else plain_label(cell) for cell, is_missing in cells]
+
+
 def _bands(column: pd.Series) -> tuple[list[Label], Ints]:
     """Cut at the quantiles. Equal values stay together, and each band is named by its least and greatest."""
     shares = (column.rank(method="average") - 0.5) / column.count()

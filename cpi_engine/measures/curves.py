@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cpi_engine.data import Label, Sample, Target, Unit, column_at, levels_of, plain_label
+from cpi_engine.data import Label, Sample, Target, Unit, column_at, levels_of, plain_cells
 from cpi_engine.engine import Effects, Scale, effect_outputs, effects_by_levels, interaction_strengths
 from cpi_engine.inference import Baseline
 from cpi_engine.measures.problem import Prepared
@@ -22,9 +22,7 @@ MAX_ZEROS = 0.1  # a model that predicts exactly 0 for a larger share of the row
 def curves_of(table: Any, sample: Sample, feature: int, effects: Effects) -> Curves:
     column = column_at(table, feature, effects.holds)
     is_curve = column.dtype.kind in "iuf" and not sample.features[feature].is_categorical
-    values = [
-        None if missing else plain_label(cell) for cell, missing in zip(column.tolist(), column.isna(), strict=True)
-    ]
+    values = plain_cells(column)
     order = np.arange(len(values))
     if sample.features[feature].is_categorical:
         order = np.lexsort((effects.effects[:, -1], column.isna()))

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from cpi_engine.data import plain_label
+from cpi_engine.data import plain_cells
 from cpi_engine.errors import CPIError
 from cpi_engine.plots.contributions import draw_all_rows, draw_waterfall
 from cpi_engine.results.display import Page, format_cell, group_notes, leading
@@ -57,7 +57,7 @@ class Contributions(Result, file_format="cpi-contributions", version=1):
     ) -> None:
         self.values, self.errors, self.base, self.predictions = values, errors, base, predictions
         self.groups, self.info = groups, info
-        self._cells = {name: _plain_cells(column) for name, column in cells.items()}
+        self._cells = {name: plain_cells(column) for name, column in cells.items()}
 
     def reasons(self, top: int | None = 4) -> pd.DataFrame:
         """The groups that push each row's prediction up most, with the row's own `values` in words.
@@ -217,9 +217,3 @@ class Contributions(Result, file_format="cpi-contributions", version=1):
             f"The values come from {self.info['n_donors']} donors for each row. Their standard error is "
             f"{errors.mean():.2g} on average, and at most {errors.max():.2g}."
         )
-
-
-def _plain_cells(column: pd.Series) -> list[Any]:
-    return [
-        None if missing else plain_label(cell) for cell, missing in zip(column.tolist(), column.isna(), strict=True)
-    ]

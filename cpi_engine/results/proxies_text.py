@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from cpi_engine.data import is_missing_level
 from cpi_engine.results.display import class_in_words, plain_number
-from cpi_engine.text import printable
+from cpi_engine.text import quoted
 
 CHANCE = {"AUC": 0.5, "R²": 0.0}
 MIN_ROWS = 20
@@ -178,7 +178,3 @@ def _interval(as_text: Callable[[float], str], value: float, low: float, high: f
     if np.isnan(value):
         return "-"
     return f"{as_text(value)} ({as_text(low)} to {as_text(high)})" if low < high else as_text(value)
-
-
-def quoted(name: Any) -> str:
-    return f"“{printable(name)}”"

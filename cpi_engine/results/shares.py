@@ -9,7 +9,7 @@ from cpi_engine.errors import CPIError
 from cpi_engine.plots.canvas import Canvas
 from cpi_engine.plots.single import draw_values
 from cpi_engine.results.display import describe_quantity, leading
-from cpi_engine.text import printable
+from cpi_engine.text import quoted
 
 SHARE_COLUMNS = ["members", "share", "ci_low", "ci_high"]
 SHARE_MEANING = "the part of the model's accuracy that rests on a feature, or on a group of related ones."
@@ -40,7 +40,7 @@ def possible_leak(shares: pd.DataFrame, info: dict[str, Any]) -> str | None:
         return None
     first = shares.iloc[0]
     return (
-        f"“{printable(first.name)}” carries {min(first['share'], 1):.0%} of a model that removes "
+        f"{quoted(first.name)} carries {min(first['share'], 1):.0%} of a model that removes "
         f"{info['loss_removed']:.0%} of a constant's loss. Is it known at the time of prediction? If it is recorded "
         "later, or computed from the outcome, it is a leak, and the model will do far worse in use."
     )

@@ -59,7 +59,7 @@ def column_dependence(models: ScoreModels, feature: int, score: Score | None = N
                 r_squared, targets = share, [(centred, OtherFeatures(models, [feature]).predict(centred))]
     if not r_squared >= MIN_R_SQUARED:
         return ColumnDependence(r_squared, [])
-    return ColumnDependence(r_squared, _best_few(_elimination_for(design, targets), r_squared))
+    return ColumnDependence(r_squared, best_few(_elimination_for(design, targets), r_squared))
 
 
 def best_predictors(design: Design, target: Floats, predicted: OutOfFold) -> list[int]:
@@ -89,7 +89,7 @@ def _by_values(column: ColumnScore, fit: ValueFit, r_squared: float) -> ColumnDe
         predicted = to_coded(fit.scale.refitted(column.feature, list(features)))
         return 1 - float(np.mean((coded - predicted) ** 2) / coded.var())
 
-    stand_ins = _best_few(_elimination(sorted(largest.tolist()), reached_by), r_squared)
+    stand_ins = best_few(_elimination(sorted(largest.tolist()), reached_by), r_squared)
     return ColumnDependence(r_squared, stand_ins, tuple(terms.tolist()) if r_squared >= EXACT_R_SQUARED else ())
 
 
@@ -108,7 +108,8 @@ def _elimination(candidates: Sequence[int], reached_by: Callable[[Collection[int
     return path[:MAX_STAND_INS]
 
 
-def _best_few(path: Sequence[tuple[int, float]], r_squared: float) -> list[tuple[int, float]]:
+def best_few(path: Sequence[tuple[int, float]], r_squared: float) -> list[tuple[int, float]]:
+    """Cut a path of features and the values that they reach, once it is close to its best."""
     rising = np.maximum.accumulate(np.clip([value for _, value in path], 0, r_squared))
     n_kept = np.count_nonzero(rising < rising.max(initial=0) - MIN_GAIN) + 1
     return [(other, float(value)) for (other, _), value in zip(path, rising, strict=True)][:n_kept]
