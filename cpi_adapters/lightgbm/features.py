@@ -69,14 +69,16 @@ def _labelled(
     found = [index for index, name in enumerate(model.names) if name in holding_labels]
     if len(found) == len(model.category_lists):
         return found
-    found = [index for index in range(len(model.names)) if model.is_categorical(index)]
-    if len(found) == len(model.category_lists) and all(
-        _could_hold(model, feature, labels) and not _has_rival(model, labels)
-        for feature, labels in zip(found, model.category_lists, strict=True)
-    ):
-        return found
-    # Ordered categories are split as numbers. The match is certain if the earliest and the latest agree.
     columns = list(range(len(model.names)))
+    # Only the parameters tell of a category that is too uniform to be split.
+    declared = model.parameters.get("categorical_feature", "").split(",")
+    for found in (list(filter(model.is_categorical, columns)), [index for index in columns if str(index) in declared]):
+        if len(found) == len(model.category_lists) and all(
+            _could_hold(model, feature, labels) and not _has_rival(model, labels)
+            for feature, labels in zip(found, model.category_lists, strict=True)
+        ):
+            return found
+    # Ordered categories are split as numbers. The match is certain if the earliest and the latest agree.
     earliest, latest = (
         _first_fit(model, columns, model.category_lists),
         _first_fit(model, columns[::-1], model.category_lists[::-1]),

@@ -49,20 +49,6 @@ def add_to_lanes(typing: Any, sums: Any, start: Any, lanes: Any, value: Any) -> 
     return types.void(sums, types.uint64, types.uint32, sums.dtype), generate
 
 
-@_intrinsic
-def add_in_place(typing: Any, sums: Any, start: Any, values: Any) -> Any:
-    """Add a tuple of values to as many sums from `start` on."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, sums, arguments[0], arguments[1], values.count)
-        added = ir.VectorType(context.get_value_type(sums.dtype), values.count)(None)
-        for index in range(values.count):
-            added = builder.insert_element(added, builder.extract_value(arguments[2], index), WORD(index))
-        _add(builder, address, added)
-
-    return types.void(sums, types.uint64, types.UniTuple(sums.dtype, values.count)), generate
-
-
 def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any, length: int) -> Any:
     assert array_type.layout == "C"
     first = builder.gep(context.make_array(array_type)(context, builder, array).data, [start])

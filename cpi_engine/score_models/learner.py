@@ -62,27 +62,23 @@ def _boosted(
 ) -> Iterator[Floats]:
     """Yield the out-of-fold residuals after 2 rounds, and again whenever these have grown by half."""
     positions = np.searchsorted(design.features, features)
-    bins = design.bins[: len(weight)].take(positions, axis=1)
+    # With the fit so far as a last predictor, trees can bend it without relearning it.
+    table = design.bins[: len(weight)].take(np.append(positions, 0), axis=1)
     n_bins = np.append(design.n_bins[positions], design.n_quantiles)
     n_leaves = max(int(np.sqrt(design.n_fitted) / tuning.LEAF_SCALE), 2)
-    folds = []
-    for (train, test), fit, of_fold in zip(design.folds, fits, residuals, strict=True):
-        test = test[test < len(weight)]
-        rows = np.append(train, test)
-        # With the fit so far as a predictor, trees can bend it without relearning it.
-        table = np.column_stack([bins.take(rows, axis=0), _binned(fit.take(rows), design.n_quantiles)])
-        trees = TreeGrower(table, n_bins, weight.take(rows), n_leaves, tuning.DAMPING)
-        folds.append((trees, len(train), test, of_fold.take(rows)))
+    trees = TreeGrower(table, n_bins, weight, n_leaves, tuning.DAMPING)
+    folds = [
+        (np.append(train, test[test < len(weight)]).astype(np.uint32), len(train), _binned(fit, design.n_quantiles))
+        for (train, test), fit in zip(design.folds, fits, strict=True)
+    ]
     n_rounds = 0
     while n_rounds < max_rounds:
         n_new = (n_rounds + 1) // 2 or 2
-        out_of_fold = np.empty(len(weight))
-        for trees, n_train, test, left in folds:
-            for _ in range(n_new):
-                trees.add_tree(n_train, left, tuning.LEARNING_RATE)
-            out_of_fold[test] = left[n_train:]
+        for (rows, n_train, fit_bins), of_fold in zip(folds, residuals, strict=True):
+            table[:, -1] = fit_bins
+            trees.add_trees(n_new, rows, n_train, of_fold, tuning.LEARNING_RATE)
         n_rounds += n_new
-        yield out_of_fold
+        yield design.out_of_fold(residuals)
 
 
 def _binned(values: Floats, n_bins: int) -> Ints:

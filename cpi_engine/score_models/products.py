@@ -4,13 +4,15 @@ Trees would need very many rows for a smooth surface, or for a product whose fac
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from cpi_engine import tuning
-from cpi_engine.arrays import Floats
+from cpi_engine.arrays import Floats, Ints
+from cpi_engine.kernels.products import triple_products
 from cpi_engine.score_models.design import Design
 
 
@@ -64,25 +66,28 @@ def _chosen(design: Design, factors: list[Factor], residuals: Floats, weight: Fl
     n_rows = min(len(residuals), tuning.MAX_SCREENED_ROWS)
     root = np.sqrt(weight[:n_rows], dtype=np.float32)
     left = root * (residuals[:n_rows] / (np.abs(residuals).max() or 1)).astype(np.float32)
-    # A last factor of 1 makes the shorter products. Each is listed once, as a pair and a third factor.
+    # A last factor of 1 makes the shorter products.
     table = product_values(design, [*((factor,) for factor in factors), ()], n_rows)
-    first, second = np.triu_indices(len(table))
-    pair, third = np.nonzero(np.arange(len(table)) >= second[:, None])
-    pairs = table[first] * table[second] * root
-    sizes = (pairs**2 @ (table**2).T)[pair, third] * design.design_effect(left) + 1e-6
+    triples = _rising_triples(len(table))
+    sizes = triple_products(table**2, root**2)[triples] * design.design_effect(left) + 1e-6
     # Heavy rows make most of each sum, so the variance is taken where they lie.
     total_weight = weight[:n_rows].sum() or 1
     basis = np.empty((0, n_rows), np.float32)
     while True:
-        gains = (
-            (pairs @ (table * left).T)[pair, third] ** 2 / sizes / (weight[:n_rows] @ left**2 / total_weight + 1e-12)
-        )
+        variance = weight[:n_rows] @ left**2 / total_weight + 1e-12
+        gains = triple_products(table, root * left)[triples] ** 2 / sizes / variance
         if not exceeds_chance(gains):
             return
         best = gains.argmax()
-        places = first[pair[best]], second[pair[best]], third[best]
+        places = [int(of_triples[best]) for of_triples in triples]
         yield tuple(factors[place] for place in places if place < len(factors))
-        values = pairs[pair[best]] * table[third[best]]
+        values = root * table[places].prod(axis=0)
         values -= (basis @ values) @ basis
         basis = np.vstack([basis, values / (np.linalg.norm(values) or 1)])
         left -= (basis[-1] @ left) * basis[-1]
+
+
+@cache
+def _rising_triples(size: int) -> tuple[Ints, ...]:
+    first, second, third = np.indices((size, size, size))
+    return np.nonzero((first <= second) & (second <= third))

@@ -50,5 +50,5 @@ def _split_gains(design: Design, values: Floats, weight: Floats) -> Floats:
     centred = values - weight @ values / (weight.sum() or 1)
     centred /= np.sqrt(weight**2 @ centred**2 / (weight.sum() or 1)) or 1
     stump = TreeGrower(design.bins[: len(values)], design.n_bins, weight, 1, tuning.DAMPING)
-    stump.add_tree(len(centred), centred, 0.0)
+    stump.add_trees(1, np.arange(len(centred), dtype=np.uint32), len(centred), centred, 0.0)
     return stump.gains / design.design_effect(values)
