@@ -4,7 +4,7 @@ Splits are sought in whole numbers, as by Shi et al. (2022). A *tally* packs a s
 half of a word, and the sum of their weights into the lower. So one addition counts a row, and equal sums tie exactly.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,18 @@ FULL_TALLY = 2.0**30
 ONE = np.uint64(1)
 
 
+class Folds(NamedTuple):
+    """Fold f has the first `n_rows[f]` of `rows[f]`, and trains on the first `n_train[f]` of these.
+
+    Its own `last_bins[f]`, if there are any, take the place of the table's last predictor.
+    """
+
+    rows: Ints
+    n_train: Ints
+    n_rows: Ints
+    last_bins: Ints
+
+
 class TreeGrower:
     """Grows trees with up to `n_leaves` on a `table` of rows by predictors. Predictor j has `n_bins[j]` bins.
 
@@ -34,61 +46,77 @@ class TreeGrower:
     predictor's best split, in the last leaf that was searched.
     """
 
-    def __init__(self, table: Ints, n_bins: Ints, weight: Floats, n_leaves: int, damping: float) -> None:
-        self.table, self.weight, self.damping = table, weight, damping
-        self.first_bins = np.append(0, np.cumsum(n_bins)).astype(np.uint64)
+    def __init__(self, table: Ints, n_bins: Ints, weight: Floats, folds: Folds, n_leaves: int, damping: float) -> None:
+        self.table, self.weight, self.folds, self.damping = table, weight, folds, damping
+        self.first_bins = np.zeros(len(n_bins) + 1, np.uint64)
+        self.first_bins[1:] = n_bins.cumsum()
         self.gains = np.zeros(len(n_bins))
-        self._order = np.empty((2, len(table)), np.uint32)
+        self._order = np.empty((2, folds.rows.shape[1]), np.uint32)
         self._tallies = np.empty(len(table), np.int64)
         self._histogram = np.zeros(self.first_bins[-1], np.int64)
         self._running = np.zeros((n_leaves, len(self._histogram) + 1), np.int64)
         self._leaves = np.empty(n_leaves, LEAF)
         self._goes_right = np.empty(n_bins.max(), bool)
 
-    def add_trees(self, n_trees: int, rows: Ints, n_train: int, residuals: Floats, rate: float) -> None:
-        """Fit trees to the first `n_train` of the `rows`, shrink each by the `rate`, and take it from `residuals`."""
+    def add_trees(self, n_trees: int, residuals: Floats, rate: float) -> None:
+        """Fit trees in each fold, shrink them by the `rate`, and take them from the `residuals`, folds by rows."""
         _add_trees(
-            n_trees, self.table, self.first_bins, self.weight, rows, n_train, residuals, self.damping, rate, self.gains,
-            self._order[0], self._order[1], self._tallies, self._histogram, self._running, self._leaves, self._goes_right,
+            n_trees, self.table, self.first_bins, self.weight, *self.folds, residuals, self.damping, rate, self.gains,
+            self._order[0], self._order[1], self._tallies, self._histogram, self._running, self._leaves,
+            self._goes_right,
         )  # fmt: skip
 
 
 @in_place
 def _add_trees(
-    n_trees: int, table: Ints, first_bins: Ints, weight: Floats, rows: Ints, n_train: int, residuals: Floats,
-    damping: float, rate: float, gains: Floats,
+    n_trees: int, table: Ints, first_bins: Ints, weight: Floats, rows: Ints, n_train: Ints, n_rows: Ints,
+    last_bins: Ints, residuals: Floats, damping: float, rate: float, gains: Floats,
     order: Ints, spare: Ints, tallies: Ints, histogram: Ints, running: Ints, leaves: Records, goes_right: Bools,
 ) -> None:  # fmt: skip
+    for fold in range(len(rows)):
+        for row in range(last_bins.shape[1]):
+            table[row, table.shape[1] - 1] = last_bins[fold, row]
+        for _ in range(n_trees):
+            for slot in range(n_rows[fold]):
+                order[slot] = rows[fold, slot]
+            root = leaves[0]
+            root.start, root.end, root.other_start, root.other_end = 0, n_train[fold], n_train[fold], n_rows[fold]
+            per_weight, per_sum, variance = _tally_rows(weight, residuals[fold], order, n_train[fold], tallies)
+            per_gain = per_sum * per_sum / per_weight  # gains are found in the tallies' own units
+            n_leaves = _grow(
+                table, first_bins, tallies, damping * per_weight, variance * per_gain, gains,
+                order, spare, histogram, running, leaves, goes_right,
+            )  # fmt: skip
+            for leaf in range(n_leaves):
+                _take_step(leaves[leaf], order, weight, damping, rate, residuals[fold])
+            for predictor in range(len(gains)):
+                gains[predictor] /= per_gain
+
+
+@expanded
+def _grow(
+    table: Ints, first_bins: Ints, tallies: Ints, damping: float, variance: float, gains: Floats,
+    order: Ints, spare: Ints, histogram: Ints, running: Ints, leaves: Records, goes_right: Bools,
+) -> int:  # fmt: skip
     """Split the best leaf again and again. `running` has each leaf's running tally over the bins of all predictors."""
-    for _ in range(n_trees):
-        per_weight, per_sum, variance = _tally_rows(weight, residuals, rows, n_train, tallies)
-        # Gains are found in the tallies' own units.
-        per_gain = per_sum * per_sum / per_weight
-        for slot in range(len(rows)):
-            order[slot] = rows[slot]
-        root = leaves[0]
-        root.start, root.end, root.other_start, root.other_end = 0, n_train, n_train, len(rows)
-        parent = new = 0
-        while new == 0 or new + 1 < len(leaves):
-            # Only the new leaf, which is the smaller one, is counted. Its parent keeps the rest.
-            _count(table, first_bins, tallies, order, leaves[new].start, leaves[new].end, histogram)
-            _accumulate(histogram, running[new])
-            for cell in range(running.shape[1] if new else 0):
-                running[parent, cell] -= running[new, cell]
-            for side in range(2 if new else 1):
-                leaf = parent if side else new
-                _find_split(running[leaf], first_bins, damping * per_weight, variance * per_gain, gains, leaves[leaf])
-            for leaf in range(new + 1):
-                parent = leaf if leaves[leaf].gain > leaves[parent].gain else parent
-            if len(leaves) == 1 or not leaves[parent].gain > 0:
-                break
-            new += 1
-            _choose_sides(running[parent], first_bins, leaves[parent], goes_right)
-            _split(table, goes_right, leaves[parent], leaves[new], order, spare)
+    parent = new = 0
+    while new == 0 or new + 1 < len(leaves):
+        # Only the new leaf, which is the smaller one, is counted. Its parent keeps the rest.
+        _count(table, first_bins, tallies, order, leaves[new].start, leaves[new].end, histogram)
+        _accumulate(histogram, running[new])
+        for cell in range(running.shape[1] if new else 0):
+            running[parent, cell] -= running[new, cell]
+        for side in range(2 if new else 1):
+            leaf = parent if side else new
+            _find_split(running[leaf], first_bins, damping, variance, gains, leaves[leaf])
         for leaf in range(new + 1):
-            _take_step(leaves[leaf], order, weight, damping, rate, residuals)
-        for predictor in range(len(gains)):
-            gains[predictor] /= per_gain
+            parent = leaf if leaves[leaf].gain > leaves[parent].gain else parent
+        if len(leaves) == 1 or not leaves[parent].gain > 0:
+            break
+        new += 1
+        _choose_sides(running[parent], first_bins, leaves[parent], goes_right)
+        _split(table, goes_right, leaves[parent], leaves[new], order, spare)
+    return new + 1
 
 
 @inlined
@@ -108,7 +136,9 @@ def _excess(tally: Any, of_leaf: Any) -> Any:
 
 
 @expanded
-def _tally_rows(weight: Floats, residuals: Floats, rows: Ints, n_train: int, tallies: Ints) -> tuple[float, float, float]:
+def _tally_rows(
+    weight: Floats, residuals: Floats, rows: Ints, n_train: int, tallies: Ints
+) -> tuple[float, float, float]:
     """Return the factors on weights and on weighted residuals, and the variance."""
     total_weight = total_size = squares = 1e-100
     for slot in range(n_train):
@@ -117,7 +147,8 @@ def _tally_rows(weight: Floats, residuals: Floats, rows: Ints, n_train: int, tal
         total_size += abs(weight[row] * residuals[row])
         squares += weight[row] * residuals[row] * residuals[row]
     per_weight, per_sum = FULL_TALLY / total_weight, FULL_TALLY / total_size
-    for row in range(len(tallies)):
+    for slot in range(n_train):
+        row = rows[slot]
         tallies[row] = (np.int64(per_sum * weight[row] * residuals[row]) << 32) + np.int64(per_weight * weight[row])
     return per_weight, per_sum, squares / n_train
 

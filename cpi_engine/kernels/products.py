@@ -1,4 +1,4 @@
-"""Products of a large matrix of columns by rows with a few vectors, and of its columns with each other.
+"""Products of a large matrix of columns by rows with a few vectors.
 
 BLAS first copies the whole matrix, which takes longer than such a product itself. These loops read it once.
 """
@@ -38,13 +38,6 @@ def cross_products(matrix: Floats, targets: Floats) -> Floats:
     products = np.zeros((len(columns), len(targets)))
     _multiply(matrix, columns, np.ascontiguousarray(targets), products)
     return products[: len(matrix)]
-
-
-def triple_products(matrix: Floats, vector: Floats) -> Floats:
-    """Compute `matrix[i] * matrix[j] * matrix[k] @ vector` at [i, j, k], for i ≤ j ≤ k. The rest means nothing."""
-    sums = np.zeros((len(matrix), len(matrix), len(matrix) + 3))
-    _sum_triples(matrix, matrix * vector, sums)
-    return sums[:, :, : len(matrix)]
 
 
 def _in_fours(columns: Ints) -> Ints:
@@ -88,25 +81,3 @@ def _multiply(matrix: Floats, columns: Ints, targets: Floats, products: Floats) 
                 products[slot + 1, vector] += of_b
                 products[slot + 2, vector] += of_c
                 products[slot + 3, vector] += of_d
-
-
-@in_place
-def _sum_triples(matrix: Floats, weighted: Floats, sums: Floats) -> None:
-    n_columns, n_rows = matrix.shape
-    for first in range(0, n_rows, CACHED_ROWS):
-        end = first + CACHED_ROWS if first + CACHED_ROWS < n_rows else n_rows
-        for second in range(n_columns):
-            for a in range(second, n_columns, 4):
-                b, c, d = (a + 1) % n_columns, (a + 2) % n_columns, (a + 3) % n_columns
-                for column in range(second + 1):
-                    of_a = of_b = of_c = of_d = np.float32(0)
-                    for row in range(np.uint64(first), np.uint64(end)):
-                        pair = weighted[column, row] * matrix[second, row]
-                        of_a += pair * matrix[a, row]
-                        of_b += pair * matrix[b, row]
-                        of_c += pair * matrix[c, row]
-                        of_d += pair * matrix[d, row]
-                    sums[column, second, a] += of_a
-                    sums[column, second, a + 1] += of_b
-                    sums[column, second, a + 2] += of_c
-                    sums[column, second, a + 3] += of_d

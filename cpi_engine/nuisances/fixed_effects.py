@@ -21,7 +21,7 @@ def has_many_levels(design: Design, feature: int) -> bool:
     """Say whether a feature gets fixed effects. A category that gives nearly every row a level of its own does not."""
     if not (design.is_nominal(feature) and feature in design.levels):
         return False
-    return design.levels[feature].max() >= tuning.MAX_INDICATORS or feature not in design.owner
+    return design.levels[feature].max() >= tuning.MAX_INDICATORS or feature not in design.first_column
 
 
 @dataclass(frozen=True)

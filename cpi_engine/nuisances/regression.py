@@ -13,7 +13,7 @@ from cpi_engine.kernels.products import combine_columns, cross_products
 from cpi_engine.nuisances.directions import coded
 from cpi_engine.nuisances.fixed_effects import FixedEffects, has_many_levels
 from cpi_engine.outcomes import Response
-from cpi_engine.score_models import Design, Dropped, Ridge
+from cpi_engine.score_models import Design, Dropped, Ridge, is_outside
 
 NO_FEATURE = -1
 MAX_CLIPPINGS = 30
@@ -79,7 +79,7 @@ class Regression:
     ) -> None:
         self.response, self.owner = response, covariates.owner
         used = response.of_rows(covariates.rows)
-        is_kept = ~np.isin(self.owner, without)
+        is_kept = is_outside(self.owner, without)
         self.coefficients = np.zeros(len(self.owner))
         if not response.is_linear:
             kept_start = None if start is None else start[is_kept]
@@ -109,7 +109,7 @@ class Regression:
         )
 
     def without(self, members: Sequence[int]) -> Dropped:
-        return self.ridge.dropping(np.flatnonzero(np.isin(self.owner, members)))
+        return self.ridge.dropping(np.flatnonzero(~is_outside(self.owner, members)))
 
     def residuals(self, targets: Floats, dropped: Dropped) -> Floats:
         """Return the residuals of each target, as targets by rows, from a fit without the dropped columns."""

@@ -1,7 +1,7 @@
 """What the other features predict: of a feature, or of y."""
 
 from cpi_engine.score_models.cross_fitting import OtherFeatures, ScoreModels
-from cpi_engine.score_models.design import Design
+from cpi_engine.score_models.design import Design, is_outside
 from cpi_engine.score_models.grouping import ColumnTree, associations, column_tree
 from cpi_engine.score_models.learner import learn
 from cpi_engine.score_models.ridge import Dropped, Ridge

@@ -1,17 +1,23 @@
 """The features as the score models see them: coded and binned once, by rank, so that skew does not matter."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from cpi_engine import tuning
-from cpi_engine.arrays import Floats, Ints
+from cpi_engine.arrays import Bools, Floats, Ints
 from cpi_engine.data import RowStructure, Sample, Split, copies, design_effect, is_two_valued
 
 # The fits hold at most this many cells of the coded columns.
 MAX_FITTED_CELLS = 1 << 24
 MAX_VALUE = 1e100
+
+
+def is_outside(features: Ints, members: Sequence[int]) -> Bools:
+    """Mark the features that are not among the members. For a few of these, `np.isin` takes ten times as long."""
+    return (features != np.array(members, int)[:, None]).all(axis=0)
 
 
 class Design:
@@ -25,6 +31,8 @@ class Design:
         The predictors: the first `MAX_COLUMNS` candidates.
     matrix, owner
         The coded columns, with shape (n_columns, n_rows), and the feature that each column codes.
+    first_column
+        By predictor that has any coded column.
     levels
         For each predictor whose values repeat, each row's level. A number may be a category in disguise.
     bins, n_bins
@@ -59,6 +67,9 @@ class Design:
         for feature in self.features:
             self.matrix[self.owner == feature] = blocks.pop(feature)
 
+        self.first_column = {feature: column for column, feature in reversed(list(enumerate(self.owner.tolist())))}
+        self._measured: dict[int, bool] = {}
+
         self.n_fitted = min(len(self.rows), tuning.MAX_FITTED_ROWS, MAX_FITTED_CELLS // max(len(self.owner), 1))
         self.counts = 1.0 * (sample.weight[self.rows] > 0)  # a row that does not count may hold anything
         splits = structure.splits(tuning.N_FOLDS)
@@ -84,6 +95,14 @@ class Design:
         return by_fold[self.fold_of[:n_rows], np.arange(n_rows)]
 
     @cached_property
+    def rows_by_fold(self) -> Ints:
+        """List each fold's training rows and then its test rows. The number of all rows fills up the shorter lists."""
+        rows = np.full((len(self.folds), max(sum(map(len, fold)) for fold in self.folds)), len(self.rows), np.uint32)
+        for of_fold, (train, test) in zip(rows, self.folds, strict=True):
+            of_fold[: len(train) + len(test)] = np.append(train, test)
+        return rows
+
+    @cached_property
     def copies(self) -> Ints:
         return copies(self._sample)
 
@@ -92,9 +111,11 @@ class Design:
 
     def is_measured(self, feature: int) -> bool:
         """Tell whether the feature is a number with more than two values."""
-        values = self._sample.columns.dense(feature)
-        known = values[np.abs(values) < MAX_VALUE]
-        return not self.is_nominal(feature) and len(known) > 0 and not is_two_valued(known)
+        if feature not in self._measured:
+            values = self._sample.columns.dense(feature)
+            known = values[np.abs(values) < MAX_VALUE]
+            self._measured[feature] = not self.is_nominal(feature) and len(known) > 0 and not is_two_valued(known)
+        return self._measured[feature]
 
     def is_continuous(self, feature: int) -> bool:
         """Tell whether the feature is a number that could as well hold values between those that it has."""

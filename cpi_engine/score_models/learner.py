@@ -10,7 +10,7 @@ import numpy as np
 
 from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
-from cpi_engine.kernels.boosting import TreeGrower
+from cpi_engine.kernels.boosting import Folds, TreeGrower
 from cpi_engine.kernels.products import combine_columns
 from cpi_engine.score_models.design import Design
 from cpi_engine.score_models.products import Factor, Product, product_values
@@ -66,22 +66,19 @@ def _boosted(
     table = design.bins[: len(weight)].take(np.append(positions, 0), axis=1)
     n_bins = np.append(design.n_bins[positions], design.n_quantiles)
     n_leaves = max(int(np.sqrt(design.n_fitted) / tuning.LEAF_SCALE), 2)
-    trees = TreeGrower(table, n_bins, weight, n_leaves, tuning.DAMPING)
-    folds = [
-        (np.append(train, test[test < len(weight)]).astype(np.uint32), len(train), _binned(fit, design.n_quantiles))
-        for (train, test), fit in zip(design.folds, fits, strict=True)
-    ]
+    n_rows = (design.rows_by_fold < len(weight)).sum(axis=1)
+    folds = Folds(design.rows_by_fold, design.trains.sum(axis=1), n_rows, _binned(fits, design.n_quantiles))
+    trees = TreeGrower(table, n_bins, weight, folds, n_leaves, tuning.DAMPING)
     n_rounds = 0
     while n_rounds < max_rounds:
         n_new = (n_rounds + 1) // 2 or 2
-        for (rows, n_train, fit_bins), of_fold in zip(folds, residuals, strict=True):
-            table[:, -1] = fit_bins
-            trees.add_trees(n_new, rows, n_train, of_fold, tuning.LEARNING_RATE)
+        trees.add_trees(n_new, residuals, tuning.LEARNING_RATE)
         n_rounds += n_new
         yield design.out_of_fold(residuals)
 
 
-def _binned(values: Floats, n_bins: int) -> Ints:
-    some = np.sort(values[: tuning.MAX_SCREENED_ROWS])
-    edges = some[np.arange(1, n_bins) * len(some) // n_bins] if len(some) else some
-    return np.searchsorted(edges, values).astype(np.uint16)
+def _binned(fits: Floats, n_bins: int) -> Ints:
+    """Cut each fold's fit at its quantiles."""
+    some = np.sort(fits[:, : tuning.MAX_SCREENED_ROWS])
+    edges = some[:, np.arange(1, n_bins) * some.shape[1] // n_bins]
+    return np.array(list(map(np.searchsorted, edges, fits)), np.uint16)

@@ -3,16 +3,16 @@
 Trees would need very many rows for a smooth surface, or for a product whose factors show nothing alone.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import islice
+import math
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from cpi_engine import tuning
-from cpi_engine.arrays import Floats, Ints
-from cpi_engine.kernels.products import triple_products
+from cpi_engine.arrays import Floats
+from cpi_engine.kernels.triples import best_triples
 from cpi_engine.score_models.design import Design
 
 
@@ -33,61 +33,53 @@ def best_products(design: Design, features: Sequence[int], residuals: Floats, we
     curves = [
         Factor(column, turns) for column in numbers[: tuning.N_CURVED] for turns in range(2, tuning.MAX_TURNS + 1)
     ]
-    return list(islice(_chosen(design, lines + curves, residuals, weight), tuning.MAX_PRODUCTS))
+    return _chosen(design, lines + curves, residuals, weight, tuning.MAX_PRODUCTS)
 
 
 def follows_a_product(design: Design, features: Sequence[int], residuals: Floats, weight: Floats) -> bool:
     """Tell whether some product of lines fits the residuals. That takes far less time than a search with curves."""
-    return next(_chosen(design, _lines(design, features), residuals, weight), None) is not None
+    return bool(_chosen(design, _lines(design, features), residuals, weight, 1))
 
 
 def product_values(design: Design, products: Sequence[Product], n_rows: int) -> Floats:
     """Evaluate the products in the design's first rows."""
-    values = np.ones((len(products), n_rows), np.float32)
-    for of_product, product in zip(values, products, strict=True):
-        for column, turns in product:
-            line = design.matrix[column, :n_rows]
-            of_product *= np.cos(np.float32(turns * np.pi / 6) * (line.clip(-3, 3) + 3)) if turns else line
+    factors = list(dict.fromkeys(chain(*products)))
+    table = _factor_values(design, factors, n_rows)
+    places = [[*map(factors.index, product), -1, -1, -1][:3] for product in products]
+    first, second, third = np.array(places, int).reshape(-1, 3).T
+    values = table[first]
+    values *= table[second]
+    values *= table[third]
     return values
 
 
-def exceeds_chance(chi_squares: Floats) -> bool:
-    """Tell whether the largest of these passes a bound that all stay under, if there is nothing to find."""
-    return bool(chi_squares.max() > 2 * np.log(len(chi_squares) / tuning.SCREEN_LEVEL))
+def chance_bound(n_tries: int) -> float:
+    """Return a bound that so many χ² all stay under, if there is nothing to find."""
+    return 2 * math.log(n_tries / tuning.SCREEN_LEVEL)
 
 
 def _lines(design: Design, features: Sequence[int]) -> list[Factor]:
-    columns = np.searchsorted(design.owner, [feature for feature in features if feature in design.owner])
-    return [Factor(column) for column in columns[: tuning.N_FACTORS].tolist()]
+    columns = [design.first_column[feature] for feature in features if feature in design.first_column]
+    return [Factor(column) for column in columns[: tuning.N_FACTORS]]
 
 
-def _chosen(design: Design, factors: list[Factor], residuals: Floats, weight: Floats) -> Iterator[Product]:
-    """Yield the product that best fits what the earlier ones leave, for as long as chance does not explain it."""
-    n_rows = min(len(residuals), tuning.MAX_SCREENED_ROWS)
-    root = np.sqrt(weight[:n_rows], dtype=np.float32)
-    left = root * (residuals[:n_rows] / (np.abs(residuals).max() or 1)).astype(np.float32)
-    # A last factor of 1 makes the shorter products.
-    table = product_values(design, [*((factor,) for factor in factors), ()], n_rows)
-    triples = _rising_triples(len(table))
-    sizes = triple_products(table**2, root**2)[triples] * design.design_effect(left) + 1e-6
-    # Heavy rows make most of each sum, so the variance is taken where they lie.
-    total_weight = weight[:n_rows].sum() or 1
-    basis = np.empty((0, n_rows), np.float32)
-    while True:
-        variance = weight[:n_rows] @ left**2 / total_weight + 1e-12
-        gains = triple_products(table, root * left)[triples] ** 2 / sizes / variance
-        if not exceeds_chance(gains):
-            return
-        best = gains.argmax()
-        places = [int(of_triples[best]) for of_triples in triples]
-        yield tuple(factors[place] for place in places if place < len(factors))
-        values = root * table[places].prod(axis=0)
-        values -= (basis @ values) @ basis
-        basis = np.vstack([basis, values / (np.linalg.norm(values) or 1)])
-        left -= (basis[-1] @ left) * basis[-1]
+def _factor_values(design: Design, factors: Sequence[Factor], n_rows: int) -> Floats:
+    """Evaluate the factors, and a last one of 1 that makes the shorter products."""
+    columns, turns = np.array(factors, int).reshape(-1, 2).T
+    table = np.ones((len(factors) + 1, n_rows), np.float32)
+    table[:-1] = design.matrix[columns, :n_rows]
+    if len(curves := np.flatnonzero(turns)):
+        table[curves] = np.cos((turns[curves, None] * np.pi / 6).astype(np.float32) * (table[curves].clip(-3, 3) + 3))
+    return table
 
 
-@cache
-def _rising_triples(size: int) -> tuple[Ints, ...]:
-    first, second, third = np.indices((size, size, size))
-    return np.nonzero((first <= second) & (second <= third))
+def _chosen(design: Design, factors: list[Factor], residuals: Floats, weight: Floats, most: int) -> list[Product]:
+    """List the product that best fits what the earlier ones leave, for as long as chance does not explain it."""
+    rows = slice(tuning.MAX_SCREENED_ROWS)
+    scaled = (residuals[rows] / (np.abs(residuals).max() or 1)).astype(np.float32)
+    table = _factor_values(design, factors, len(scaled))
+    min_gain = chance_bound(math.comb(len(table) + 2, 3)) * design.design_effect(
+        np.sqrt(weight[: len(scaled)]) * scaled
+    )
+    triples = best_triples(table, scaled, weight[: len(scaled)].astype(np.float32), min_gain, most)
+    return [tuple(factors[place] for place in triple if place < len(factors)) for triple in triples.tolist()]

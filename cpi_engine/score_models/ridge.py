@@ -9,7 +9,7 @@ from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.products import cross_products
 from cpi_engine.kernels.regression import forward_selection
-from cpi_engine.score_models.design import Design
+from cpi_engine.score_models.design import Design, is_outside
 
 # For each row. The first is only there to make exact relations solvable.
 PENALTIES = 10.0 ** np.array([-12, -9, -6, -4, -3, -2, -1, 0, 1])
@@ -107,7 +107,7 @@ class LinearModels:
 
     def without(self, owner: Ints, members: Sequence[int]) -> Dropped:
         """Prepare the fits without the columns whose `owner` is one of the `members`."""
-        columns = np.flatnonzero(np.isin(owner, members))
+        columns = np.flatnonzero(~is_outside(owner, members))
         if len(columns) == len(owner):  # nothing is left to fit, and the inverses could be huge
             return Dropped(columns, np.empty(0), np.empty(0))
         return self.ridge.dropping(columns)

@@ -8,8 +8,9 @@ import numpy as np
 from cpi_engine import tuning
 from cpi_engine.arrays import Floats
 from cpi_engine.data import is_two_valued, without_far_values
+from cpi_engine.kernels.products import combine_columns
 from cpi_engine.score_models.cross_fitting import OtherFeatures, OutOfFold, ScoreModels
-from cpi_engine.score_models.design import Design
+from cpi_engine.score_models.design import Design, is_outside
 from cpi_engine.score_models.screen import follows_a_feature
 from cpi_engine.score_models.values import ValueFit
 
@@ -167,16 +168,18 @@ def level_summaries(design: Design, feature: int, members: Sequence[int]) -> Flo
     would seem to predict any category of small levels.
     """
     levels = design.by_frequency(feature)
-    others = design.matrix[~np.isin(design.owner, members), : design.n_fitted]
+    others = design.matrix[is_outside(design.owner, members), : design.n_fitted]
     fitted_levels = levels[: others.shape[1]]
     n_levels = levels.max() + 1
     counts = np.bincount(fitted_levels, minlength=n_levels)
     table = np.vstack([others, others**2 / 2])
     table -= table.mean(axis=1, keepdims=True)
-    sums = np.array([np.bincount(fitted_levels, column, n_levels) for column in table]).reshape(-1, n_levels)
+    sums = np.zeros((len(table), n_levels))
+    by_level = table.take(np.argsort(fitted_levels, kind="stable"), axis=1)
+    sums[:, counts > 0] = np.add.reduceat(by_level, (counts.cumsum() - counts)[counts > 0], axis=1, dtype=np.float64)
     directions = np.linalg.svd(sums / np.sqrt(counts.clip(min=1)), full_matrices=False)[0].T[: tuning.N_SUMMARIES]
     summaries = []
-    for values, totals in zip(directions @ table, directions @ sums, strict=True):
+    for values, totals in zip(combine_columns(table, directions), directions @ sums, strict=True):
         own = np.pad(values, (0, len(levels) - len(fitted_levels)))
         means = (totals[levels] - own) / (counts[levels] - 1).clip(min=1)
         means -= means.mean()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -69,13 +70,9 @@ def best_predictors(design: Design, target: Floats, predicted: OutOfFold) -> lis
 
 def _elimination_for(design: Design, targets: Sequence[tuple[Floats, OutOfFold]]) -> list[tuple[int, float]]:
     candidates = _candidates(design, [predicted for _, predicted in targets])
-    bases = [_Basis(design, candidates, target, not predicted.predictors.features) for target, predicted in targets]
-    total = sum(basis.variance_left(()) for basis in bases)
-
-    def reached_by(features: Collection[int]) -> float:
-        return 1 - sum(basis.variance_left(features) for basis in bases) / total
-
-    return _elimination(candidates, reached_by)
+    is_linear = not any(predicted.predictors.features for _, predicted in targets)
+    values = np.array([target[: tuning.MAX_SCREENED_ROWS] for target, _ in targets])
+    return _elimination(candidates, _Basis(design, candidates, values, is_linear).r_squared)
 
 
 def _by_values(column: ColumnScore, fit: ValueFit, r_squared: float) -> ColumnDependence:
@@ -127,44 +124,46 @@ def _candidates(design: Design, predictions: Sequence[OutOfFold]) -> list[int]:
 
 
 class _Basis:
-    """A basis holds curves and products of the candidate features, and their cross-products with one target."""
+    """A basis holds curves and products of the candidate features, and their cross-products with the targets."""
 
-    def __init__(self, design: Design, candidates: Sequence[int], target: Floats, is_linear: bool) -> None:
-        rows = slice(tuning.MAX_SCREENED_ROWS)
-        self.target = target[rows]
-        terms: list[tuple[set[int], Floats]] = [(set(), np.ones(len(self.target)))]
-        for feature in candidates:
-            curves = (
-                design.matrix[design.owner == feature, rows] if is_linear else _curves(design, feature, self.target)
-            )
-            terms += [({feature}, curve) for curve in curves]
-        additive = np.array([values for _, values in terms])
-        residuals = self.target - np.linalg.solve(_gram(additive), additive @ self.target) @ additive
-        for product in [] if is_linear else best_products(design, candidates, residuals, design.counts):
-            needs = {int(design.owner[factor.column]) for factor in product}
-            terms.append((needs, product_values(design, [product], len(self.target))[0]))
-        self.needs = [needs for needs, _ in terms]
-        table = np.array([values for _, values in terms])
-        self.gram, self.cross = _gram(table), table @ self.target
+    def __init__(self, design: Design, candidates: Sequence[int], targets: Floats, is_linear: bool) -> None:
+        self.n_rows, self.squares = targets.shape[1], float(np.sum(targets**2))
+        lines = {feature: design.matrix[design.owner == feature, : self.n_rows] for feature in candidates}
+        curves = lines if is_linear else {each: _curves(design, each, lines[each], targets) for each in candidates}
+        table = np.vstack([np.ones(self.n_rows), *curves.values()])
+        self.needs: list[set[int]] = [set(), *({feature} for feature, of_one in curves.items() for _ in of_one)]
+        if not is_linear:
+            residuals = targets - np.linalg.solve(_gram(table), table @ targets.T).T @ table
+            found = (best_products(design, candidates, of_target, design.counts) for of_target in residuals)
+            products = list(dict.fromkeys(chain(*found)))
+            table = np.vstack([table, product_values(design, products, self.n_rows)])
+            self.needs += [{int(design.owner[factor.column]) for factor in product} for product in products]
+        self.gram, self.cross = _gram(table), table @ targets.T
+        self.total = self._variance_left(set())
 
-    def variance_left(self, features: Collection[int]) -> float:
-        used = np.flatnonzero([needs.issubset(features) for needs in self.needs])
-        explained = self.cross[used] @ np.linalg.solve(self.gram[used][:, used], self.cross[used])
-        return float(self.target @ self.target - explained) / max(len(self.target) - len(used), 1) + 1e-12
+    def r_squared(self, features: Collection[int]) -> float:
+        return 1 - self._variance_left(set(features)) / self.total
+
+    def _variance_left(self, features: set[int]) -> float:
+        used = np.array([term for term, needs in enumerate(self.needs) if needs <= features])
+        cross = self.cross[used]
+        explained = np.vdot(cross, np.linalg.solve(self.gram[used[:, None], used], cross))
+        return float(self.squares - explained) / max(self.n_rows - len(used), 1) + 1e-12
 
 
 def _gram(table: Floats) -> Floats:
     return table @ table.T + 1e-6 * table.shape[1] * np.eye(len(table))
 
 
-def _curves(design: Design, feature: int, target: Floats) -> list[Floats]:
-    """Return a feature's columns, a number's cosines, and for many levels the target's mean in their other rows."""
-    curves = list(design.matrix[design.owner == feature, : len(target)])
-    if curves and design.is_measured(feature):
-        curves += list(np.cos(np.pi * np.arange(1, N_COSINES + 1)[:, None] * ndtr(curves[0])))
+def _curves(design: Design, feature: int, lines: Floats, targets: Floats) -> Floats:
+    """Return a feature's columns, a number's cosines, and for many levels each target's mean in their other rows."""
+    curves = [lines]
+    if len(lines) and design.is_measured(feature):
+        curves.append(np.cos(np.pi * np.arange(1, N_COSINES + 1, dtype=np.float32)[:, None] * ndtr(lines[0])))
     if feature in design.levels and design.levels[feature].max() >= tuning.MAX_INDICATORS:
-        levels = design.levels[feature][: len(target)]
-        means = (np.bincount(levels, target)[levels] - target) / np.bincount(levels)[levels]
+        levels = design.levels[feature][: targets.shape[1]]
+        sums = np.array([np.bincount(levels, target) for target in targets])
+        means = (sums[:, levels] - targets) / np.bincount(levels)[levels]
         # Beside a level's indicator, that mean would give the row's own value away.
-        return [means] if design.is_nominal(feature) else [*curves, means]
-    return curves
+        curves = [means] if design.is_nominal(feature) else [*curves, means]
+    return np.vstack(curves)

@@ -8,14 +8,14 @@ import numpy as np
 from cpi_engine import tuning
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.errors import CPIError
-from cpi_engine.score_models.design import Design
+from cpi_engine.score_models.design import Design, is_outside
 
 
 def predicted_by(regressor: Any, design: Design, target: Floats, members: Sequence[int]) -> Floats:
     """Fit a clone in each fold, on the other features' columns and on the target's means by their many levels."""
     from sklearn.base import clone
 
-    columns = design.matrix[~np.isin(design.owner, members)]
+    columns = design.matrix[is_outside(design.owner, members)]
     many_levels = [
         levels.astype(int)
         for feature, levels in design.levels.items()

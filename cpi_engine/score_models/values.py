@@ -11,7 +11,7 @@ import numpy as np
 from cpi_engine import tuning
 from cpi_engine.arrays import Floats
 from cpi_engine.kernels.products import combine_columns
-from cpi_engine.score_models.design import Design
+from cpi_engine.score_models.design import Design, is_outside
 from cpi_engine.score_models.ridge import Dropped, LinearModels
 
 
@@ -55,9 +55,7 @@ class Scale:
         self.design = design
         self.is_log = is_log
         self.numbers = {
-            int(np.searchsorted(design.owner, feature)): feature
-            for feature in design.features.tolist()
-            if design.is_measured(feature)
+            column: feature for feature, column in design.first_column.items() if design.is_measured(feature)
         }
         n_rows = min(design.n_fitted, 2 * tuning.MAX_SCREENED_ROWS)
         matrix = design.matrix[:, :n_rows].astype(np.float64)
@@ -76,8 +74,8 @@ class Scale:
 
     def fit(self, feature: int, dropped: Dropped) -> ValueFit | None:
         """Predict a number from the columns that are not dropped, or return None if they say nothing of it."""
-        column = int(np.searchsorted(self.design.owner, feature))
-        if self.numbers.get(column) != feature or (self.is_log and not is_positive(self.design.values(feature))):
+        column = self.design.first_column.get(feature, -1)
+        if column not in self.numbers or (self.is_log and not is_positive(self.design.values(feature))):
             return None
         coefficients = self.models.coefficients(self.matrix[column], dropped)
         predicted = self.design.out_of_fold(combine_columns(self.matrix, coefficients))
@@ -89,8 +87,8 @@ class Scale:
 
     def refitted(self, feature: int, predictors: Sequence[int]) -> Floats:
         """Predict a feature in the first rows by least squares on a few others, without folds."""
-        column = int(np.searchsorted(self.design.owner, feature))
-        columns = self.matrix[np.isin(self.design.owner, predictors)]
+        column = self.design.first_column[feature]
+        columns = self.matrix[~is_outside(self.design.owner, predictors)]
         known = columns[:, self.fitted]
         coefficients = np.linalg.lstsq(known @ known.T, known @ self.matrix[column, self.fitted], rcond=1e-13)[0]
         return self.centres[column] + self.spreads[column] * (coefficients @ columns)

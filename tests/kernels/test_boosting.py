@@ -3,10 +3,15 @@
 import numpy as np
 from hypothesis import given
 
-from cpi_engine.kernels.boosting import TreeGrower
+from cpi_engine.kernels.boosting import Folds, TreeGrower
 from tests.support import seeds
 
 DAMPING = 2.0
+
+
+def one_fold(n_train, n_rows):
+    rows = np.arange(n_rows, dtype=np.uint32)[None]
+    return Folds(rows, np.array([n_train]), np.array([n_rows]), np.empty((1, 0), np.uint16))
 
 
 def slow_leaves(table, weight, residuals, n_leaves):
@@ -56,7 +61,9 @@ def test_a_tree_splits_its_best_leaf_at_the_best_place_each_time(seed):
     effects = rng.normal(size=10)[table[:, 3]] * rng.integers(3) + (table[:, 4] > 22)
     weight, residuals = rng.uniform(0.5, 1.5, 400), effects + rng.normal(size=400)
     left = residuals.copy()
-    TreeGrower(table, table.max(axis=0).astype(int) + 1, weight, 6, DAMPING).add_tree(350, left, 0.3)
+    TreeGrower(table, table.max(axis=0).astype(int) + 1, weight, one_fold(350, 400), 6, DAMPING).add_trees(
+        1, left[None], 0.3
+    )
     weight[350:] = 0
     leaves = slow_leaves(table, weight, residuals, 6)
     steps = sum(leaf * np.sum(leaf * weight * residuals) / (weight[leaf].sum() + DAMPING) for leaf in leaves)
@@ -65,5 +72,27 @@ def test_a_tree_splits_its_best_leaf_at_the_best_place_each_time(seed):
 
 def test_a_tree_without_training_rows_changes_nothing():
     table, residuals = np.arange(10, dtype=np.uint16)[:, None], np.arange(10.0)
-    TreeGrower(table, np.array([10]), np.ones(10), 4, DAMPING).add_tree(0, residuals, 0.3)
+    TreeGrower(table, np.array([10]), np.ones(10), one_fold(0, 10), 4, DAMPING).add_trees(1, residuals[None], 0.3)
     assert residuals.tolist() == list(range(10))
+
+
+@given(seeds)
+def test_folds_on_one_table_grow_the_trees_that_each_would_on_its_own_rows(seed):
+    rng = np.random.default_rng(seed)
+    table, n_bins = rng.integers(0, [5, 30, 8], (200, 3)).astype(np.uint16), np.array([5, 30, 8])
+    last_bins = rng.integers(0, 8, (2, 200)).astype(np.uint16)
+    weight, residuals = rng.uniform(0.5, 1.5, 200), np.sin(last_bins) + table[:, 0] + rng.normal(size=(2, 200))
+    rows = np.array([rng.permutation(200), rng.permutation(200)], np.uint32)
+    folds, left = Folds(rows, np.array([120, 101]), np.array([200, 150]), last_bins), residuals.copy()
+    TreeGrower(table.copy(), n_bins, weight, folds, 5, DAMPING).add_trees(3, left, 0.3)
+    for fold, (n_train, n_rows) in enumerate(zip(folds.n_train, folds.n_rows, strict=True)):
+        own = rows[fold, :n_rows]
+        own_table = np.column_stack([table[own, :2], last_bins[fold, own]])
+        alone, own_left = (
+            TreeGrower(own_table, n_bins, weight[own], one_fold(n_train, n_rows), 5, DAMPING),
+            residuals[fold, own],
+        )
+        for _ in range(3):
+            alone.add_trees(1, own_left[None], 0.3)
+        residuals[fold, own] = own_left
+    np.testing.assert_allclose(left, residuals)
