@@ -81,7 +81,8 @@ def align(X: Any, features: Sequence[Feature]) -> tuple[Any, list[str]]:
     # A model without names takes a table of its own width as it stands, even if the columns are called x0, x1, x10.
     among_others = len(given) > len(names) and set(names) <= set(given)
     if has_names and (among_others or any(feature.name is not None for feature in features)):
-        table = table.iloc[:, _positions(given, names)]
+        if given != names or len(set(names)) < len(names):  # even that selection would copy the frame
+            table = table.iloc[:, _positions(given, names)]
         # Some libraries store underscores for spaces. The user's spelling is the true one.
         spelt = zip(map(str, table.columns), names, strict=True)
         return table, [own if own.replace(" ", "_") == name else name for own, name in spelt]

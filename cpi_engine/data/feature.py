@@ -151,7 +151,7 @@ class Feature:
 
 def as_numbers(column: Any, where: str) -> Floats:
     """A column of any dtype as float64, with NaN for missing. It may share memory with the column."""
-    series = column if isinstance(column, np.ndarray) else pd.Series(column, copy=False)
+    series = column if isinstance(column, np.ndarray | pd.Series) else pd.Series(column, copy=False)
     if series.dtype.kind in "biuf":
         if isinstance(series, np.ndarray):
             return np.asarray(series, dtype=np.float64)

@@ -29,12 +29,11 @@ def own_columns(X: Any, features: Sequence[Feature]) -> Any:
     if features[0].name is None and aligned.shape[1] == own_table(X).shape[1]:
         return own_table(X)
     renamed = dict(zip(aligned.columns, names, strict=True))
-    given = list(X.column_names if hasattr(X, "column_names") else own_table(X).columns)
-    position = {name: index for index, name in enumerate(given)}
-    positions = [position[name] for name in renamed]
     if is_foreign_frame(X):
-        return nw.from_native(X)[:, positions].rename(renamed).to_native()
-    return as_table(X).iloc[:, positions].rename(columns=renamed)
+        frame = nw.from_native(X)
+        position = {name: index for index, name in enumerate(frame.columns)}
+        return frame[:, [position[name] for name in renamed]].rename(renamed).to_native()
+    return aligned.rename(columns=renamed)
 
 
 def columns_at(table: Any, positions: Sequence[int]) -> Any:

@@ -108,7 +108,8 @@ class _CodedRows(NamedTuple):
     notes: list[Note]
 
 
-def prepare(model: Model, y: Any, labels: RowLabels, options: Options) -> Prepared:
+def prepare(model: Model, y: Any, labels: RowLabels, options: Options, *, trusts_trees: bool = False) -> Prepared:
+    """Settle the model and the rows. With `trusts_trees`, copies whose trees can be read are not asked themselves."""
     workers = Workers(options.n_jobs, options.progress, in_caller=True)
     is_labelled = isinstance(model.X, pd.DataFrame | pd.Series)
     row_labels = model.X.index if is_labelled else pd.RangeIndex(model.table.shape[0])
@@ -122,7 +123,7 @@ def prepare(model: Model, y: Any, labels: RowLabels, options: Options) -> Prepar
     if options.cv is None:
         rows, loss, folds = _without_refitting(model, y, labels, options, workers)
     else:
-        rows, loss, folds, splits = _cross_validated(model, y, labels, options, workers)
+        rows, loss, folds, splits = _cross_validated(model, y, labels, options, workers, trusts_trees)
     all_units, units, group_names = units_of(model.table, model.names, model.inputs, workers, labels, options)
     study = Study(rows.sample, all_units, units, loss)
     scored = tuple(fold.scored for fold in folds)
@@ -199,7 +200,7 @@ def _with_seen_rows(rows: _CodedRows, note: Note) -> _CodedRows:
 
 
 def _cross_validated(
-    model: Model, y: Any, labels: RowLabels, options: Options, workers: Workers
+    model: Model, y: Any, labels: RowLabels, options: Options, workers: Workers, trusts_trees: bool
 ) -> tuple[_CodedRows, Loss, list[Fold], list[Split]]:
     estimator = estimator_to_fit(model.source.model)
     require_not_frozen(estimator, model.X)
@@ -219,6 +220,8 @@ def _cross_validated(
     copies = fit_copies(model, y_fitted, sample, rows.structure.clusters, splits, options, workers)
 
     resolved = [resolve(Source(copy), copies.table, y, "held_out") for copy in copies.estimators]
+    if trusts_trees:
+        resolved = [replace(copy, source=Source(copy.forest)) if copy.forest else copy for copy in resolved]
     has_curves = sample.targets[0].times is not None
     predictions = [prediction_of(copy, y, asked, at_common_times=has_curves) for copy in resolved]
     _require_one_kind(predictions, labels)

@@ -1,11 +1,14 @@
 """Dropping the weakest features step by step, and fitting again after each."""
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import count
+from typing import Any, NamedTuple
 
 from cpi_engine.data import Unit
 from cpi_engine.inference import Difference, loss_difference
 from cpi_engine.selection.trials import Task, Trial, Worth, columns_of
+
+Advance = Callable[[int], Any]
 
 # These constants are empirical. A step takes at most this share of the units that move the prediction.
 MAX_PER_STEP = 0.2
@@ -29,50 +32,59 @@ class Step(NamedTuple):
 
 
 class Elimination:
-    """Starts from the `full` trial, and uses its folds throughout. The units in `keep` never go."""
+    """Starts from the `full` trial, and uses its folds throughout. The units in `keep` never go.
 
-    def __init__(self, task: Task, full: Trial, keep: Collection[str], tolerance: float) -> None:
+    `advance` is told how many units each step drops.
+    """
+
+    def __init__(self, task: Task, full: Trial, keep: Collection[str], tolerance: float, advance: Advance) -> None:
         self.task = task.with_cv(full.prepared.splits)
-        self.full = full
-        self.keep = keep
+        self.full, self.keep, self.advance = full, keep, advance
         self.advantage = max(0.0, full.baseline.constant_loss - full.baseline.mean_loss)
         self.allowed = tolerance * self.advantage
+        self._steps = [Step(list(task.units), Difference(0.0, 0.0, 2.0), {})]
+        self._trial = full
+        self._put_back: set[str] = set()
 
-    def steps(self) -> Iterator[Step]:
-        """Yield all units, and then fewer and fewer."""
-        trial = self.full
-        step = Step(list(self.task.units), Difference(0.0, 0.0, 2.0), {})
-        put_back: set[str] = set()
-        yield step
-        while len(step.units) > 1 and any(unit.name not in self.keep for unit in step.units):
-            worths = trial.worths()
-            going = self._weakest(worths, step, put_back)
-            while True:
-                units = [unit for unit in step.units if unit.name not in going]
-                after = self.task.tried_with(units)
-                foretold = sum(max(worths[name].importance, 0) for name in going) / 2
-                if set(going) <= put_back or not self._is_surprise(after, trial, foretold):
-                    break
-                if len(going) == 1:
-                    put_back.update(going)
-                going = going[: len(going) // 2] or self._weakest(worths, step, put_back)
-            trial = after
-            has_blanks = len(trial.prepared.model.inputs) > len(columns_of(units))
-            rise = loss_difference(trial.baseline, self.full.baseline)
-            step = Step(units, rise, {name: worths[name] for name in going}, has_blanks)
-            yield step
+    def __iter__(self) -> Iterator[Step]:
+        """Yield all units, and then fewer and fewer. A step is taken when it is first needed."""
+        for position in count():
+            if position == len(self._steps):
+                units = self._steps[-1].units
+                if len(units) == 1 or all(unit.name in self.keep for unit in units):
+                    return
+                self._steps.append(self._step_after(self._steps[-1]))
+                self.advance(len(self._steps[-1].dropped))
+            yield self._steps[position]
 
-    def is_far_past(self, step: Step) -> bool:
+    def is_far_past(self, rise: Difference) -> bool:
         """Tell whether no later step can be expected to come back within the tolerance."""
-        return step.rise.estimate - step.rise.error > self.allowed + FAR_PAST * self.advantage
+        return rise.estimate - rise.error > self.allowed + FAR_PAST * self.advantage
 
-    def _weakest(self, worths: Mapping[str, Worth], step: Step, put_back: Collection[str]) -> list[str]:
+    def _step_after(self, step: Step) -> Step:
+        worths = self._trial.worths()
+        going = self._weakest(worths, step)
+        while True:
+            units = [unit for unit in step.units if unit.name not in going]
+            after = self.task.tried_with(units)
+            foretold = sum(max(worths[name].importance, 0) for name in going) / 2
+            if set(going) <= self._put_back or not self._is_surprise(after, self._trial, foretold):
+                break
+            if len(going) == 1:
+                self._put_back.update(going)
+            going = going[: len(going) // 2] or self._weakest(worths, step)
+        self._trial = after
+        has_blanks = len(after.prepared.model.inputs) > len(columns_of(units))
+        rise = loss_difference(after.baseline, self.full.baseline)
+        return Step(units, rise, {name: worths[name] for name in going}, has_blanks)
+
+    def _weakest(self, worths: Mapping[str, Worth], step: Step) -> list[str]:
         """Name the units of the next step. No two of them stand in for each other."""
         free = [name for name in worths if name not in self.keep]
-        candidates = [name for name in free if name not in put_back] or free
+        candidates = [name for name in free if name not in self._put_back] or free
         candidates.sort(key=lambda name: (worths[name].moves, worths[name].importance))
         room = max(int(MAX_PER_STEP * sum(worth.moves for worth in worths.values())), 1)
-        budget = max(self.allowed, step.rise.estimate, MIN_BUDGET * self.advantage)
+        budget = max(self.allowed, abs(step.rise.estimate), MIN_BUDGET * self.advantage)
         going: list[str] = []
         for name in candidates:
             worth = worths[name]

@@ -3,11 +3,10 @@
 The rows that choose a path make it look far too good. So these *replicas* decide where to stop, and what that costs.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,8 @@ from cpi_engine.engine import predict_baseline
 from cpi_engine.errors import CPIError
 from cpi_engine.inference import Baseline, Difference, loss_difference
 from cpi_engine.measures.counted_rows import splits_within
-from cpi_engine.selection.elimination import Elimination, Step
-from cpi_engine.selection.trials import Task, Trial
+from cpi_engine.selection.elimination import Advance, Elimination, Step
+from cpi_engine.selection.trials import Task, Trial, columns_of
 
 N_INNER_FOLDS, MIN_FOLDS, MAX_FOLDS = 3, 2, 5
 # More folds would hardly narrow the bound once this many rows are scored.
@@ -28,18 +27,33 @@ MARGIN = 0.25
 CONFIDENCE = 0.95
 
 
-class Replica(NamedTuple):
-    """Holds one fold's `steps`, their `predictions` for its test rows, and the rise in loss that is `allowed`."""
+class Replica:
+    """Eliminates within one fold's training rows. A step is taken, and scored on the test rows, once asked for."""
 
-    fold: int
-    steps: list[Step]
-    predictions: list[Floats]
-    allowed: float
+    def __init__(
+        self, task: Task, full: Trial, fold: int, keep: Collection[str], tolerance: float, advance: Advance
+    ) -> None:
+        splits = full.prepared.splits
+        rows = np.sort(splits[fold].train)
+        inner = None if isinstance(task.options.cv, Integral) else splits_within(rows, splits)[:MAX_FOLDS]
+        inside, self._outside = task.on_rows(rows, inner or N_INNER_FOLDS), task.with_cv([splits[fold]])
+        self._outside = replace(self._outside, trusts_trees=False)  # the cost that is reported rests on these copies
+        self.scored = full.prepared.problem.folds[fold]
+        self.elimination = Elimination(inside, inside.tried_with(task.units), keep, tolerance, advance)
+        self._predictions = {len(columns_of(task.units)): self.scored.predictor.predict(self.scored.rows)}
 
     def predicted_with(self, n_columns: int) -> Floats | None:
-        """Return the predictions of the first step with no more columns than that, if it went so far."""
-        pairs = zip(self.steps, self.predictions, strict=True)
-        return next((predicted for step, predicted in pairs if step.n_columns <= n_columns), None)
+        """Return the predictions of the first step with no more columns than that, if it goes so far."""
+        with suppress(CPIError):  # a model may refuse so few columns
+            for step in self.elimination:
+                if step.n_columns <= n_columns:
+                    if step.n_columns not in self._predictions:
+                        scored = self._outside.tried_with(step.units).prepared.problem.folds[0]
+                        self._predictions[step.n_columns] = scored.predictor.predict(scored.rows)
+                    return self._predictions[step.n_columns]
+                if self.elimination.is_far_past(step.rise):
+                    break
+        return None
 
 
 def replicated_folds(splits: Sequence[Split]) -> list[int]:
@@ -48,48 +62,32 @@ def replicated_folds(splits: Sequence[Split]) -> list[int]:
     return spread[(scored_before < ENOUGH_ROWS) | (np.arange(len(spread)) < MIN_FOLDS)].tolist()
 
 
-def replicas_of(
-    task: Task, full: Trial, keep: Collection[str], tolerance: float, advance: Callable[[int], Any]
-) -> list[Replica]:
+def replicas_of(task: Task, full: Trial, keep: Collection[str], tolerance: float, advance: Advance) -> list[Replica]:
     """Leave out a fold whose rows are too few to be parted again."""
-    splits, replicas = full.prepared.splits, []
-    for fold in replicated_folds(splits):
-        rows = np.sort(splits[fold].train)
-        inner = None if isinstance(task.options.cv, Integral) else splits_within(rows, splits)[:MAX_FOLDS]
-        inside, outside = task.on_rows(rows, inner or N_INNER_FOLDS), task.with_cv([splits[fold]])
-        steps, predictions = [], []
+    replicas = []
+    for fold in replicated_folds(full.prepared.splits):
         with suppress(CPIError):  # such as a class that an inner fold lacks
-            elimination = Elimination(inside, inside.tried_with(task.units), keep, tolerance)
-            for step in elimination.steps():
-                steps.append(step)
-                scored = (
-                    outside.tried_with(step.units).prepared.problem.folds[0]
-                    if step.dropped
-                    else full.prepared.problem.folds[fold]
-                )
-                predictions.append(scored.predictor.predict(scored.rows))
-                advance(len(step.dropped))
-                if elimination.is_far_past(step):
-                    break
-            replicas.append(Replica(fold, steps, predictions, elimination.allowed))
-        advance(len(steps[-1].units if steps else task.units))
+            replicas.append(Replica(task, full, fold, keep, tolerance, advance))
     return replicas
 
 
-def choice(steps: Sequence[Step], allowed: float, full: Trial, replicas: Sequence[Replica]) -> int:
-    """Return the position of the last step within the tolerance, on its own rows and in the replicas of its size.
+def choice(path: Elimination, full: Trial, replicas: Sequence[Replica]) -> Step:
+    """Return the last step within the tolerance, on its own rows and in the replicas of its size.
 
-    If nothing is `allowed` because the full model has no advantage, that is the best step.
+    If nothing is allowed because the full model has no advantage, that is the best step.
     """
     reference = _reference(full, replicas)
-    # An error that is NaN, as that of a metric on a rare class, counts as 0.
-    bounds = [
-        max(rise.estimate + MARGIN * max(0.0, rise.error) for rise in _rises_of(step, reference, replicas))
-        for step in steps
-    ]
+    steps, bounds = [], []
+    for step in path:
+        rises = _rises_of(step, reference, replicas)
+        steps.append(step)
+        # An error that is NaN, as that of a metric on a rare class, counts as 0.
+        bounds.append(max(rise.estimate + MARGIN * max(0.0, rise.error) for rise in rises))
+        if any(map(path.is_far_past, rises)):
+            break
     has_advantage = full.baseline.constant_loss > full.baseline.mean_loss
-    limit = allowed if has_advantage else min(bounds)
-    return max(position for position, bound in enumerate(bounds) if bound <= limit)
+    limit = path.allowed if has_advantage else min(bounds)
+    return [step for step, bound in zip(steps, bounds, strict=True) if bound <= limit][-1]
 
 
 def rise_on_new_rows(chosen: Step, full: Trial, replicas: Sequence[Replica]) -> tuple[float, float]:
@@ -105,7 +103,7 @@ def rise_on_new_rows(chosen: Step, full: Trial, replicas: Sequence[Replica]) -> 
     predictions = []
     for replica in replicas:
         others = [other for other in replicas if other is not replica]
-        predictions.append(replica.predictions[choice(replica.steps, replica.allowed, full, others)])
+        predictions.append(replica.predicted_with(choice(replica.elimination, full, others).n_columns))
     rise = _rise(reference, predictions)
     bounds = [each.quantile(CONFIDENCE) for each in (rise, *_rises_of(chosen, reference, replicas))]
     return rise.estimate, float(np.max([bound for bound in bounds if bound != np.inf]))
@@ -120,10 +118,9 @@ def _rises_of(step: Step, reference: Baseline | None, replicas: Sequence[Replica
 
 def _reference(full: Trial, replicas: Sequence[Replica]) -> Baseline | None:
     """Score the full model on the replicas' test rows, or return None if these are too few."""
-    problem = full.prepared.problem
     with suppress(CPIError):
         if replicas:
-            return predict_baseline(replace(problem, folds=tuple(problem.folds[replica.fold] for replica in replicas)))
+            return predict_baseline(replace(full.prepared.problem, folds=tuple(replica.scored for replica in replicas)))
     return None
 
 

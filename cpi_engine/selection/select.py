@@ -96,21 +96,16 @@ def selection_of(model: Any, X: Any, y: Any, tolerance: float, keep: Names | Non
     if options.groups is None and keep is not None:  # a misspelt name is refused before any fit
         _units_to_keep(columns, columns, keep)
     full = Trial(prepare(task.model, task.y, task.labels, task.options))
-    task = replace(task, units=full.prepared.problem.study.units)
+    task = replace(task, units=full.prepared.problem.study.units, trusts_trees=full.is_all_in_trees)
     must_stay = _units_to_keep(columns, task.units, keep)
 
-    elimination = Elimination(task, full, must_stay, tolerance)
-    steps = []
     with workers.counting(len(task.units) * (1 + len(replicated_folds(full.prepared.splits))), "features") as advance:
-        for step in elimination.steps():
-            steps.append(step)
-            advance(len(step.dropped))
-        advance(len(steps[-1].units))
+        elimination = Elimination(task, full, must_stay, tolerance, advance)
+        steps = list(elimination)
         replicas = replicas_of(task, full, must_stay, tolerance, advance)
-    # A lone replica can either say where to stop or what that costs.
-    n_steps = choice(steps, elimination.allowed, full, replicas if len(replicas) > 1 else [])
-    chosen = steps[n_steps]
-    rise, bound = rise_on_new_rows(chosen, full, replicas)
+        # A lone replica can either say where to stop or what that costs.
+        chosen = choice(elimination, full, replicas if len(replicas) > 1 else [])
+        rise, bound = rise_on_new_rows(chosen, full, replicas)
 
     notes = _notes(full) + [BLANKS] * chosen.has_blanks + [NO_COST] * bool(np.isnan(rise))
     advantage = elimination.advantage or np.nan
@@ -122,7 +117,7 @@ def selection_of(model: Any, X: Any, y: Any, tolerance: float, keep: Names | Non
         cost=float(rise / advantage),
         cost_high=float(bound / advantage),
         path=_path(steps, full.baseline, advantage, names),
-        reasons=_reasons(task, full, steps[: n_steps + 1], names, workers),
+        reasons=_reasons(task, full, [step for step in steps if step.n_columns >= chosen.n_columns], names, workers),
         info=scoring_info(full.prepared, full.baseline, notes) | {"tolerance": float(tolerance)},
     )
 

@@ -32,10 +32,11 @@ class Task:
     labels: RowLabels
     options: Options
     units: Sequence[Unit] = ()
+    trusts_trees: bool = False
 
     def on_rows(self, rows: Ints, cv: Any) -> "Task":
         model, y, labels, options = on_rows(rows, self.model, self.y, self.labels, replace(self.options, cv=2))
-        return Task(model, y, labels, replace(options, cv=cv), self.units)
+        return replace(self, model=model, y=y, labels=labels, options=replace(options, cv=cv))
 
     def with_cv(self, cv: Any) -> "Task":
         return replace(self, options=replace(self.options, cv=cv))
@@ -48,7 +49,7 @@ class Task:
         errors = []
         for model in with_only(self.model, columns_of(units)):
             try:
-                trial = Trial(prepare(model, self.y, self.labels, options))
+                trial = Trial(prepare(model, self.y, self.labels, options, trusts_trees=self.trusts_trees))
                 trial.baseline  # noqa: B018  a step may turn a constant into NaN
                 return trial
             except DataMismatchError as error:  # a setting or a step may name a column that is gone
@@ -83,6 +84,13 @@ class Trial:
     @cached_property
     def models(self) -> ScoreModels:
         return score_models_of(self.prepared.problem, self.baseline)
+
+    @property
+    def is_all_in_trees(self) -> bool:
+        """Tell whether every copy's trees gave all that the copy itself does. To check takes longer than many a fit."""
+        problem = self.prepared.problem
+        has_decider = any(fold.decider for fold in problem.folds)
+        return not (self.prepared.why_not_trees or has_decider or problem.study.sample.offset)
 
     def worths(self) -> dict[str, Worth]:
         """Exchange each unit, as `explain` does. No test is needed to rank them."""
