@@ -152,10 +152,12 @@ def with_donors(table: Any, rows: Ints, donors: Mapping[int, Ints]) -> Any:
     if is_sparse(table):
         return _sparse_with_donors(table, made.tocoo(), donors)
     for column, givers in donors.items():
-        if isinstance(table, pd.DataFrame):
-            made.isetitem(column, table.iloc[:, column].take(givers).set_axis(made.index))
-        else:
+        if not isinstance(table, pd.DataFrame):
             made[:, column] = table[givers, column]
+        elif isinstance((cells := table.iloc[:, column]).dtype, np.dtype) and cells.dtype.kind in "iuf":
+            made.iloc[:, column] = cells.to_numpy().take(givers)  # a new column would split, and so copy, its block
+        else:
+            made.isetitem(column, cells.take(givers).set_axis(made.index))
     return made
 
 

@@ -13,10 +13,10 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from cpi_engine.errors import CPIError
+from cpi_engine.parallel.progress import with_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-PATIENCE_SECONDS = 2
 TASKS_PER_WORKER = 3
 
 
@@ -61,7 +61,7 @@ class Workers:
             results = _on_threads(function, items, _n_threads(self.n_jobs or -1))
         elif self._count() > 1:
             results = self._as_joblib_is_set(function, items)
-        return self._with_progress(results, len(items), what)
+        return with_bar(results, len(items), what, self.progress)
 
     def _as_joblib_is_set(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         import joblib
@@ -100,28 +100,6 @@ class Workers:
 
     def _client(self) -> Any:
         return getattr(_backend(), "client", None) if self._uses_joblib() else None
-
-    def _with_progress(self, results: Iterator[Result], total: int, what: str) -> Iterator[Result]:
-        bar = self._bar(results, total, what)
-        return results if bar is None else iter(bar)
-
-    @contextmanager
-    def counting(self, total: int, what: str) -> Iterator[Callable[[int], Any]]:
-        """Yield a function that advances a bar, for work that is no loop over known items."""
-        if (bar := self._bar(None, total, what)) is None:
-            yield lambda _: None
-            return
-        with bar:
-            yield bar.update
-
-    def _bar(self, results: Iterator[Any] | None, total: int, what: str) -> Any:
-        """Unless it was asked for, the bar appears only if someone is watching and the work takes a while."""
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        if not (watched if self.progress is None else self.progress):
-            return None
-        from tqdm import tqdm
-
-        return tqdm(results, what, total, delay=0 if self.progress else PATIENCE_SECONDS)
 
 
 def _on_threads(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> Iterator[Result]:

@@ -82,4 +82,4 @@ def _chosen(design: Design, factors: list[Factor], residuals: Floats, weight: Fl
         np.sqrt(weight[: len(scaled)]) * scaled
     )
     triples = best_triples(table, scaled, weight[: len(scaled)].astype(np.float32), min_gain, most)
-    return [tuple(factors[place] for place in triple if place < len(factors)) for triple in triples.tolist()]
+    return [tuple(factors[place] for place in triple if place < len(factors)) for triple in triples]

@@ -82,7 +82,8 @@ class Elimination:
         """Name the units of the next step. No two of them stand in for each other."""
         free = [name for name in worths if name not in self.keep]
         candidates = [name for name in free if name not in self._put_back] or free
-        candidates.sort(key=lambda name: (worths[name].moves, worths[name].importance))
+        spare = self.allowed - step.rise.estimate
+        candidates.sort(key=lambda name: _rank(worths[name], spare))
         room = max(int(MAX_PER_STEP * sum(worth.moves for worth in worths.values())), 1)
         budget = max(self.allowed, abs(step.rise.estimate), MIN_BUDGET * self.advantage)
         going: list[str] = []
@@ -102,3 +103,12 @@ class Elimination:
         rise = loss_difference(after.baseline, before.baseline)
         least = max(self.allowed, MIN_BUDGET * self.advantage)
         return rise.estimate > least + SURPRISE * foretold + SURPRISE_Z * rise.error
+
+
+def _rank(worth: Worth, spare: float) -> tuple[bool, bool, float]:
+    """Put what seems to be plain noise before what others stand in for, as long as there is so much loss to `spare`.
+
+    Both have no importance. But in a model that goes by distances, a feature's stand-ins outweigh the noise.
+    """
+    is_noise = not (worth.is_clear or worth.is_predicted) and worth.importance / 2 <= spare
+    return worth.moves, not is_noise, worth.importance

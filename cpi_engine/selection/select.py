@@ -20,6 +20,7 @@ from cpi_engine.measures.explain import scoring_info
 from cpi_engine.measures.problem import prepare
 from cpi_engine.models import Model, open_model, resolve
 from cpi_engine.notes import Note, raise_warnings, warning
+from cpi_engine.parallel.progress import counting
 from cpi_engine.parallel.workers import Workers
 from cpi_engine.results import Dependence, Selection
 from cpi_engine.selection.elimination import Elimination, Step
@@ -71,6 +72,9 @@ def select(
         ``{name: [columns]}`` or ``"auto"``. A group's members go or stay together.
     n_donors
         As for `explain`, but 4 by default.
+    progress
+        Whether to show on stderr how far it is. By default long work shows a bar in a terminal or notebook, and
+        otherwise writes a line every ten seconds.
     **keywords
         The others of `explain` that say how a model is scored, such as `clusters`, `loss` and `sample_weight`. `cv` is
         5 by default.
@@ -90,7 +94,7 @@ def selection_of(model: Any, X: Any, y: Any, tolerance: float, keep: Names | Non
     options = replace(options, n_donors=options.n_donors or N_DONORS)
     if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
         raise CPIError(f"tolerance must be a share from 0 to below 1, such as 0.01, not {tolerance!r}.")
-    workers = Workers(options.n_jobs, options.progress, in_caller=True)
+    workers = Workers(options.n_jobs, progress=False, in_caller=True)
     task = _task(model, X, y, replace(options, progress=False, random_state=options.seed))
     columns = [Unit(name, (index,)) for index, name in enumerate(task.model.names)]
     if options.groups is None and keep is not None:  # a misspelt name is refused before any fit
@@ -99,7 +103,8 @@ def selection_of(model: Any, X: Any, y: Any, tolerance: float, keep: Names | Non
     task = replace(task, units=full.prepared.problem.study.units, trusts_trees=full.is_all_in_trees)
     must_stay = _units_to_keep(columns, task.units, keep)
 
-    with workers.counting(len(task.units) * (1 + len(replicated_folds(full.prepared.splits))), "features") as advance:
+    n_paths = 1 + len(replicated_folds(full.prepared.splits))
+    with counting(len(task.units) * n_paths, "select, dropping features", options.progress) as advance:
         elimination = Elimination(task, full, must_stay, tolerance, advance)
         steps = list(elimination)
         replicas = replicas_of(task, full, must_stay, tolerance, advance)
@@ -187,7 +192,7 @@ def _reasons(task: Task, full: Trial, steps: Sequence[Step], names: Sequence[str
     }
     dropped = sorted(is_clear)
     columns = [[feature, *kept] for feature in dropped]
-    dependences = replace(workers, progress=False).map(partial(_of_first, task, names), columns, "columns")
+    dependences = workers.map(partial(_of_first, task, names), columns, "columns")
     rows = []
     for feature, dependence in zip(dropped, dependences, strict=True):
         r_squared = dependence.r_squared.iloc[0]

@@ -67,6 +67,7 @@ class Worth(NamedTuple):
     importance: float
     is_clear: bool
     moves: bool
+    is_predicted: bool
     stand_ins: list[str]
     rivals: frozenset[str]
 
@@ -96,13 +97,13 @@ class Trial:
         """Exchange each unit, as `explain` does. No test is needed to rank them."""
         problem, baseline = self.prepared.problem, self.baseline
         study = problem.study
-        sizes = {unit.name: (0.0, False, False) for unit in study.units}
+        sizes = {unit.name: (0.0, False, False, False) for unit in study.units}
         dependences: dict[int, ColumnDependence] = {}
         for batch in perturb(problem, baseline, self.models, study.units):
             for evidence in batch:
                 importance = baseline.mean(evidence.rise)
                 is_clear = baseline.mean(evidence.default_rise) > 2 * baseline.standard_error(evidence.default_rise)
-                sizes[evidence.unit.name] = importance, is_clear, evidence.moves
+                sizes[evidence.unit.name] = importance, is_clear, evidence.moves, evidence.r_squared >= MIN_PREDICTED
                 if evidence.dependence is not None:
                     dependences[evidence.unit.features[0]] = evidence.dependence
         related = self._related(dependences)

@@ -2,6 +2,7 @@
 
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -137,3 +138,13 @@ def test_a_classifier_that_predicts_otherwise_is_refused(options, cause):
     X, y, _ = drawn("two", 0)
     with pytest.raises(cpi.UnsupportedModelError, match=cause):
         cpi.load_forest(lgb.LGBMClassifier(n_estimators=2, verbose=-1, **options).fit(X, y))
+
+
+def test_a_category_that_is_too_uniform_to_be_split_does_not_keep_the_trees_from_being_read():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"rooms": rng.integers(2, size=300), "street": "paved", "zone": rng.choice(["a", "b", "c"], 300)})
+    X = X.astype({"street": "category", "zone": "category"}).assign(pool=0)[["rooms", "pool", "street", "zone"]]
+    model = lgb.LGBMRegressor(n_estimators=5, verbose=-1).fit(X, X["rooms"] + (X["zone"] == "b"))
+    forest = cpi.load_forest(model)
+    assert [feature.categories for feature in forest.features] == [None, None, ("paved",), ("a", "b", "c")]
+    np.testing.assert_allclose(forest.predict(X)[:, 0], model.predict(X))

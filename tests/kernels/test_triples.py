@@ -30,4 +30,4 @@ def test_each_product_is_the_one_that_best_fits_what_is_left(seed):
     residuals = rng.normal(size=4) @ table[rng.integers(len(table), size=(4, 3))].prod(axis=1)
     arrays = table, residuals + rng.normal(size=table.shape[1]), rng.uniform(0, 2, table.shape[1])
     found = best_triples(*(array.astype(np.float32) for array in arrays), 10.0, 3)
-    assert found.tolist() == slow_triples(*arrays, 10.0, 3)
+    assert found == slow_triples(*arrays, 10.0, 3)

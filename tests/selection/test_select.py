@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xgboost
 from scipy import sparse
-from sklearn import compose, ensemble, linear_model, metrics, model_selection, pipeline, preprocessing
+from sklearn import compose, ensemble, linear_model, metrics, model_selection, neighbors, pipeline, preprocessing
 
 import cpi_engine as cpi
 from cpi_engine.inference import loss_difference
@@ -264,3 +264,33 @@ def test_a_column_that_explain_needs_is_not_said_to_have_said_nothing():
     outcome = 3 * rows["large"] + 0.16 * rows["small"] + rng.normal(size=1000)
     reasons = cpi.select(RIDGE, rows, outcome, tolerance=0.05, cv=3).reasons["reason"]
     assert reasons.to_dict() == {"small": "said little", "noise": "said nothing"}
+
+
+@pytest.mark.parametrize("progress", [None, False])
+def test_long_work_writes_its_progress_as_lines_where_nobody_watches(progress, monkeypatch, capsys):
+    monkeypatch.setattr("cpi_engine.parallel.progress.SECONDS_PER_LINE", 0)
+    cpi.select(RIDGE, X, Y, progress=progress)
+    written = capsys.readouterr()
+    assert written.out == "" and "\r" not in written.err
+    assert written.err.startswith("select, dropping features: 1 of at most 24,") == (progress is None)
+
+
+def test_noise_goes_before_the_copies_that_outweigh_it_among_neighbours():
+    rng = np.random.default_rng(1)
+    real = rng.normal(size=(300, 2))
+    rows = np.hstack([np.repeat(real, 3, axis=1) + 0.03 * rng.normal(size=(300, 6)), rng.normal(size=(300, 5))])
+    selection = cpi.select(neighbors.KNeighborsRegressor(), rows, real.sum(axis=1) + 0.5 * rng.normal(size=300), cv=3)
+    assert sorted(int(name[1:]) // 3 for name in selection.kept) == [0, 1]
+    assert all(int(name[1:]) >= 6 for name in selection.path["dropped"].iloc[1:3].sum())
+
+
+def test_a_repeat_stops_once_its_test_rows_show_that_the_tolerance_is_far_behind():
+    widths = []
+
+    def fit(X, y):
+        widths.append(X.shape[1])
+        return linear_model.Ridge().fit(X, y)
+
+    rows = np.random.default_rng(0).normal(size=(300, 6))
+    assert len(cpi.select(cpi.FunctionEstimator(fit), rows, rows.sum(axis=1)).kept) == 6
+    assert widths.count(5) > 5 == widths.count(4)  # only the path itself goes on, in its five folds
