@@ -15,7 +15,7 @@ ALLOWANCE = 25.0  # real_tables: over √n, the share of the covariance that the
 MAX_ALLOWANCE = 0.25  # ozone: the most that this share can be
 MARGIN = 0.25  # real_tables: the least slope of y on the model's own part, as a share of that on its whole prediction
 MIN_TAKEN = 0.02  # misused: the model's own part must have this share of y's covariance with a direction
-PROMISING = 0.3  # time_in_lines: a quick look with a larger p-value gets no close one
+PROMISING = 0.3  # time_in_lines: a look with a larger p-value gets no closer one
 MAX_WIDTH = 0.75  # wide: with more columns for each row, sparse fits take the regression's place
 MAX_INDICATORS = 32  # time_of_many_levels: a category with more levels gets fixed effects
 MAX_COMPONENTS = 8  # large_group: of a group's directions
@@ -48,7 +48,7 @@ LEAF_SCALE = 4  # learning: a tree has √n / LEAF_SCALE leaves
 DAMPING = 10.0  # noisy_learning: rows of residual 0 that every leaf is taken to hold
 LEARNING_RATE = 0.3  # noisy_learning
 MAX_ROUNDS = 140  # time_in_curves: rounds of boosting for a close look
-MAX_DONOR_ROUNDS = 27  # time_in_curves: the same for donors and stand-ins
+FIRST_ROUNDS = 27  # time_in_curves: the same for donors and stand-ins, and for a close look that loses its promise
 
 # The donors.
 MIN_SPREAD_SHARE = 0.02  # sizes: where the learner and the spread explain less, the shape is tried

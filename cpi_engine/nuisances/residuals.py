@@ -1,6 +1,6 @@
 """Clearing y and a unit's directions of the other features, quickly or closely."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from cpi_engine.inference import OwnPart, Residuals
 from cpi_engine.nuisances.directions import Direction, coded, directions_of
 from cpi_engine.nuisances.regression import Covariates, Regression, covariates_of
 from cpi_engine.outcomes import Response
-from cpi_engine.score_models import OtherFeatures, ScoreModels, learn, screen
+from cpi_engine.score_models import Learner, OtherFeatures, Predictors, ScoreModels, screen
 
 # A column of which a regression leaves less than this share of the variance is determined, to within rounding.
 ROUNDING = 1e-8
@@ -61,32 +61,45 @@ class Look:
         self.covariates, self.regression, self.others, self.is_close = covariates, regression, others, is_close
         self.dropped = regression.without(others.members)
         self.working, residuals = regression.without_outliers(self.dropped)
-        self.y = Cleared(residuals, [], residuals)
-        if is_close or covariates.is_wide:
-            self.y = self._learned(self.working, residuals)
+        self._of_y = self._clearing(self.working, residuals) if is_close or covariates.is_wide else None
+        self.y = self._of_y(tuning.FIRST_ROUNDS) if self._of_y else Cleared(residuals, [], residuals)
 
-    def along(self, directions: Sequence[Direction]) -> list[Residuals]:
-        """Clear y and each direction."""
+    def stages(self) -> Iterator[int]:
+        """Yield a close look's rounds of boosting, the fewer first, once y's learner has had them."""
+        assert self._of_y is not None
+        for n_rounds in (tuning.FIRST_ROUNDS, tuning.MAX_ROUNDS):
+            self.y = self._of_y(n_rounds)
+            yield n_rounds
+
+    def along(self, directions: Sequence[Direction]) -> Iterator[Residuals]:
+        """Clear y and each direction, without the learner."""
         if not directions:
-            return []
+            return
         blocks = [direction.columns for direction in directions]
         left = self.regression.residuals(np.vstack(blocks), self.dropped)
-        ends = np.cumsum([len(block) for block in blocks])
-        return [self._along(block, left[end - len(block) : end]) for block, end in zip(blocks, ends, strict=True)]
+        for of_block in np.split(left, np.cumsum([len(block) for block in blocks[:-1]], dtype=int)):
+            blend, n_columns = self._blend(of_block)
+            final = self._without(self.y.learned, self.y.residuals, blend @ of_block)
+            yield Residuals(self.regression.rows, final, final, n_columns)
 
-    def _along(self, columns: Floats, left: Floats) -> Residuals:
-        """Of several columns, the blend that y goes with most stands for all."""
+    def closely_along(self, direction: Direction) -> Iterator[Residuals]:
+        """Clear y and one direction, at each of the stages."""
+        left = self.regression.residuals(direction.columns, self.dropped)
+        blend, n_columns = self._blend(left)
+        of_direction = self._clearing(blend @ direction.columns, blend @ left)
+        for n_rounds in self.stages():
+            y, own = self.y, of_direction(n_rounds)
+            final = self._without(y.learned + own.learned, y.residuals, own.residuals)
+            yield Residuals(self.regression.rows, final, np.array([y.linear, own.linear]), n_columns)
+
+    def _blend(self, left: Floats) -> tuple[Floats, int]:
+        """Return the blend of some cleared columns that y goes with most, and how many it was chosen from."""
         y, weight = self.y, self.regression.weight
         spreads, vectors = np.linalg.eigh((left * weight) @ left.T)
         varies = spreads > ROUNDING * weight.sum()
         covariances = left @ (weight * self._without(y.learned, y.residuals)[0])
         blend = vectors[:, varies] @ (covariances @ vectors[:, varies] / spreads[varies])
-        blend /= np.linalg.norm(blend) or 1
-        residuals = blend @ left
-        own = self._learned(blend @ columns, residuals) if self.is_close else Cleared(residuals, [], residuals)
-        final = self._without(y.learned + own.learned, y.residuals, own.residuals)
-        linear = np.array([y.linear, own.linear]) if self.is_close else final
-        return Residuals(self.regression.rows, final, linear, int(varies.sum()))
+        return blend / (np.linalg.norm(blend) or 1), int(varies.sum())
 
     def against(self, predicted: Floats, half_means: Floats) -> tuple[Residuals, OwnPart]:
         """Clear y and the model's own part. The mean over the donors joins the predictors of y."""
@@ -105,8 +118,11 @@ class Look:
         weight, predicted = self.regression.weight, predicted[self.covariates.rows]
         return max(_slope(self.working, predicted - weight @ predicted / weight.sum(), weight), 0)
 
-    def _learned(self, target: Floats, residuals: Floats) -> Cleared:
-        """Learn what the regression leaves. In a wide table, a linear score model first does that one's job."""
+    def _clearing(self, target: Floats, residuals: Floats) -> Callable[[int], Cleared]:
+        """Return a function that learns what the regression leaves, for up to so many rounds.
+
+        In a wide table, a linear score model first does the regression's job.
+        """
         design, used = self.others.models.design, self.covariates.used
         weight, whole, fitted = np.zeros((3, design.n_fitted))
         weight[used] = self.regression.weight / self.regression.weight.mean()
@@ -115,14 +131,16 @@ class Look:
         fits = np.broadcast_to(fitted, design.trains.shape)
         if self.covariates.is_wide:
             fits = fits + self.others.linear(weight * (whole - fitted))[1]
-        predicted = design.out_of_fold(fits)
-        linear = (whole - predicted)[used]
-        if self.is_close:
-            predictors = screen(design, whole, whole - predicted, self.others.members, weight)
-            predicted = learn(design, whole, fits, predictors, weight, tuning.MAX_ROUNDS)
-        added = (predicted - fitted)[None, used]
-        learned = list(self.regression.residuals(added, self.dropped)) if added.any() else []
-        return Cleared(residuals, learned, linear)
+        left = whole - design.out_of_fold(fits)
+        predictors = screen(design, whole, left, self.others.members, weight) if self.is_close else Predictors([], [])
+        learner = Learner(design, whole, fits, predictors, weight)
+        regression, dropped = self.regression, self.dropped  # a reference to the look would keep it in a cycle
+
+        def cleared_after(n_rounds: int) -> Cleared:
+            added = (learner.predicted(n_rounds) - fitted)[None, used]
+            return Cleared(residuals, list(regression.residuals(added, dropped)) if added.any() else [], left[used])
+
+        return cleared_after
 
     def _without(self, predictors: list[Floats], *targets: Floats) -> Floats:
         """Regress the targets on a few predictors, all of which the regression has cleared, and return the rest."""

@@ -10,7 +10,7 @@ from cpi_engine import tuning
 from cpi_engine.arrays import Floats
 from cpi_engine.kernels.products import combine_columns
 from cpi_engine.score_models.design import Design
-from cpi_engine.score_models.learner import learn
+from cpi_engine.score_models.learner import Learner
 from cpi_engine.score_models.ridge import Dropped, LinearModels
 from cpi_engine.score_models.screen import Predictors, screen
 from cpi_engine.score_models.user_regressor import predicted_by
@@ -72,7 +72,7 @@ class OtherFeatures:
         linear = design.out_of_fold(fits)
         predictors = screen(design, target, target - linear, self.members, design.counts)
         if regressor is None:
-            values = learn(design, target, fits, predictors, design.counts, tuning.MAX_DONOR_ROUNDS)
+            values = Learner(design, target, fits, predictors, design.counts).predicted(tuning.FIRST_ROUNDS)
         else:
             values = predicted_by(regressor, design, target, self.members)
         return OutOfFold(values, linear, coefficients[0], predictors)

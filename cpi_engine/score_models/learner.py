@@ -18,32 +18,43 @@ from cpi_engine.score_models.ridge import LinearModels
 from cpi_engine.score_models.screen import Predictors
 
 
-def learn(
-    design: Design, target: Floats, fits: Floats, predictors: Predictors, weight: Floats, max_rounds: int
-) -> Floats:
-    """Improve each fold's `fits` of the target with these `predictors`, and predict it out of fold.
+class Learner:
+    """Improves each fold's `fits` of the target with these `predictors`. Each step is kept only if it lowers the error.
 
-    All arrays cover the design's first rows. Each step is kept only if it lowers the error.
+    All arrays cover the design's first rows.
     """
 
-    def error(values: Floats) -> float:
-        return float(weight @ (target - values) ** 2 / weight.sum())
+    def __init__(self, design: Design, target: Floats, fits: Floats, predictors: Predictors, weight: Floats) -> None:
+        self._target, self._weight = target, weight
+        self._best, self._n_rounds = design.out_of_fold(fits), 0
+        self._stages: Iterator[tuple[int, Floats]] = iter(())
+        features, products = predictors
+        if not features:
+            return
+        scale = np.sqrt(self._error(self._best))
+        if products:
+            with_products = fits + scale * _fit_of_products(design, products, (target - fits) / scale, weight)
+            with_products = with_products.clip(target.min(), target.max())
+            if self._keeps(design.out_of_fold(with_products)):
+                fits = with_products
+        boosted = _boosted(design, features, fits, (target - fits) / scale, weight)
+        self._stages = ((n_rounds, target - scale * residuals) for n_rounds, residuals in boosted)
 
-    best = design.out_of_fold(fits)
-    scale = np.sqrt(error(best))
-    features, products = predictors
-    if not features:
-        return best
-    if products:
-        with_products = fits + scale * _fit_of_products(design, products, (target - fits) / scale, weight)
-        with_products = with_products.clip(target.min(), target.max())
-        if error(design.out_of_fold(with_products)) < error(best):
-            fits, best = with_products, design.out_of_fold(with_products)
-    for residuals in _boosted(design, features, fits, (target - fits) / scale, weight, max_rounds):
-        if error(target - scale * residuals) >= error(best):
-            break
-        best = target - scale * residuals
-    return best
+    def predicted(self, n_rounds: int) -> Floats:
+        """Boost on until there are so many rounds, unless the error stops falling, and predict out of fold."""
+        while self._n_rounds < n_rounds and (stage := next(self._stages, None)):
+            self._n_rounds, values = stage
+            if not self._keeps(values):
+                self._stages = iter(())
+        return self._best
+
+    def _keeps(self, values: Floats) -> bool:
+        if is_better := self._error(values) < self._error(self._best):
+            self._best = values
+        return is_better
+
+    def _error(self, values: Floats) -> float:
+        return float(self._weight @ (self._target - values) ** 2 / self._weight.sum())
 
 
 def _fit_of_products(design: Design, products: list[Product], residuals: Floats, weight: Floats) -> Floats:
@@ -58,9 +69,9 @@ def _fit_of_products(design: Design, products: list[Product], residuals: Floats,
 
 
 def _boosted(
-    design: Design, features: list[int], fits: Floats, residuals: Floats, weight: Floats, max_rounds: int
-) -> Iterator[Floats]:
-    """Yield the out-of-fold residuals after 2 rounds, and again whenever these have grown by half."""
+    design: Design, features: list[int], fits: Floats, residuals: Floats, weight: Floats
+) -> Iterator[tuple[int, Floats]]:
+    """Yield the number of rounds and the out-of-fold residuals: after 2, and whenever these have grown by half."""
     positions = np.searchsorted(design.features, features)
     # With the fit so far as a last predictor, trees can bend it without relearning it.
     table = design.bins[: len(weight)].take(np.append(positions, 0), axis=1)
@@ -70,11 +81,11 @@ def _boosted(
     folds = Folds(design.rows_by_fold, design.trains.sum(axis=1), n_rows, _binned(fits, design.n_quantiles))
     trees = TreeGrower(table, n_bins, weight, folds, n_leaves, tuning.DAMPING)
     n_rounds = 0
-    while n_rounds < max_rounds:
+    while True:
         n_new = (n_rounds + 1) // 2 or 2
         trees.add_trees(n_new, residuals, tuning.LEARNING_RATE)
         n_rounds += n_new
-        yield design.out_of_fold(residuals)
+        yield n_rounds, design.out_of_fold(residuals)
 
 
 def _binned(fits: Floats, n_bins: int) -> Ints:

@@ -68,7 +68,7 @@ WITHOUT = {
     "DAMPING": 1e-3,
     "LEARNING_RATE": 1,
     "MAX_ROUNDS": 1000,
-    "MAX_DONOR_ROUNDS": 1000,
+    "FIRST_ROUNDS": 1000,
     "MIN_SPREAD_SHARE": -np.inf,
     "MAX_VALUE_ERROR": 1e-9,
     "MIN_SKEWNESS": np.inf,

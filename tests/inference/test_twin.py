@@ -1,5 +1,7 @@
 """The whole test of need against a slow, obvious twin, which spells out every term and constant."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,9 +162,9 @@ def test_the_p_value_of_a_whole_call_is_the_twins(scored, outcome, monkeypatch):
         options = {"two targets": several, "two classes": 1 * (y > 0.3), "three classes": np.digitize(y, [-0.5, 1])}
         return X, np.asarray(options.get(outcome, y))
 
-    def learn(design, target, *_):
+    def learner(design, target, *_):
         """Stand in for the learner by a fixed fit, which the twin can repeat: a parabola in c."""
-        return fit_of_parabola(X["c"].to_numpy()[design.rows], target)
+        return SimpleNamespace(predicted=lambda _: fit_of_parabola(X["c"].to_numpy()[design.rows], target))
 
     def fit_of_parabola(c, target):
         return np.polyval(np.polyfit(c, target, 2), c)
@@ -170,7 +172,7 @@ def test_the_p_value_of_a_whole_call_is_the_twins(scored, outcome, monkeypatch):
     kind = RandomForestClassifier if "classes" in outcome else RandomForestRegressor
     model = kind(40, min_samples_leaf=3, random_state=0).fit(*with_target(*table(0)))
     X, y = with_target(*table(int(scored == "held_out")))
-    monkeypatch.setattr(clearing, "learn", learn)
+    monkeypatch.setattr(clearing, "Learner", learner)
     monkeypatch.setattr("cpi_engine.tuning.PROMISING", np.inf)
     monkeypatch.setattr("cpi_engine.engine.whole_model.need.DECISIVE", 0)
     found = cpi.explain(model, X, y, rows=scored).to_frame()["p_value"]

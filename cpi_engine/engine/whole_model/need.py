@@ -94,14 +94,20 @@ class _UnitTest:
         )
 
     def _closely(self, question: Question) -> Answer:
+        """Learn in stages, for as long as the answer stays promising. So only the last stage can make a claim."""
         response, direction = question
         if response not in self.close_looks:
             self.close_looks[response] = self.nuisances.look(self.others, response, is_close=True)
         look = self.close_looks[response]
         if direction is None:
             assert self.evidence is not None
-            return self._gain(look, response, self.evidence)
-        return self._direct(look, question, *look.along([self.directions[direction]]))
+            answers = (self._gain(look, response, self.evidence) for _ in look.stages())
+        else:
+            answers = (self._direct(look, question, each) for each in look.closely_along(self.directions[direction]))
+        for answer in answers:
+            if not answer.p_value < tuning.PROMISING:
+                break
+        return answer
 
     def _direct(self, look: Look, question: Question, residuals: Residuals) -> Answer:
         response, direction = question
