@@ -77,9 +77,14 @@ def race(name, repeats=2):
 
 
 def threads():
-    explaining = partial(cpi.explain, *fitted("modeldata/ames"), rows="held_out")
-    one, two = in_turn(explaining, partial(explaining, n_jobs=2), repeats=3)
-    print(f"Ames: {one:.1f} s on one thread and {two:.1f} s on two, which is {two / one:.2f}")
+    """LightGBM's own `predict` never waits for Python, so it shows what the machine allows."""
+    for name in ("modeldata/ames", "ggplot2/diamonds"):
+        model, X, y = fitted(name)
+        explaining = partial(cpi.explain, model, X, y, rows="held_out")
+        predicting = partial(model.booster_.predict, X.sample(200_000, replace=True, random_state=0))
+        works = [partial(explaining, n_jobs=n) for n in (1, 2)] + [partial(predicting, num_threads=n) for n in (1, 2)]
+        one, two, their_one, their_two = in_turn(*works, repeats=4)
+        print(f"{name}: {one:.1f} s, and {two / one:.2f} of that on two threads; predict {their_two / their_one:.2f}")
 
 
 def main(part="tuning"):
