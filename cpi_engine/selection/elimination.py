@@ -12,6 +12,7 @@ Advance = Callable[[int], Any]
 
 # These constants are empirical. A step takes at most this share of the units that move the prediction.
 MAX_PER_STEP = 0.2
+MIN_MEASURED = 8  # units whose importance a step measures again
 # A step is taken back if it costs this many times what its importances foretold, and this many standard errors more.
 SURPRISE, SURPRISE_Z = 4.0, 3.0
 # A step may always spend this share of the full model's advantage. The search ends this far past the tolerance.
@@ -45,6 +46,7 @@ class Elimination:
         self._steps = [Step(list(task.units), Difference(0.0, 0.0, 2.0), {})]
         self._trial = full
         self._put_back: set[str] = set()
+        self._worths: dict[str, Worth] = {}
 
     def __iter__(self) -> Iterator[Step]:
         """Yield all units, and then fewer and fewer. A step is taken when it is first needed."""
@@ -62,7 +64,7 @@ class Elimination:
         return rise.estimate - rise.error > self.allowed + FAR_PAST * self.advantage
 
     def _step_after(self, step: Step) -> Step:
-        worths = self._trial.worths()
+        worths = self._fresh_worths(step)
         going = self._weakest(worths, step)
         while True:
             units = [unit for unit in step.units if unit.name not in going]
@@ -78,22 +80,34 @@ class Elimination:
         rise = loss_difference(after.baseline, self.full.baseline)
         return Step(units, rise, {name: worths[name] for name in going}, has_blanks)
 
+    def _fresh_worths(self, step: Step) -> dict[str, Worth]:
+        """Measure the weaker half again. The others can hardly go yet, since importances grow as stand-ins go."""
+        names = [unit.name for unit in step.units if unit.name not in self.keep]
+        if self._worths:
+            names = self._ranked(names, step)[: max(len(names) // 2, MIN_MEASURED)]
+        fresh = self._trial.worths(names)
+        self._worths |= fresh
+        return fresh
+
+    def _ranked(self, names: Collection[str], step: Step) -> list[str]:
+        """Order the units that were not put back, or else all, from the first to go."""
+        spare = self.allowed - step.rise.estimate
+        candidates = [name for name in names if name not in self._put_back] or names
+        return sorted(candidates, key=lambda name: _rank(self._worths[name], spare))
+
     def _weakest(self, worths: Mapping[str, Worth], step: Step) -> list[str]:
         """Name the units of the next step. No two of them stand in for each other."""
-        free = [name for name in worths if name not in self.keep]
-        candidates = [name for name in free if name not in self._put_back] or free
-        spare = self.allowed - step.rise.estimate
-        candidates.sort(key=lambda name: _rank(worths[name], spare))
-        room = max(int(MAX_PER_STEP * sum(worth.moves for worth in worths.values())), 1)
+        n_moving = sum(unit.name in self.keep or self._worths[unit.name].moves for unit in step.units)
+        room = max(int(MAX_PER_STEP * n_moving), 1)
         budget = max(self.allowed, abs(step.rise.estimate), MIN_BUDGET * self.advantage)
         going: list[str] = []
-        for name in candidates:
+        for name in self._ranked(worths, step):
             worth = worths[name]
             if worth.rivals.isdisjoint(going):
                 # Exchanging a feature costs twice what fitting without it does.
                 budget -= max(worth.importance, 0) / 2
                 room -= worth.moves
-                if going and (budget < 0 or room < 0 or len(going) + 1 == len(worths)):
+                if going and (budget < 0 or room < 0 or len(going) + 1 == len(step.units)):
                     break
                 going.append(name)
         return going

@@ -93,13 +93,14 @@ class Trial:
         has_decider = any(fold.decider for fold in problem.folds)
         return not (self.prepared.why_not_trees or has_decider or problem.study.sample.offset)
 
-    def worths(self) -> dict[str, Worth]:
-        """Exchange each unit, as `explain` does. No test is needed to rank them."""
+    def worths(self, names: Collection[str]) -> dict[str, Worth]:
+        """Exchange each of these units, as `explain` does. No test is needed to rank them."""
         problem, baseline = self.prepared.problem, self.baseline
         study = problem.study
         sizes = {unit.name: (0.0, False, False, False) for unit in study.units}
+        asked = [unit for unit in study.units if unit.name in names]
         dependences: dict[int, ColumnDependence] = {}
-        for batch in perturb(problem, baseline, self.models, study.units):
+        for batch in perturb(problem, baseline, self.models, asked):
             for evidence in batch:
                 importance = baseline.mean(evidence.rise)
                 is_clear = baseline.mean(evidence.default_rise) > 2 * baseline.standard_error(evidence.default_rise)
@@ -112,7 +113,7 @@ class Trial:
             dependence = dependences.get(unit.features[0])
             stand_ins = [study.sample.names[other] for other, _ in dependence.stand_ins] if dependence else []
             worths[unit.name] = Worth(*sizes[unit.name], stand_ins, frozenset(study.names[is_related]))
-        return worths
+        return {unit.name: worths[unit.name] for unit in asked}
 
     def needed_among(self, units: Sequence[Unit]) -> set[str]:
         """Name those that `explain`'s test finds needed. It can show a benefit that is too small for an interval."""

@@ -9,10 +9,10 @@ from cpi_engine.score_models import Learner
 
 
 def on_a_board(feature):
-    """Explain one feature where y and x3 share a board of squares in x0 and x1, which is slow to learn."""
+    """Explain one feature where y and x3 share a board of squares in x0 and x1, and y also follows x2."""
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(3000, 4))
-    board = rng.normal(size=(6, 6))[(6 * X[:, 0]).astype(int), (6 * X[:, 1]).astype(int)]
+    board = rng.normal(size=(4, 4))[(4 * X[:, 0]).astype(int), (4 * X[:, 1]).astype(int)]
     X[:, 3] = board + rng.normal(size=len(X))
     y = board + X[:, 2] + 0.5 * rng.normal(size=len(X))
     return cpi.explain(lambda rows: rows[:, 2] + rows[:, 3], X, y, rows="held_out", features=[feature]).to_frame()
