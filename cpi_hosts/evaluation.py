@@ -55,7 +55,8 @@ def evaluate(
         )
         result.plot(ax=Figure()).figure.savefig(folder / "importance.png", dpi=150)
         metrics = _metrics(result)
-        if keywords.get("protected") is not None:
+        # A ratio of the class that nobody wants could pass a gate that should fail.
+        if keywords.get("protected") is not None and keywords.get("favourable") is not None:
             metrics |= _ratios(cpi.proxies(inner, X, y=y, **_taken_by(cpi.proxies, keywords)))
         mlflow.log_artifacts(name, run_id=run_id)
     if model_id is None:  # otherwise MLflow logs them itself, with that model

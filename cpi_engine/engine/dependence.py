@@ -87,7 +87,7 @@ def find_dependence(
     """Describe these features. What is already `known` of some is not computed again."""
     by_feature = dict(known or {})
     missing = [feature for feature in features if feature not in by_feature]
-    by_feature.update(zip(missing, workers.map(partial(column_dependence, models), missing, "columns"), strict=True))
+    by_feature.update(zip(missing, workers.all_of(partial(column_dependence, models), missing, "columns"), strict=True))
     tree = column_tree(models.design, by_feature, dummies)
     ordered = pd.Index([names[feature] for feature in tree.features[tree.order]], name="feature")
     index = pd.Index([names[feature] for feature in features], name="feature")

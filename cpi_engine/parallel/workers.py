@@ -46,10 +46,16 @@ class Workers:
             for start in range(0, n_units, size)
         ]
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item], what: str) -> Iterator[Result]:
+    def all_of(self, function: Callable[[Item], Result], items: Sequence[Item], what: str) -> list[Result]:
+        """List the results of `map`. Since all are kept anyway, no thread waits for another's slow item."""
+        return list(self.map(function, items, what, n_ahead=len(items)))
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], what: str, n_ahead: int = TASKS_PER_WORKER
+    ) -> Iterator[Result]:
         """The results in the order of `items`, so that sums over them do not depend on the worker count.
 
-        `function` holds what all items share.
+        `function` holds what all items share. Each thread may be `n_ahead` items ahead of the caller.
         """
         results: Iterator[Result] = map(function, items)
         function = _with_configuration(function)
@@ -58,17 +64,19 @@ class Workers:
 
             results = map_on_cluster(client, function, items)
         elif client is not None:
-            results = _on_threads(function, items, _n_threads(self.n_jobs or -1))
+            results = _on_threads(function, items, _n_threads(self.n_jobs or -1), n_ahead)
         elif self._count() > 1:
-            results = self._as_joblib_is_set(function, items)
+            results = self._as_joblib_is_set(function, items, n_ahead)
         return with_bar(results, len(items), what, self.progress)
 
-    def _as_joblib_is_set(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def _as_joblib_is_set(
+        self, function: Callable[[Item], Result], items: Sequence[Item], n_ahead: int
+    ) -> Iterator[Result]:
         import joblib
 
         backend = joblib.parallel.get_active_backend(prefer="threads")[0]
         if getattr(backend, "uses_threads", False):
-            return _on_threads(function, items, self._count())
+            return _on_threads(function, items, self._count(), n_ahead)
         calls = (joblib.delayed(function)(item) for item in items)
         if not backend.supports_return_generator:
             return iter(joblib.Parallel(self.n_jobs)(calls))
@@ -102,8 +110,10 @@ class Workers:
         return getattr(_backend(), "client", None) if self._uses_joblib() else None
 
 
-def _on_threads(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> Iterator[Result]:
-    """Keep the threads a few items ahead.
+def _on_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], n_threads: int, n_ahead: int
+) -> Iterator[Result]:
+    """Yield the results in their order, while the threads work ahead.
 
     joblib would sleep for 10 ms whenever a result is not yet there. An executor's threads would hold up the exit.
     """
@@ -123,7 +133,7 @@ def _on_threads(function: Callable[[Item], Result], items: Sequence[Item], n_thr
         for item in items:
             waiting.append(Future())
             pool.apply_async(settle, (waiting[-1], item))
-            if len(waiting) > TASKS_PER_WORKER * n_threads:
+            if len(waiting) > n_ahead * n_threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

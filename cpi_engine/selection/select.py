@@ -192,7 +192,7 @@ def _reasons(task: Task, full: Trial, steps: Sequence[Step], names: Sequence[str
     }
     dropped = sorted(is_clear)
     columns = [[feature, *kept] for feature in dropped]
-    dependences = workers.map(partial(_of_first, task, names), columns, "columns")
+    dependences = workers.all_of(partial(_of_first, task, names), columns, "columns")
     rows = []
     for feature, dependence in zip(dropped, dependences, strict=True):
         r_squared = dependence.r_squared.iloc[0]

@@ -78,6 +78,13 @@ def test_mlflow_logs_what_explain_finds_and_can_gate_on_it(mlflow):
         mlflow.validate_evaluation_results(gate, evaluated)
 
 
+def test_no_ratio_can_pass_a_gate_unless_the_favourable_class_is_named(mlflow):
+    with mlflow.start_run():
+        arguments = {"model_type": "classifier", "evaluators": "cpi", "evaluator_config": {"protected": ["sex"]}}
+        evaluated = mlflow.models.evaluate(logged(mlflow, MODEL), X.assign(y=Y), targets="y", **arguments)
+    assert "cpi_n_needed" in evaluated.metrics and "cpi_lowest_ratio" not in evaluated.metrics
+
+
 def test_mlflow_runs_it_only_if_it_is_named_and_keeps_the_results_of_others(mlflow):
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "y"])
     rows["y"] += 2 * rows["a"]

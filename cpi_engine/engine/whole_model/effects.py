@@ -130,7 +130,7 @@ def effects_by_levels(
 def _effects_of_batch(
     problem: Problem, baseline: Baseline, design: Design, features: Sequence[int]
 ) -> dict[int, Effects]:
-    all_points = problem.workers.map(partial(Points, design, baseline.sample), features, "quantiles")
+    all_points = problem.workers.all_of(partial(Points, design, baseline.sample), features, "quantiles")
     points = dict(zip(features, all_points, strict=True))
     rows, before, moved, weight = _moves(problem, baseline, points)
     return {feature: points[feature].accumulate(rows, before, moved[at], weight) for at, feature in enumerate(features)}

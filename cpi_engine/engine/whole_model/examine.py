@@ -24,7 +24,7 @@ class Examination:
     def of_read(self, units: Sequence[Unit]) -> Iterator[tuple[Estimates, Exchanged]]:
         """Yield the estimates and the evidence of each unit that some model reads."""
         for batch in perturb(self.problem, self.baseline, self.models, units):
-            estimates = self.problem.workers.map(partial(_estimate, self.test), batch, "tests")
+            estimates = self.problem.workers.all_of(partial(_estimate, self.test), batch, "tests")
             yield from zip(estimates, batch, strict=True)
             batch.clear()  # before the next one takes its room
 
@@ -34,7 +34,7 @@ class Examination:
         # Of a very wide table, only the columns that are conditioned on are worth the time.
         given = set(self.models.design.features.tolist())
         units = [unit for unit in problem.study.units if not problem.reads(unit) and given & set(unit.features)]
-        needs = problem.workers.map(partial(self.test.run, evidence=None), units, "tests")
+        needs = problem.workers.all_of(partial(self.test.run, evidence=None), units, "tests")
         return {unit.name: estimate(self.baseline, need, None) for unit, need in zip(units, needs, strict=True)}
 
     def families(self, table: pd.DataFrame, tree: ColumnTree, alpha: float) -> list[Family]:

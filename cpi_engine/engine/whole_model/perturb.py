@@ -77,7 +77,7 @@ def _exchange(problem: Problem, baseline: Baseline, models: ScoreModels, units: 
 def conditional_donors_of(
     problem: Problem, baseline: Baseline, models: ScoreModels, units: Sequence[Unit], n_donors: int
 ) -> list[ConditionalDonors]:
-    return list(problem.workers.map(partial(_donors_of, baseline, models, n_donors), units, "score models"))
+    return problem.workers.all_of(partial(_donors_of, baseline, models, n_donors), units, "score models")
 
 
 def _donors_of(baseline: Baseline, models: ScoreModels, n_donors: int, unit: Unit) -> ConditionalDonors:
