@@ -31,11 +31,11 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - Start: index.md
-  - Guides:
-      [audit.md, one-prediction.md, proxies.md, choose-features.md, dependent-rows.md, outcomes.md, compare.md,
-       from-r.md, from-sklearn.md, other-tools.md, adapters.md]
-  - Explanation: [results.md, explain.md, method.md, validity.md]
+  - Start: [index.md, results.md]
+  - Tasks: [audit.md, one-prediction.md, leaks.md, proxies.md, choose-features.md, compare.md, periods.md]
+  - Your data: [dependent-rows.md, space.md, wide-tables.md, outcomes.md]
+  - Your tools: [from-r.md, from-sklearn.md, other-tools.md, adapters.md]
+  - Methods: [explain.md, method.md, validity.md]
   - Reference:
       [api.md, reference.md, command.md, backends.md, data.md, performance.md, changelog.md, examples/README.md,
        contributing.md]

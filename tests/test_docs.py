@@ -127,9 +127,10 @@ def test_the_recipe_for_mlflow_keeps_the_names(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     mlflow, (X, y) = pytest.importorskip("mlflow"), correlated(100)
     X.columns = HOSTILE_NAMES
-    names = {"cpi": cpi, "model": LinearRegression(), "X": X, "y": y}
+    names = {"cpi": cpi, "mlflow": mlflow, "model": LinearRegression(), "X": X, "y": y}
     names["result"] = cpi.explain(LinearRegression(), X, y, cv=5)
-    exec(re.search(r"```python mlflow\n(.*?)```", (ROOT / "docs" / "audit.md").read_text("utf-8"), re.S)[1], names)
+    guide = (ROOT / "docs" / "other-tools.md").read_text("utf-8")
+    exec(re.findall(r"```python mlflow\n(.*?)```", guide, re.S)[-1], names)
     folder = Path(mlflow.artifacts.download_artifacts(run_id=names["run"].info.run_id))
     assert {row[0] for row in json.loads((folder / "importance.json").read_text())["data"]} == set(HOSTILE_NAMES)
     assert list(cpi.load_result(folder / "explanation.json").values.index) == HOSTILE_NAMES

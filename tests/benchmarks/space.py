@@ -57,4 +57,4 @@ def trial(name, seed, has_coordinates, has_blocks):
 if __name__ == "__main__":
     cases = product(TABLES, range(int(sys.argv[1]) if sys.argv[1:] else 10), (False, True), (False, True))
     trials = pd.DataFrame(Parallel(-1)(delayed(trial)(*case) for case in cases))
-    print(trials.groupby(["coordinates", "blocks", "table"]).sum())
+    print(trials.groupby(["coordinates", "blocks", "table"]).sum().to_string())
