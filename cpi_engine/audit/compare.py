@@ -52,6 +52,8 @@ def compare(models: Mapping[str, Any], X: Any, y: Any, method: str | Method = "m
     the models. If all are bagged forests, and there is no `cv`, `clusters` or `order`, their values are those of
     `importance` with `method`, and its keywords apply too. Classes are scored by Brier unless `loss` says otherwise.
 
+    A number of folds follows from the columns that a model reads. To give all models the same folds, pass a splitter.
+
     Examples
     --------
     >>> import cpi_engine as cpi

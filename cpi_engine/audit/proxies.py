@@ -74,6 +74,13 @@ def proxies(
         As for `explain`, such as `cutoff`, `clusters` and `alpha`. For a model of rates, pass the exposure as
         `sample_weight`, and y as a rate.
 
+    Notes
+    -----
+    A number with over ten values is cut into five bands, also if it is written as text. Texts that differ only in
+    letter case, spaces or Unicode form are one level, and rows without a value are the level ``missing``. Of over 20
+    levels, the rarest are pooled. Rows of weight 0 are left out, and copies of a row count once. Other rows of one
+    person need `clusters`. Without `favourable`, the reference is the level with the most rows.
+
     Examples
     --------
     >>> import cpi_engine as cpi

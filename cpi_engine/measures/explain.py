@@ -112,6 +112,18 @@ def explain(
     progress
         Whether to draw a bar on stderr. By default only for long work in a terminal or notebook.
 
+    Notes
+    -----
+    A splitter gets X, y and `clusters` as they are, so the predictions are those of ``cross_val_predict``. A number of
+    folds follows from the rows' content, so other columns give other folds: to compare errors between calls, pass one
+    splitter to all. Copies get the call's `random_state` if they have none, and those of an unfitted booster that stops
+    early do so on a fifth of their rows.
+
+    With several targets the importance is their mean, and the tests look at each in turn. The interval of a scorer or
+    metric comes from leaving out a twentieth of the rows at a time. Under a loss on labels, a classifier without
+    probabilities, or with a tuned threshold, is judged by its labels throughout. With `features`, the columns that were
+    not asked for have one share together.
+
     Raises
     ------
     InBagError

@@ -90,6 +90,14 @@ def importance(
     InBagError
         If the trees left no rows out, or it is unknown which.
 
+    Notes
+    -----
+    The Brier score and the log loss are scaled and clipped as in scikit-learn, so pure leaves dominate the latter. A
+    tie predicts the first class. ``"auc"`` is 1 − AUC, for several classes Hand and Till's mean over their pairs, and
+    has DeLong's standard error. With it or `scale`, a tree whose scored rows all have one outcome is left out. A
+    function is called on arbitrary pairs of outcome and prediction, so a row's loss may depend on nothing else. With
+    several targets the value is their mean.
+
     References
     ----------
     Debeer, D. and Strobl, C. (2020). Conditional permutation importance revisited. BMC Bioinformatics 21, 307.

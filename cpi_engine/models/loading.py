@@ -36,6 +36,9 @@ def load_forest(
 ) -> Forest:
     """Read a model into a `Forest`.
 
+    A forest file of format 1 has no link, and so predicts the mean of its trees. Formats 1 and 2 do not mark a
+    quantile, a ranker or cut-offs: name these in the call, or convert the model again.
+
     Parameters
     ----------
     model

@@ -44,12 +44,14 @@ class Comparison(Result, file_format="cpi-comparison", version=2):
         By model: its `loss`, and the `difference` from the first model's on the same rows, with `ci_low`, `ci_high` and
         a two-sided `p_value`.
     sets
-        ``{name: features}`` of those that stand in for each other.
+        ``{name: features}``: near copies, with an R² of 0.9; groups whose members the others predict that well; and
+        groups that the same models lack. Two models may use different members of one, and still agree.
     agreement
         Models by models, from 0 to 1: the sum of the smaller of each two shares. Here each of the `sets` is exchanged
         together and has one share, so that what its members say between them counts.
     disagreements
-        One row per feature or set and pair of models whose shares differ both beyond the noise and by enough to matter.
+        One row per feature or set and pair of models whose shares differ by 0.05, or by 0.01 where one lacks it, and by
+        more than the `noise`, which holds false alarms to 1% over all of them.
     forests
         By model: trees, depth, leaf size, bag share, loss, and the share of rows that could move. For whole models:
         their kind and loss.

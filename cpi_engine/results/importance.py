@@ -60,7 +60,9 @@ class Importance(Result, file_format="cpi-result", version=2):
         Rows by features, with ``per_row=True``: the mean rise in the row's loss over the trees that scored it,
         or NaN if none did. Otherwise None.
     diagnostics
-        By feature: `used`, `movable`, `n_conditioned` and `status`; for `Matched` also `r_squared`.
+        By feature: `used`, `movable`, `n_conditioned` and `status`; for `Matched` also `r_squared`. The status is
+        ``collapsed`` or ``shrunk`` if `movable` is under 0.25 or 0.75; ``determined`` if rows can move, but the other
+        features leave under 2% of its variance; and ``unconditioned`` if most trees held nothing fixed.
     conditioning
         The share of scored trees in which the row's feature was conditioned on the column's.
     info

@@ -88,6 +88,15 @@ def main_table(result: Result) -> pd.DataFrame:
 def load_result(path: PathLike) -> Any:
     """Read any result that its `save`, or a command with ``--format json``, wrote.
 
+    A file of an older format opens with its own numbers, verdicts and methods text, and without what came later:
+
+    - Explanations 1 and 2 have no `shares`, and 1 has no families, segments or interactions. Their `gain` is in
+      squared error, less a margin.
+    - Comparison 1 and sweep 1 have no `results` or `explanations`. The first comparisons also lack `verdicts`, `losses`
+      and `sets`.
+    - Proxies 1 has no `giveaways` or crossings, and selection 1 only the names of columns whose labels are no text.
+    - Result 1, of `importance`, keeps its p-values, which lack the test of need.
+
     Examples
     --------
     >>> import cpi_engine as cpi
