@@ -2,8 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -39,7 +37,9 @@ def evaluate(
         raise cpi.CPIError('The evaluator "cpi" asks a model about changed rows. Pass both the model and targets=.')
     X = dataset.features_data
     y = pd.Series(dataset.labels_data, getattr(X, "index", None), name=dataset.targets_name)
-    inner, keywords = _inner_model(model), dict(evaluator_config)
+    # MLflow wraps a plain function in an object of its own.
+    inner = cpi.open_model(model if isinstance(model, mlflow.pyfunc.PyFuncModel) else lambda rows: model.predict(rows))
+    keywords = dict(evaluator_config)
     if keywords.get("cv") is None:
         keywords.setdefault("rows", "held_out")
     if model_type == "classifier" and not hasattr(inner.model, "predict_proba") and _gives_labels(model, X):
@@ -65,17 +65,6 @@ def evaluate(
     return mlflow.models.EvaluationResult(metrics, logged)
 
 
-def _inner_model(model: Any) -> cpi.Source:
-    """Reach the library's own model, since the pyfunc of a classifier gives only labels."""
-    if not isinstance(model, mlflow.pyfunc.PyFuncModel):  # MLflow's wrapper of a function
-        return cpi.open_model(lambda rows: model.predict(rows))
-    with suppress(NotImplementedError):
-        schema = model.metadata.get_input_schema()
-        is_named = schema is not None and schema.has_input_names() and not schema.is_tensor_spec()
-        return replace(cpi.open_model(model.get_raw_model()), columns=schema.input_names() if is_named else ())
-    return cpi.open_model(model)
-
-
 def _gives_labels(model: Any, X: Any) -> bool:
     return np.asarray(model.predict(X[:5])).dtype.kind != "f"
 
@@ -88,12 +77,21 @@ def _metrics(result: cpi.Explanation) -> dict[str, float]:
     """No metric is named after a feature, since MLflow allows few characters there."""
     verdicts = result.to_frame()["verdict"]
     metrics = {f"cpi_n_{word}": float((verdicts == word).sum()) for word in ("needed", "replaceable", "used", "unused")}
-    metrics |= {"cpi_n_families": len(result.families), "cpi_n_warnings": len(result.info["warnings"])}
+    is_leak = float(result.info["possible_leak"] is not None)
+    metrics["cpi_n_families"] = len(result.families)
+    metrics |= {"cpi_possible_leak": is_leak, "cpi_n_warnings": len(result.info["warnings"]) + is_leak}
+    if result.info["loss_removed"] is not None:
+        metrics["cpi_loss_removed"] = result.info["loss_removed"]
     return metrics if result.shares.empty else metrics | {"cpi_largest_share": float(result.shares["share"].max())}
 
 
 def _ratios(found: cpi.Proxies) -> dict[str, float]:
-    ratios = found.outcomes["ratio"][found.outcomes["rows"] >= MIN_ROWS].dropna()
-    is_crossed = ~ratios.index.get_level_values("column").isin(found.predictability.index)
+    """Hold each column's lowest rate against its highest, whatever the reference.
+
+    A metric is left out if some column has no two levels to compare, so that a gate on it fails.
+    """
+    rates = found.outcomes["rate"].where(found.outcomes["rows"] >= MIN_ROWS).groupby(level="column")
+    ratios = (rates.min() / rates.max()).where(rates.count() > 1)
+    is_crossed = ~ratios.index.isin(found.predictability.index)
     by_name = {"cpi_lowest_ratio": ratios[~is_crossed], "cpi_lowest_crossed_ratio": ratios[is_crossed]}
-    return {name: float(some.min()) for name, some in by_name.items() if len(some)}
+    return {name: float(some.min()) for name, some in by_name.items() if len(some) and some.notna().all()}

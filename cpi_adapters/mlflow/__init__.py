@@ -23,11 +23,23 @@ FILE_KEYS = {
 @cpi.hookimpl
 def cpi_open_model(model: Any, trust: bool) -> cpi.Source | None:
     if descends_from(model, "mlflow", "PyFuncModel"):
-        return cpi.Source(PythonFunction(model), name="An MLflow model")
+        return _own_model(model) or cpi.Source(PythonFunction(model), name="An MLflow model")
     if not isinstance(model, Path):
         return None
     path = model.parent if model.name == DESCRIPTION else model
     return _open(Folder(path), trust) if (path / DESCRIPTION).is_file() else None
+
+
+def _own_model(loaded: Any) -> cpi.Source | None:
+    """Reach the library's own model, since the pyfunc of a classifier gives only labels."""
+    if loaded.metadata.flavors.keys().isdisjoint(("sklearn", "xgboost", "lightgbm", "catboost")):
+        return None
+    schema = loaded.metadata.get_input_schema()
+    is_named = schema is not None and schema.has_input_names() and not schema.is_tensor_spec()
+    try:
+        return cpi.Source(loaded.get_raw_model(), columns=schema.input_names() if is_named else ())
+    except (AttributeError, NotImplementedError):  # an older MLflow
+        return None
 
 
 def _open(folder: Folder, trust: bool) -> cpi.Source:

@@ -53,7 +53,7 @@ def about_model(result: Explanation, accuracy: Mapping[str, Interval]) -> Iterat
         )
     if len(having["needed"]):
         yield Statement(
-            "Needed", f"{_names(having['needed'])}. Nothing that we could build from the other features does as well."
+            "Needed", f"{_names(having['needed'])}. Each adds to what the other features say, and the model uses that."
         )
     else:
         yield Statement("Needed", "No single feature that was examined is shown to be needed, given the others.")

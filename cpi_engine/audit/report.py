@@ -35,7 +35,6 @@ from cpi_engine.results import (
     describe_method,
     format_cell,
     main_table,
-    possible_leak,
     sweep_of,
 )
 from cpi_engine.sampling import Grid, Marginal, Matched, Method, choose_method
@@ -144,7 +143,7 @@ def _cautions(
 
 def _possible_leaks(model_set: ModelSet, explained: Explained) -> Iterator[str]:
     for name, (result, *_) in explained.results.items():
-        if leak := possible_leak(result.shares, result.info):
+        if leak := result.info["possible_leak"]:
             yield f"Possible leak{f' in {name!r}' * model_set.several}. {leak}"
 
 

@@ -179,6 +179,11 @@ def _output(targets: Sequence[Target], asked: Any) -> tuple[int, str]:
     keys = [*names, *(each.quantile or at for at, each in enumerate(targets) if not each.classes)]
     at = -1 if asked is None else encode_labels([asked], keys)[0][0]
     if asked is not None and at < 0:
+        if targets[0].classes == tuple(range(len(names))) and not str(asked).isdigit():
+            raise CPIError(
+                f"The model knows its classes only by number, so it cannot tell which is {asked!r}. Pass that class's "
+                "number. Most libraries count the labels in sorted order, from 0."
+            )
         raise unknown_choice("output", asked, map(str, names))
     name = names[at % len(names)]
     return effect_outputs(targets)[at % len(names)], f"the probability of {name!r}" if has_classes else str(name)

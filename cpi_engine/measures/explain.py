@@ -31,7 +31,7 @@ from cpi_engine.measures.shares import leading_groups, shares_table
 from cpi_engine.models import open_model, resolve
 from cpi_engine.notes import Note, raise_warnings, texts
 from cpi_engine.outcomes import outcome_of
-from cpi_engine.results import Explanation
+from cpi_engine.results import Explanation, possible_leak
 from cpi_engine.score_models import ColumnDependence, ScoreModels, describe_regressor
 
 
@@ -203,10 +203,11 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
     notes += interactions.notes if interactions else []
     if any((note.code, note.level) == ("missing_offset", "warning") for note in notes):  # that explains the level
         notes = [note for note in notes if note.code != "other_scale"]
+    shares, loss_removed = shares_table(prepared, baseline, groups), _loss_removed(baseline)
     result = Explanation(
         table=table,
         families=examination.families(table, tree, alpha),
-        shares=shares_table(prepared, baseline, groups),
+        shares=shares,
         per_row=None if by_row is None else _per_row(prepared, by_row),
         per_donor=pd.DataFrame(by_draw.T, columns=study.names),
         groups={
@@ -232,7 +233,8 @@ def explanation_of(prepared: Prepared) -> NotedExplanation:
             "n_features": len(study.all_units),
             "perfect_loss": _perfect_loss(baseline),
             "share_loss": loss_of_shares(baseline).name,
-            "loss_removed": _loss_removed(baseline),
+            "loss_removed": loss_removed,
+            "possible_leak": possible_leak(shares, loss_removed),
             "by": None if segments is None else _name_of_segments(options.by),
             "segment_loss": segments and (baseline.default_loss if segments.uses_default_loss else baseline.loss).name,
             "interaction_scale": interactions.scale if interactions else None,

@@ -22,10 +22,10 @@ def structure_importance(
         Its share of each tree's decrease in impurity on the in-bag rows, averaged over trees. NaN for survival.
     minimal_depth
         The depth of its shallowest split, or the tree's depth if it has none, averaged over trees. The root has depth
-        0, so lower is more important
-        (Ishwaran et al. 2010).
+        0, so lower is more important (Ishwaran et al. 2010).
     ipm
-        Its share of the splits on a row's path, averaged over the row's out-of-bag trees and then over rows (Epifanio 2017).
+        Its share of the splits on a row's path, averaged over the row's out-of-bag trees and then over rows
+        (Epifanio 2017).
     split_count
         Its splits per tree.
 

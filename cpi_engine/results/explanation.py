@@ -51,7 +51,8 @@ class Explanation(Result, file_format="cpi-explanation", version=3):
     shares
         By group of related columns or single feature, the largest first: `members`, `share`, `ci_low` and `ci_high`. A
         share is the part of the model's accuracy that rests on the members, and all add up to 1. The frame is empty if
-        the model is not shown to be better than a constant.
+        the model is not shown to be better than a constant. A feature that helps only by correcting another can have a
+        share near 0, or below.
     families
         A frame of `members`, `importance` and `p_adjusted`: the smallest sets of related features, none of them needed
         alone, of which at least one is needed; or all features, if no smaller claim holds. The importance is that of
@@ -72,7 +73,8 @@ class Explanation(Result, file_format="cpi-explanation", version=3):
         The `Dependence` of the model's input columns.
     info
         What was scored and how; `model_loss` and the best constant's `constant_loss`; the features that add
-        something which the model has `missed`; notes, warnings and versions.
+        something which the model has `missed`; the text on a `possible_leak`, or None;
+        notes, warnings and versions.
 
     Examples
     --------

@@ -11,7 +11,7 @@ from cpi_engine.plots.several import draw_side_by_side
 from cpi_engine.plots.single import draw_verdicts
 from cpi_engine.results.display import leading
 from cpi_engine.results.effects import Curves, EffectsByLevel, effects_frame
-from cpi_engine.results.explanation_text import by_segment, change_in_loss, differing_features, last_output
+from cpi_engine.results.explanation_text import by_segment, change_in_loss, differing_features, last_output, relevance
 from cpi_engine.text import listing
 
 EXPLANATION_KINDS = ("bar", "dot", "shares", "marginal", "effects", "dependence", "segments", "interactions")
@@ -28,8 +28,7 @@ def plot_explanation(
     advantage: float | None = None,
 ) -> Any:
     """With the model's `advantage` over the best constant, the sizes are drawn in percent of that."""
-    # A replaceable feature has a small importance, and must not be the first to be left out.
-    kept = leading(table[["importance", "marginal"]].max(axis=1), top)
+    kept = leading(relevance(table), top)
     shown = table.loc[leading(table["importance"][kept], None)]
     notes = [shown_of(len(shown), len(table)), f"Lines: {100 * (1 - info['alpha']):g}% intervals"]
     title = ". ".join(filter(None, notes))

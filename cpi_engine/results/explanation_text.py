@@ -160,12 +160,15 @@ def explanation_page(
     return Page(heading, tables, [*meanings, *info["notes"]], info["warnings"])
 
 
+def relevance(table: pd.DataFrame) -> pd.Series:
+    """Rank what is needed highest, and then what the model relies on most, however replaceable it is."""
+    return table[["importance", "marginal"]].max(axis=1).rank() + len(table) * (table["verdict"] == "needed")
+
+
 def _first_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """Cut a long table short. It keeps what is needed, and then what the model relies on most."""
     if len(table) <= MAX_SHOWN_FEATURES:
         return table
-    keys = pd.DataFrame({"needed": table["verdict"] == "needed", "size": table[["importance", "marginal"]].max(axis=1)})
-    return table[table.index.isin(keys.sort_values(list(keys), ascending=False).index[:TOP])]
+    return table[table.index.isin(relevance(table).nlargest(TOP).index)]
 
 
 def with_shares(page: Page, shares: pd.DataFrame, info: dict[str, Any]) -> Page:
@@ -180,7 +183,7 @@ def with_shares(page: Page, shares: pd.DataFrame, info: dict[str, Any]) -> Page:
     tables |= {title or "What each feature adds to the others:": table for title, table in page.tables.items()}
     groups = group_notes({str(name): members for name, members in shown["members"].items()})
     notes = [f"share: {SHARE_MEANING}", *(note for note in groups if note not in page.notes), *page.notes]
-    leak = possible_leak(shares, info)
+    leak = possible_leak(shares, info.get("loss_removed"))
     return Page(page.heading, tables, notes, [*page.warnings, *([f"Possible leak. {leak}"] if leak else [])])
 
 

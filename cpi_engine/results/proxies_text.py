@@ -141,6 +141,9 @@ def _about_rates(name: str, outcomes: pd.DataFrame, large: pd.DataFrame, info: d
     rates = " and ".join(f"{each['rate']:.1%} of {quoted(each.name)}" for each in (level, reference))
     ratio = level[["ratio", "ratio_low", "ratio_high"]]
     of_ratio = "" if np.isnan(level["ratio"]) else f", a ratio of {_interval('{:.2f}'.format, *ratio)}"
+    if info.get("cutoff") and info.get("classes"):
+        last = class_in_words(info["classes"][-1], info.get("target"), info["classes"])
+        yield f"The cutoff decides for {quoted(last)} above a probability of {info['cutoff']:g}."
     yield f"The model decides for {quoted(followed_in_words(name, info))} in {rates}{of_ratio}."
     if of_ratio and info["is_favourable"]:
         yield _on_four_fifths(level["ratio"], level["ratio_high"], others["ratio_low"].min())

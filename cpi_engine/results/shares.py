@@ -34,14 +34,14 @@ def shares_in_words(shares: pd.DataFrame, alpha: float) -> pd.DataFrame:
     return pd.DataFrame({"share": shares["share"].map(as_percent), f"{100 * (1 - alpha):g}% interval": intervals})
 
 
-def possible_leak(shares: pd.DataFrame, info: dict[str, Any]) -> str | None:
+def possible_leak(shares: pd.DataFrame, loss_removed: float | None) -> str | None:
     """Ask about a group that carries nearly all of a very accurate model."""
-    if len(shares) < 2 or shares["share"].iloc[0] < LEAK_SHARE or (info["loss_removed"] or 0) < LEAK_ACCURACY:
+    if len(shares) < 2 or shares["share"].iloc[0] < LEAK_SHARE or (loss_removed or 0) < LEAK_ACCURACY:
         return None
     first = shares.iloc[0]
     return (
         f"{quoted(first.name)} carries {min(first['share'], 1):.0%} of a model that removes "
-        f"{info['loss_removed']:.0%} of a constant's loss. Is it known at the time of prediction? If it is recorded "
+        f"{loss_removed:.0%} of a constant's loss. Is it known at the time of prediction? If it is recorded "
         "later, or computed from the outcome, it is a leak, and the model will do far worse in use."
     )
 

@@ -54,10 +54,15 @@ def column_dependence(models: ScoreModels, feature: int, score: Score | None = N
     for column in score.columns:
         if column.spread is not None:
             deviation = np.abs(column.values - (0 if column.mean is None else column.mean))
-            share = 1 - np.var(deviation - column.spread / SD_PER_MEAN_DEVIATION) / deviation.var()
+            if 1 - np.var(deviation - column.spread / SD_PER_MEAN_DEVIATION) / deviation.var() <= r_squared:
+                continue
+            # Where most values are tied, their deviation from a predicted mean would mostly repeat that mean.
+            size = np.abs(column.values - np.median(column.values))
+            size -= size.mean()
+            predicted = OtherFeatures(models, [feature]).predict(size)
+            share = float(1 - np.mean((size - predicted.values) ** 2) / size.var())
             if share > r_squared:
-                centred = deviation - deviation.mean()
-                r_squared, targets = share, [(centred, OtherFeatures(models, [feature]).predict(centred))]
+                r_squared, targets = share, [(size, predicted)]
     if not r_squared >= MIN_R_SQUARED:
         return ColumnDependence(r_squared, [])
     return ColumnDependence(r_squared, best_few(_elimination_for(design, targets), r_squared))

@@ -81,6 +81,15 @@ def test_a_comma_that_may_group_thousands_is_asked_about(tmp_path):
     assert [read(tmp_path / "data.csv", decimal=mark).iloc[0, 0] for mark in ",."] == [1.234, 1234]
 
 
+def test_a_point_that_may_group_thousands_is_asked_about_unless_the_file_settles_it(tmp_path):
+    path = tmp_path / "data.csv"
+    with pytest.raises(cpi.CPIError, match=r"'1\.200'.*--decimal"):
+        read(path, "Solar.R;sunny\n1.200;1\n800;0\n")
+    assert [read(path, decimal=mark).iloc[0, 0] for mark in ",."] == [1200, 1.2]
+    assert read(path, "Solar.R;sunny\n1.200;0.5\n").iloc[0, 0] == 1.2
+    assert read(path, "Solar.R,sunny\n1.200,1\n").iloc[0, 0] == 1.2
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

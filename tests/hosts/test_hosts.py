@@ -78,11 +78,35 @@ def test_mlflow_logs_what_explain_finds_and_can_gate_on_it(mlflow):
         mlflow.validate_evaluation_results(gate, evaluated)
 
 
-def test_no_ratio_can_pass_a_gate_unless_the_favourable_class_is_named(mlflow):
+def metrics_of(mlflow, model, rows, **config):
     with mlflow.start_run():
-        arguments = {"model_type": "classifier", "evaluators": "cpi", "evaluator_config": {"protected": ["sex"]}}
-        evaluated = mlflow.models.evaluate(logged(mlflow, MODEL), X.assign(y=Y), targets="y", **arguments)
-    assert "cpi_n_needed" in evaluated.metrics and "cpi_lowest_ratio" not in evaluated.metrics
+        arguments = {"targets": "y", "model_type": "classifier", "evaluators": "cpi", "evaluator_config": config}
+        return mlflow.models.evaluate(logged(mlflow, model), rows, **arguments).metrics
+
+
+def test_no_ratio_passes_a_gate_without_a_favourable_class_or_two_levels_to_compare(mlflow):
+    rows, config = X.assign(y=Y), {"protected": ["sex"], "favourable": "paid"}
+    rates = pd.Series(MODEL.predict(X) == "paid").groupby(X["sex"]).mean()
+    to_lowest = metrics_of(mlflow, MODEL, rows, **config, reference={"sex": rates.idxmin()})
+    assert to_lowest["cpi_lowest_ratio"] == pytest.approx(rates.min() / rates.max())
+    assert "cpi_lowest_ratio" not in metrics_of(mlflow, MODEL, rows, protected=["sex"])
+    with_few = rows.drop(rows.index[rows["sex"] == rates.idxmin()][19:])
+    assert "cpi_lowest_ratio" not in metrics_of(mlflow, MODEL, with_few, **config)
+
+
+def test_a_possible_leak_counts_as_a_warning(mlflow):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), columns=["a", "b"])
+    y = (rows["a"] > 0).astype(int)
+    model = LogisticRegression(C=100).fit(rows[:300], y[:300])
+    metrics = metrics_of(mlflow, model, rows.assign(y=y)[300:])
+    assert metrics["cpi_possible_leak"] == metrics["cpi_n_warnings"] == 1 > metrics["cpi_loss_removed"] > 0.9
+
+
+def test_a_loaded_classifier_is_asked_for_its_probabilities(mlflow):
+    with mlflow.start_run():
+        loaded = mlflow.pyfunc.load_model(logged(mlflow, MODEL))
+    ours, expected = (cpi.explain(model, X, Y, rows="held_out").to_frame() for model in (loaded, MODEL))
+    assert ours.equals(expected)
 
 
 def test_mlflow_runs_it_only_if_it_is_named_and_keeps_the_results_of_others(mlflow):

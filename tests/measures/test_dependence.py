@@ -202,3 +202,12 @@ def test_an_interaction_shows_though_one_partner_has_a_near_copy():
     (one, other, strength), *_ = result.interactions.to_numpy()
     assert {one, other} == {"a + copy", "b"} and strength == pytest.approx(1 / 3, abs=0.06)
     assert result.effects(one, by=other).equals(result.effects(*(name[0] for name in (one, other))))
+
+
+def test_a_column_that_is_mostly_0_is_predicted_no_better_than_by_its_groups_means():
+    rng = np.random.default_rng(0)
+    owns = rng.integers(2, size=2000)
+    X = pd.DataFrame({"owns": owns, "debt": rng.lognormal(size=2000) * (rng.random(2000) < 0.03 + 0.3 * owns)})
+    ranks = X["debt"].rank()
+    expected = ranks.groupby(owns).transform("mean").var() / ranks.var()
+    assert cpi.dependence(X).r_squared["debt"] == pytest.approx(expected, abs=0.03)

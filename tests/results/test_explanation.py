@@ -84,3 +84,13 @@ def test_dalex_draws_ours_beside_its_own_and_shaps_explainer_is_no_model():
     assert len(theirs.plot(ours, show=False).data) == len(ours.plot(theirs, show=False).data) == 2
     with pytest.raises(cpi.UnsupportedModelError, match="model that it was made from"):
         cpi.explain(shap.Explainer(model, rows), rows, outcome, rows="held_out")
+
+
+def test_a_picture_of_the_top_features_keeps_a_needed_one_however_small():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(3000, 1)).repeat(2, axis=1), columns=["a", "copy"]).assign(
+        small=rng.normal(size=3000)
+    )
+    y = 2 * X["a"] + 0.2 * X["small"] + rng.normal(size=3000)
+    result = cpi.explain(lambda rows: rows["a"] + rows["copy"] + 0.2 * rows["small"], X, y, rows="held_out")
+    assert result.plot(top=1).get_yticklabels()[0].get_text() == "small"

@@ -19,15 +19,24 @@ WRITTEN_WITH = {
 }
 
 
-def parse_columns(columns: Mapping[int, Sequence[str]], decimal: str | None) -> dict[int, np.ndarray]:
-    """Each column as numbers if all its cells are numbers, TRUE, FALSE or missing; otherwise as text."""
+def parse_columns(
+    columns: Mapping[int, Sequence[str]], decimal: str | None, *, may_group: bool = False
+) -> dict[int, np.ndarray]:
+    """Return each column as numbers if all its cells are numbers, TRUE, FALSE or missing, and otherwise as text.
+
+    In a file that `may_group` thousands by points, as one with semicolons may, some cell must show that it does not.
+    """
     if decimal not in (None, *OTHER_MARK):
         raise unknown_choice("decimal mark", decimal, OTHER_MARK)
-    if decimal or not any("," in "".join(cells) for cells in columns.values()):
-        return {key: _parse(cells, decimal or ".") for key, cells in columns.items()}
+    if not decimal and not any("," in "".join(cells) for cells in columns.values()):
+        dotted = (cell for cells in columns.values() for cell in cells if "." in cell)
+        if not may_group or any(_examples([cell]).keys() == {"."} for cell in dotted):
+            decimal = "."
+    if decimal:
+        return {key: _parse(cells, decimal) for key, cells in columns.items()}
     examples = {key: _examples(cells) for key, cells in columns.items()}
     in_table = {marks for found in examples.values() for marks in found}
-    return {key: _parse(cells, _decimal_mark(examples[key], in_table)) for key, cells in columns.items()}
+    return {key: _parse(cells, _decimal_mark(examples[key], in_table, may_group)) for key, cells in columns.items()}
 
 
 def _examples(cells: Sequence[str]) -> dict[str, str]:
@@ -39,14 +48,14 @@ def _examples(cells: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def _decimal_mark(examples: dict[str, str], in_table: set[str]) -> str:
+def _decimal_mark(examples: dict[str, str], in_table: set[str], may_group: bool) -> str:
     """A column's own cells decide, or else the rest of the table."""
     own, general = examples.keys() & OTHER_MARK, in_table & OTHER_MARK.keys()
     if len(own) > 1:
         raise CPIError(f"A column mixes decimal marks, as in {examples['.']!r} and {examples[',']!r}. Use only one.")
     if own or len(general) == 1:
         return (own or general).pop()
-    if ".," in examples and (general or "," in examples[".,"]):
+    if ".," in examples and (general or may_group or "," in examples[".,"]):
         raise CPIError(
             f"The mark in {examples['.,']!r} may be a decimal mark or may group thousands. "
             "Name the decimal mark with --decimal , or --decimal ."

@@ -35,7 +35,7 @@ def read_table(
             about = import_extra("pyarrow.parquet", "parquet", "Reading Parquet").read_metadata(path)
             require_expansion(path, 8 * about.num_rows * about.num_columns, "Pass the table in Python.")
             return pd.read_parquet(path)
-        rows = read_rows(path, list(expected), dialect)
+        rows, separator = read_rows(path, list(expected), dialect)
     except CPIError:
         raise
     except MemoryError:
@@ -51,7 +51,9 @@ def read_table(
     wanted = {find(name): labels for name, labels in expected.items() if find(name) != UNKNOWN}
     numeric = [at for at in range(len(header)) if wanted.get(at) is None and (at in wanted or not only_expected)]
     columns: dict[int, object] = dict(enumerate(cells))
-    columns |= parse_columns({at: cells[at] for at in numeric}, dialect.decimal)
+    columns |= parse_columns(
+        {at: cells[at] for at in numeric}, dialect.decimal, may_group=separator in (";", "\t", "|")
+    )
     columns |= {at: _as_labels(cells[at], labels) for at, labels in wanted.items() if labels is not None}
     coded = [at for at in map(find, as_codes) if at != UNKNOWN and any(CODE.match(cell.strip()) for cell in cells[at])]
     for at in {*map(find, as_text), *coded} - {UNKNOWN}:

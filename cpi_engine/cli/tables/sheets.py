@@ -31,8 +31,11 @@ class Dialect:
     sheet: str | None = None
 
 
-def read_rows(path: Path, names: Sequence[str], dialect: Dialect) -> list[Row]:
-    """The header and the rows below it, without blank ones. The header is the row with most of `names`."""
+def read_rows(path: Path, names: Sequence[str], dialect: Dialect) -> tuple[list[Row], str | None]:
+    """Return the header and the rows below it, without blank ones, and the separator of a text file.
+
+    The header is the row with most of `names`.
+    """
     workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
     readings = sheets(path, dialect.sheet) if workbook else _separations(path, dialect)
     headers = {key: _find_header(list(islice(read(), ROWS_SEARCHED)), names) for key, read in readings.items()}
@@ -43,7 +46,7 @@ def read_rows(path: Path, names: Sequence[str], dialect: Dialect) -> list[Row]:
     rows = list(islice(readings[best](), headers[best][1], None))
     if len(rows) < 2:
         raise CPIError(f"{path} needs a header with the column names, and rows of data below it.")
-    return rows
+    return rows, None if workbook else best
 
 
 def _find_header(rows: list[Row], names: Sequence[str]) -> tuple[tuple[int, int], int]:

@@ -52,7 +52,30 @@ class Examination:
             units = [Unit(str(each), tuple(each)) for each in features]
             by_name = {evidence.unit.name: estimates for estimates, evidence in self.of_read(units)}
             search.record([by_name.get(unit.name, Estimates()) for unit in units])
-        return search.families()
+        is_whole = len(table) == len(study.all_units) and not self.baseline.sample.held_out
+        return [
+            family._replace(importance=self._rise_under_other_predictions())
+            if is_whole and len(family.members) == len(table)
+            else family
+            for family in search.families()
+        ]
+
+    def _rise_under_other_predictions(self) -> float:
+        """Exchange all features, by giving each row the predictions of other rows of its fold.
+
+        The model that scores a row may have been fitted on the row's donor, and would predict that too boldly.
+        """
+        baseline, folds = self.baseline, self.problem.folds
+        fold_of = np.repeat(np.arange(len(folds)), [len(fold.rows) for fold in folds])
+        rng = np.random.default_rng(0)
+        # In the shuffled order, so that the order of X's rows plays no part.
+        places = np.lexsort((np.argsort(self.problem.structure.shuffled)[baseline.rows], fold_of))
+        losses = []
+        for _ in range(self.problem.draws.n_donors):
+            traded = np.empty_like(baseline.without_offset)
+            traded[places] = baseline.without_offset[places[np.lexsort((rng.random(len(places)), fold_of))]]
+            losses.append(baseline.with_predictions(traded).mean_loss)
+        return float(np.mean(losses)) - baseline.mean_loss
 
 
 def _estimate(test: NeedTest, evidence: Evidence) -> Estimates:
