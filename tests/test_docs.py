@@ -14,7 +14,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import cpi_engine as cpi
 from cpi_engine import testing
@@ -118,14 +118,19 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("default")
-def test_the_recipe_for_mlflow_keeps_the_names(tmp_path, monkeypatch):
+@pytest.fixture
+def mlflow(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "runs").as_uri())
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    mlflow, (X, y) = pytest.importorskip("mlflow"), correlated(100)
+    return pytest.importorskip("mlflow")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("default")
+def test_the_recipe_for_mlflow_keeps_the_names(mlflow):
+    X, y = correlated(100)
     X.columns = HOSTILE_NAMES
     names = {"cpi": cpi, "mlflow": mlflow, "model": LinearRegression(), "X": X, "y": y}
     names["result"] = cpi.explain(LinearRegression(), X, y, cv=5)
@@ -135,6 +140,19 @@ def test_the_recipe_for_mlflow_keeps_the_names(tmp_path, monkeypatch):
     assert {row[0] for row in json.loads((folder / "importance.json").read_text())["data"]} == set(HOSTILE_NAMES)
     assert list(cpi.load_result(folder / "explanation.json").values.index) == HOSTILE_NAMES
     assert (folder / "report.html").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("default")
+def test_the_recipe_for_mlflows_gates_runs(mlflow):
+    X, y = correlated(600)
+    X, y = X.assign(sex=X.index % 2), 1 * (y > y.quantile(0.8))
+    options = {"serialization_format": "cloudpickle", "pip_requirements": []}
+    mlflow.sklearn.save_model(LogisticRegression(C=0.01).fit(X[:300], y[:300]), "model", **options)
+    names = {"model_uri": "model", "X": X[300:], "y": y[300:]}
+    guide = (ROOT / "docs" / "other-tools.md").read_text("utf-8")
+    exec(re.findall(r"```python mlflow\n(.*?)```", guide, re.S)[0], names)
+    assert list(names["result"].values.index) == list(X)
 
 
 def test_the_guide_names_every_hook_and_check():

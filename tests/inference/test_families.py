@@ -133,8 +133,8 @@ def test_breast_cancer():
 
 def test_out_of_bag_the_family_of_all_owes_nothing_to_what_the_trees_recall_of_a_donor():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(300, 60))
-    y = X.sum(axis=1) / np.sqrt(60) + 1.2 * rng.normal(size=300)
+    X = rng.normal(size=(300, 60)) + 0.25 * rng.normal(size=(300, 1))
+    y = X.sum(axis=1) / X.sum(axis=1).std() + 1.6 * rng.normal(size=300)
     forest = RandomForestRegressor(100, max_features=0.3, oob_score=True, random_state=0).fit(X, y)
     (members,), (importance,) = cpi.explain(forest, X, y).families[["members", "importance"]].to_numpy().T
     assert len(members) == 60 and importance == pytest.approx(2 * np.cov(y, forest.oob_prediction_)[0, 1], rel=0.25)

@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge

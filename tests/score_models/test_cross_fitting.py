@@ -1,5 +1,7 @@
 """The models that predict a target from the features."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,8 +46,8 @@ def test_no_fit_sees_the_fold_that_it_predicts(design, regressor):
             return [others.predict(target).values]
         fits = others.linear(target)[1]
         fits = fits + learner._fit_of_products(rows, predictors.products, target - fits, rows.counts)
-        boosted = learner._boosted(rows, predictors.features, fits, target - fits, rows.counts, 8)
-        return [rows.out_of_fold(fits), *(target - residuals for residuals in boosted)]
+        boosted = islice(learner._boosted(rows, predictors.features, fits, target - fits, rows.counts), 4)
+        return [rows.out_of_fold(fits), *(target - residuals for _, residuals in boosted)]
 
     for before, after in zip(stages(target), stages(changed), strict=True):
         assert before[test].std() > 0 and before[test] == pytest.approx(after[test], abs=1e-12)
