@@ -3,7 +3,7 @@
 The rows that choose a path make it look far too good. So these *replicas* decide where to stop, and what that costs.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
@@ -36,24 +36,27 @@ class Replica:
         splits = full.prepared.splits
         rows = np.sort(splits[fold].train)
         inner = None if isinstance(task.options.cv, Integral) else splits_within(rows, splits)[:MAX_FOLDS]
-        inside, self._outside = task.on_rows(rows, inner or N_INNER_FOLDS), task.with_cv([splits[fold]])
-        self._outside = replace(self._outside, trusts_trees=False)  # the cost that is reported rests on these copies
+        inside = task.on_rows(rows, inner or N_INNER_FOLDS)
+        self._outside = replace(task.with_cv([splits[fold]]), trusts_trees=False)  # the cost rests on these copies
         self.scored = full.prepared.problem.folds[fold]
         self.elimination = Elimination(inside, inside.tried_with(task.units), keep, tolerance, advance)
         self._predictions = {len(columns_of(task.units)): self.scored.predictor.predict(self.scored.rows)}
 
-    def predicted_with(self, n_columns: int) -> Floats | None:
-        """Return the predictions of the first step with no more columns than that, if it goes so far."""
-        with suppress(CPIError):  # a model may refuse so few columns
+    def __iter__(self) -> Iterator[Step]:
+        with suppress(CPIError):  # on these rows, the model may refuse so few columns
             for step in self.elimination:
-                if step.n_columns <= n_columns:
-                    if step.n_columns not in self._predictions:
-                        scored = self._outside.tried_with(step.units).prepared.problem.folds[0]
-                        self._predictions[step.n_columns] = scored.predictor.predict(scored.rows)
-                    return self._predictions[step.n_columns]
+                yield step
                 if self.elimination.is_far_past(step.rise):
                     break
-        return None
+
+    def predicted_with(self, n_columns: int) -> Floats | None:
+        """Return the predictions of the first step with no more columns than that, if it goes so far."""
+        step = next((step for step in self if step.n_columns <= n_columns), None)
+        if step is not None and step.n_columns not in self._predictions:
+            with suppress(CPIError):
+                scored = self._outside.tried_with(step.units).prepared.problem.folds[0]
+                self._predictions[step.n_columns] = scored.predictor.predict(scored.rows)
+        return None if step is None else self._predictions.get(step.n_columns)
 
 
 def replicated_folds(splits: Sequence[Split]) -> list[int]:
@@ -71,8 +74,8 @@ def replicas_of(task: Task, full: Trial, keep: Collection[str], tolerance: float
     return replicas
 
 
-def choice(path: Elimination, full: Trial, replicas: Sequence[Replica]) -> Step:
-    """Return the last step within the tolerance, on its own rows and in the replicas of its size.
+def choice(path: Iterable[Step], elimination: Elimination, full: Trial, replicas: Sequence[Replica]) -> Step:
+    """Return the path's last step within the tolerance, on its own rows and in the replicas of its size.
 
     If nothing is allowed because the full model has no advantage, that is the best step.
     """
@@ -83,10 +86,10 @@ def choice(path: Elimination, full: Trial, replicas: Sequence[Replica]) -> Step:
         steps.append(step)
         # An error that is NaN, as that of a metric on a rare class, counts as 0.
         bounds.append(max(rise.estimate + MARGIN * max(0.0, rise.error) for rise in rises))
-        if any(map(path.is_far_past, rises)):
+        if any(map(elimination.is_far_past, rises)):
             break
     has_advantage = full.baseline.constant_loss > full.baseline.mean_loss
-    limit = path.allowed if has_advantage else min(bounds)
+    limit = elimination.allowed if has_advantage else min(bounds)
     return [step for step, bound in zip(steps, bounds, strict=True) if bound <= limit][-1]
 
 
@@ -103,8 +106,10 @@ def rise_on_new_rows(chosen: Step, full: Trial, replicas: Sequence[Replica]) -> 
     predictions = []
     for replica in replicas:
         others = [other for other in replicas if other is not replica]
-        predictions.append(replica.predicted_with(choice(replica.elimination, full, others).n_columns))
+        predictions.append(replica.predicted_with(choice(replica, replica.elimination, full, others).n_columns))
     rise = _rise(reference, predictions)
+    if np.isinf(rise.estimate):  # some replica's choice could not be fitted
+        return np.nan, np.nan
     bounds = [each.quantile(CONFIDENCE) for each in (rise, *_rises_of(chosen, reference, replicas))]
     return rise.estimate, float(np.max([bound for bound in bounds if bound != np.inf]))
 

@@ -109,7 +109,7 @@ def selection_of(model: Any, X: Any, y: Any, tolerance: float, keep: Names | Non
         steps = list(elimination)
         replicas = replicas_of(task, full, must_stay, tolerance, advance)
         # A lone replica can either say where to stop or what that costs.
-        chosen = choice(elimination, full, replicas if len(replicas) > 1 else [])
+        chosen = choice(steps, elimination, full, replicas if len(replicas) > 1 else [])
         rise, bound = rise_on_new_rows(chosen, full, replicas)
 
     notes = _notes(full) + [BLANKS] * chosen.has_blanks + [NO_COST] * bool(np.isnan(rise))

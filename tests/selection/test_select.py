@@ -294,3 +294,13 @@ def test_a_repeat_stops_once_its_test_rows_show_that_the_tolerance_is_far_behind
     rows = np.random.default_rng(0).normal(size=(300, 6))
     assert len(cpi.select(cpi.FunctionEstimator(fit), rows, rows.sum(axis=1)).kept) == 6
     assert widths.count(5) > 5 == widths.count(4)  # only the path itself goes on, in its five folds
+
+
+def test_a_repeat_whose_copies_refuse_few_columns_ends_there():
+    def fit(X, y):
+        if len(X) < 300 and X.shape[1] < 3:
+            raise ValueError("Too little to learn from")
+        return linear_model.Ridge().fit(X, y)
+
+    selection = cpi.select(cpi.FunctionEstimator(fit), X, Y)
+    assert len(selection.kept) == 3 and selection.cost_high < 0.01
