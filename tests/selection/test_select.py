@@ -296,11 +296,12 @@ def test_a_repeat_stops_once_its_test_rows_show_that_the_tolerance_is_far_behind
     assert widths.count(5) > 5 == widths.count(4)  # only the path itself goes on, in its five folds
 
 
-def test_a_repeat_whose_copies_refuse_few_columns_ends_there():
+def test_a_repeat_ends_where_its_copies_cannot_be_fitted():
     def fit(X, y):
-        if len(X) < 300 and X.shape[1] < 3:
+        has_both_twins = {"a", "twin"} <= set(X) and (X["a"] - X["twin"]).std() < 0.1
+        if len(X) < 300 and not has_both_twins:  # only the repeats' inner folds are so small
             raise ValueError("Too little to learn from")
         return linear_model.Ridge().fit(X, y)
 
     selection = cpi.select(cpi.FunctionEstimator(fit), X, Y)
-    assert len(selection.kept) == 3 and selection.cost_high < 0.01
+    assert selection.kept == ["a", "twin", "b"] and selection.cost_high < 0.01
