@@ -12,8 +12,8 @@ from cpi_engine.inference.sizes import importance_error, n_independent_in_error
 from cpi_engine.inference.standard_errors import inference_table, p_above_zero
 
 VERDICTS = {
-    "needed": "it adds to what the others say, and the model uses that. The importance says how much.",
-    "replaceable": "shuffling it raises the loss, but the other features can stand in. Drop one at a time.",
+    "needed": "no prediction that we could build from the other features does as well.",
+    "replaceable": "the model's accuracy rests on it, but the other features can stand in. Drop one at a time.",
     "used": "it moves predictions, but was not shown to add to the others. More rows may show that it does.",
     "unused": "it never moved a prediction.",
 }
