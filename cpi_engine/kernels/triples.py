@@ -6,9 +6,7 @@ import numpy as np
 
 from cpi_engine.arrays import Floats, Ints
 from cpi_engine.kernels.jit import in_place
-
-# So many rows of five columns stay in the processor's cache while the others pass.
-CACHED_ROWS = 1024
+from cpi_engine.kernels.products import CACHED_ROWS
 
 
 def best_triples(

@@ -82,7 +82,7 @@ def fit_copies(
             folds = list(zip(to_fit, splits, strict=True))
             for table in tables_to_fit(model, order):
                 try:
-                    estimators = list(calling.map(partial(_fit_on_fold, fit, table), folds, "fits"))
+                    estimators = calling.all_of(partial(_fit_on_fold, fit, table), folds, "fits")
                 except DataMismatchError as error:
                     errors.append(error)
                 else:

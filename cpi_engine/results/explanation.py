@@ -73,8 +73,7 @@ class Explanation(Result, file_format="cpi-explanation", version=3):
         The `Dependence` of the model's input columns.
     info
         What was scored and how; `model_loss` and the best constant's `constant_loss`; the features that add
-        something which the model has `missed`; the text on a `possible_leak`, or None;
-        notes, warnings and versions.
+        something which the model has `missed`; the text on a `possible_leak`, or None; notes, warnings and versions.
 
     Examples
     --------

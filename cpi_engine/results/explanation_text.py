@@ -16,7 +16,7 @@ from cpi_engine.results.display import (
     format_cell,
     group_notes,
 )
-from cpi_engine.results.shares import NOTHING_TO_SHARE, SHARE_MEANING, as_percent, possible_leak, shares_in_words
+from cpi_engine.results.shares import NOTHING_TO_SHARE, SHARE_MEANING, as_percent, shares_in_words
 from cpi_engine.text import listing, printable
 
 MAX_MEMBERS, MAX_SHOWN_DIFFERING = 4, 8
@@ -183,7 +183,7 @@ def with_shares(page: Page, shares: pd.DataFrame, info: dict[str, Any]) -> Page:
     tables |= {title or "What each feature adds to the others:": table for title, table in page.tables.items()}
     groups = group_notes({str(name): members for name, members in shown["members"].items()})
     notes = [f"share: {SHARE_MEANING}", *(note for note in groups if note not in page.notes), *page.notes]
-    leak = possible_leak(shares, info.get("loss_removed"))
+    leak = info.get("possible_leak")
     return Page(page.heading, tables, notes, [*page.warnings, *([f"Possible leak. {leak}"] if leak else [])])
 
 

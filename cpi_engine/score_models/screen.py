@@ -40,9 +40,10 @@ def screen(design: Design, target: Floats, residuals: Floats, members: Sequence[
 def follows_a_feature(design: Design, values: Floats, members: Sequence[int]) -> bool:
     """Tell whether one split of some other feature explains more of the values than chance would."""
     is_other = is_outside(design.features, members)
-    first = values[: tuning.MAX_SCREENED_ROWS]
-    gains = _split_gains(design, first, design.counts)[is_other]
-    return bool(is_other.any() and gains.max() > chance_bound(len(gains)))
+    if not is_other.any():
+        return False
+    gains = _split_gains(design, values[: tuning.MAX_SCREENED_ROWS], design.counts)[is_other]
+    return bool(gains.max() > chance_bound(len(gains)))
 
 
 def _split_gains(design: Design, values: Floats, weight: Floats) -> Floats:

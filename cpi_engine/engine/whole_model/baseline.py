@@ -57,7 +57,7 @@ def predict_baseline(problem: Problem) -> Baseline:
         )
     parts = [(block.fold, rows[block.span]) for block in blocks_of(problem.folds, BLOCK_ROWS)]
     with hosted(problem.folds, problem.workers) as (predictors, workers):
-        own = np.concatenate(list(workers.map(partial(_predict, predictors), parts, "predictions")))
+        own = np.concatenate(workers.all_of(partial(_predict, predictors), parts, "predictions"))
     predictions = sample.with_offset(rows, own)
     loss, default_loss = _losses(problem, rows)
     losses = loss.of_rows(sample, rows, predictions[:, None])[:, 0]
@@ -67,7 +67,7 @@ def predict_baseline(problem: Problem) -> Baseline:
 def _losses(problem: Problem, rows: Ints) -> tuple[Loss, Loss]:
     """Return the user's loss and the default one. Scores are compared only if one model gave them, for one query."""
     targets, clusters = problem.study.sample.targets, problem.structure.clusters
-    sets = np.repeat(np.arange(len(problem.folds)), [len(fold.rows) for fold in problem.folds])
+    sets = problem.fold_of
     if targets[0].task == "ranking" and clusters is not None:
         sets = np.unique(clusters[rows] * len(problem.folds) + sets, return_inverse=True)[1]
     loss, default = problem.study.loss.within(sets), choose_model_loss(None, targets)

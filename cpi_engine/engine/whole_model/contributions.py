@@ -60,7 +60,7 @@ def split_predictions(
     with hosted([scored], workers) as ((predictor,), workers):
         every = np.union1d(scored.rows, background)
         blocks = np.split(every, range(BLOCK_ROWS, len(every), BLOCK_ROWS))
-        by_output = np.concatenate(list(workers.map(predictor.predict, blocks, "predictions")))
+        by_output = np.concatenate(workers.all_of(predictor.predict, blocks, "predictions"))
         of_rows, of_background = (by_output[np.searchsorted(every, rows), output] for rows in (scored.rows, background))
         size = walks_per_block(walks.n_steps, read, by_output.shape[1])
         splitter = _Splitter(predictor, read, walks, output, n_donors, size)

@@ -143,7 +143,7 @@ def _moves(problem: Problem, baseline: Baseline, points: dict[int, Points]) -> t
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         together = [predictors[fold].units_per_call(2 * len(rows)) for fold, rows in parts]
         tasks = workers.share_out(parts, len(points), together)
-        by_task = list(workers.map(partial(_at_points, predictors, points, outputs), tasks, "effects"))
+        by_task = workers.all_of(partial(_at_points, predictors, points, outputs), tasks, "effects")
     firsts = [index for index, (_, some) in enumerate(tasks) if some.start == 0]
     moved = np.hstack([np.vstack(by_task[first:end]) for first, end in pairwise([*firsts, len(tasks)])])
     rows = baseline.rows[chosen]

@@ -65,8 +65,7 @@ class Examination:
 
         The model that scores a row may have been fitted on the row's donor, and would predict that too boldly.
         """
-        baseline, folds = self.baseline, self.problem.folds
-        fold_of = np.repeat(np.arange(len(folds)), [len(fold.rows) for fold in folds])
+        baseline, fold_of = self.baseline, self.problem.fold_of
         rng = np.random.default_rng(0)
         # In the shuffled order, so that the order of X's rows plays no part.
         places = np.lexsort((np.argsort(self.problem.structure.shuffled)[baseline.rows], fold_of))

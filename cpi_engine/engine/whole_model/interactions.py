@@ -43,7 +43,7 @@ def interaction_strengths(
     on_scale = partial(_on_scale, scale, outputs, spreads)
     with hosted(problem.folds, problem.workers) as (predictors, workers):
         squares = partial(_squares, predictors, units, conditional, on_scale)
-        by_row = np.concatenate(list(workers.map(squares, parts, "pairs")), axis=2)
+        by_row = np.concatenate(workers.all_of(squares, parts, "pairs"), axis=2)
     # For the product of two independent features, the mean square is four times the product's variance.
     variance = (variances / spreads**2).sum()
     return (_known_mean(by_row.transpose(2, 0, 1), weight) / (4 * variance or 1)).round(9)

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from cpi_engine.arrays import Ints
 from cpi_engine.data import RowStructure, Sample, Unit
 from cpi_engine.engine.study import Study
 from cpi_engine.engine.whole_model.predictor import ScoredRows
@@ -40,6 +43,11 @@ class Problem:
     draws: DrawCounts
     score_model: Any
     workers: Workers
+
+    @property
+    def fold_of(self) -> Ints:
+        """Return the fold of each prediction, in the baseline's order."""
+        return np.repeat(np.arange(len(self.folds)), [len(fold.rows) for fold in self.folds])
 
     def reads(self, unit: Unit) -> bool:
         """Tell whether the unit may change the prediction of some fold's model."""

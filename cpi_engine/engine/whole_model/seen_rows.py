@@ -49,7 +49,7 @@ def has_peaks_at_rows(fold: ScoredRows, sample: Sample, structure: RowStructure,
         return predicted[block] - sample.with_offset(rows[block], close_by).mean(axis=1)
 
     with hosted([fold], workers) as ((predictor,), calling):
-        by_task = list(calling.map(partial(peaks_in, predictor), tasks, "points close by"))
+        by_task = calling.all_of(partial(peaks_in, predictor), tasks, "points close by")
     near, far = np.split(np.concatenate(by_task), 2)
     # A smooth bend gives four times as much over twice the step, and so cancels.
     peaks = (4 * near - far) / 3

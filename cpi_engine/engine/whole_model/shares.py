@@ -52,7 +52,7 @@ def shares_of_groups(
     cells_per_walk = 2 * len(read) * sum(len(group.features) for group in read)
     n_walks = min(n_walks, max(MAX_CELLS // cells_per_walk, MIN_WALKS // 2))
     typical = _typical_rows(baseline)
-    folds = np.repeat(np.arange(len(problem.folds)), [len(fold.rows) for fold in problem.folds])
+    folds = problem.fold_of
     plan = (
         _by_size(baseline, loss, typical, n_walks, rng) if loss.is_mean else _in_batches(baseline, folds, n_walks, rng)
     )
